@@ -65,7 +65,7 @@ def next_turn(queue: Sequence[Pod], scene: Scene, others: Others) -> Turn:
     if any(each.preempted and not _is_bound(each, others.flights) for each in moving):
         return Turn(is_waiting=True)
     with cluster.trial():
-        for flight in (each for each in others.flights if not each.is_evicted and not each.move.victim.surge):
+        for flight in (each for each in others.flights if not each.move.victim.surge):
             _suppose_evicted(flight.pod, scene)
         room = _Room(scene)
         for pod in queue:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from rescheduler.core.drain.flights import Flight
 from rescheduler.core.drain.moves import move_for
 from rescheduler.core.drain.pacing import Others, awaiting_a_sibling, next_turn
 from rescheduler.core.drain.pinned import spares_to_start
@@ -32,6 +33,13 @@ def test_pods_go_together_only_if_all_land_wherever_the_scheduler_puts_them():
 def test_a_budget_or_the_last_running_pod_sets_the_pace():
     assert going(WEB, node("b", 3000), budget("web", 1, healthy=3, desired=2, expected=3)) == ["web-0"]
     assert going(WEB, node("b", 3000)) == ["web-0", "web-1"]
+
+
+def test_a_pod_whose_eviction_is_on_its_way_is_no_cover():
+    within = scene(*WEB[:2], node("b", 3000))
+    flight = Flight.of(move_for(WEB[0], within), within.cluster, NOW)
+    flight.is_evicted = True  # the request is sent, and the watch still shows the pod as Ready
+    assert next_turn(WEB[1:2], within, Others([flight])).moves == []
 
 
 def test_the_pods_of_a_senior_drain_are_no_cover():
