@@ -1,7 +1,4 @@
-"""Every permission that the controller needs.
-
-The chart grants these, and one more that `kube.lease` can do without: `update` on the Lease.
-"""
+"""Every permission that the controller needs. The chart grants exactly these."""
 
 from collections.abc import Iterable
 
@@ -18,7 +15,7 @@ def permissions_for(kinds: Iterable[Kind], namespace: str, *, dry_run: bool, lea
     if dry_run:
         return reads
     state_verbs = ("get", "list", "watch", "create", "patch")
-    lease_verbs = ("get", "create", "patch") if leader_elect else ()
+    lease_verbs = ("get", "create", "patch", "update") if leader_elect else ()
     return [
         *reads,
         *_HOLDS,

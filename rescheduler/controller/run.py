@@ -25,13 +25,13 @@ from rescheduler.controller.reporting.reporter import Reporter
 from rescheduler.kube.client import Client, connect
 from rescheduler.kube.events import Recorder
 from rescheduler.kube.lease import Election
-from rescheduler.kube.permissions import readable_kinds, require_permissions
+from rescheduler.kube.permissions import require_permissions
 from rescheduler.kube.watch import Watch
 from rescheduler.live.ledger_store import LedgerStore
 from rescheduler.live.surge.custom_owners import CustomOwners
 from rescheduler.live.surge.scale_up import Surges
 from rescheduler.live.view import View
-from rescheduler.schema.kubernetes.kinds import QUOTA, Kind
+from rescheduler.schema.kubernetes.kinds import Kind, planning_kinds
 from rescheduler.schema.settings.common import ConnectionSettings, LeaseSettings, PolicySettings, WatchSettings
 from rescheduler.schema.settings.installed import Installed
 from rescheduler.schema.settings.run import RunSettings
@@ -81,12 +81,9 @@ async def run(config: Configuration, clock: Callable[[], float] = time.time) -> 
             await release_holds(client, view, store, _spares(config, client, view, store, clock), policy)
             return
         elects = config.lease.leader_elect
-        kinds = await readable_kinds(client, ["list", "watch"], surge=policy.surge)
+        kinds = planning_kinds(surge=policy.surge)
         needed = permissions_for(kinds, store.namespace, dry_run=settings.dry_run, leader_elect=elects)
         await require_permissions(client, needed)
-        if QUOTA not in kinds:
-            risk = "a replacement that a quota refuses may be said to land"
-            log.warning("quotas_not_read", risk=risk, advice="grant list and watch on resourcequotas, and restart")
         if version.untested:
             log.warning("server_untested", version=version.text, risk="its scheduler may have filters that we lack")
         await _run(config, client, view, store, kinds, clock)

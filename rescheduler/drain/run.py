@@ -23,7 +23,7 @@ from rescheduler.drain.mover import Means, Mover, Progress, Stopped
 from rescheduler.errors import Failure, Refused
 from rescheduler.kube.client import Client, connect
 from rescheduler.kube.errors import KubeError
-from rescheduler.kube.permissions import Permission, missing_permissions, readable_kinds, require_permissions
+from rescheduler.kube.permissions import Permission, missing_permissions, require_permissions
 from rescheduler.kube.watch import Watch
 from rescheduler.kube.writes import all_of
 from rescheduler.live.evictions import Evictor
@@ -33,7 +33,7 @@ from rescheduler.live.surge.preflight import permissions_to_surge
 from rescheduler.live.surge.scale_up import Surges
 from rescheduler.live.view import View
 from rescheduler.schema.durations import format_duration
-from rescheduler.schema.kubernetes.kinds import source_of
+from rescheduler.schema.kubernetes.kinds import planning_kinds, source_of
 from rescheduler.schema.settings.common import ConnectionSettings
 from rescheduler.schema.settings.drain import DrainSettings
 from rescheduler.schema.stored.drain import drain_on
@@ -172,7 +172,7 @@ def _eviction_rights(job: Job) -> list[Permission]:
 @asynccontextmanager
 async def _watching(client: Client, job: Job, result: Result, rights: list[Permission]) -> AsyncIterator[Means]:
     """Check the permissions, start the watches and wait for them. Nothing is written yet."""
-    kinds = await readable_kinds(client, ["list", "watch"], surge=job.policy.surge)
+    kinds = planning_kinds(surge=job.policy.surge)
     reads = [Permission(verb, kind.resource, kind.group) for kind in kinds for verb in ("list", "watch")]
     await require_permissions(client, dict.fromkeys([*_NODE_RIGHTS, *rights, *reads]))
     view = View(job.snapshot.minor_version, job.policy.taint_key)

@@ -4,8 +4,8 @@ No clocks are compared across machines. A leader stops within the renew deadline
 Another replica waits for the lease duration, which is longer, from when it saw that renewal. Every write is
 conditional.
 
-The Lease is changed by PUT, which the API server serves at its leader-election priority. A PATCH queues with ordinary
-requests, so it is only the fallback for a Role that lacks `update`.
+The Lease is changed by PUT, which the API server serves at its leader-election priority. A PATCH would queue with
+ordinary requests.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ import structlog
 
 from rescheduler.errors import Failure
 from rescheduler.kube.client import Client
-from rescheduler.kube.errors import Conflict, Forbidden, KubeError, NotFound
+from rescheduler.kube.errors import Conflict, KubeError, NotFound
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.settings.common import LeaseSettings
 
@@ -52,7 +52,6 @@ class Election:
         self._held_until = -math.inf
         self._seen_spec: Json = {}
         self._taken_until = -math.inf
-        self._may_update = True
 
     def remaining(self) -> float:
         """Return the seconds for which nobody else can be leader, even if no renewal gets through."""
@@ -150,16 +149,7 @@ class Election:
 
     async def _change(self, lease: Json, spec: Json) -> None:
         """Set these fields of the Lease's spec and keep the rest. Raise Conflict if it changed since it was read."""
-        if self._may_update:
-            with suppress(Forbidden):
-                await self._client.put(self._path, lease | {"spec": (lease.get("spec") or {}) | spec})
-                return
-        unchanged = {"resourceVersion": lease["metadata"]["resourceVersion"]}
-        await self._client.patch(self._path, {"metadata": unchanged, "spec": spec})
-        if self._may_update:
-            self._may_update = False
-            risk = "renewals queue with ordinary requests, so a busy API server can cost the leader its Lease"
-            log.warning("lease_update_refused", lease=self._label, risk=risk, advice="grant update on it, and restart")
+        await self._client.put(self._path, lease | {"spec": (lease.get("spec") or {}) | spec})
 
     async def _release(self) -> None:
         """Give up the Lease, so that the next leader need not wait. If this fails, it expires by itself."""

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from rescheduler.kube.client import ACCESS_REVIEWS, Client
 from rescheduler.kube.errors import KubeError
 from rescheduler.kube.writes import all_of
-from rescheduler.schema.kubernetes.kinds import QUOTA, Kind, planning_kinds
 
 _REVIEWS_AT_ONCE = 8  # each needs a connection of its own, and a TLS handshake costs more than a review
 
@@ -49,14 +48,3 @@ async def _allowed(client: Client, permission: Permission) -> bool:
         "spec": {"resourceAttributes": permission._asdict() | {"resource": resource, "subresource": subresource}},
     }
     return bool((await client.post(ACCESS_REVIEWS, review))["status"]["allowed"])
-
-
-async def readable_kinds(client: Client, verbs: Iterable[str], *, surge: bool) -> list[Kind]:
-    """Return the kinds that plans are to be made from.
-
-    Without surges, ResourceQuotas are left out if we may not read them, because older Roles do not grant that.
-    """
-    kinds = planning_kinds(surge=surge)
-    if not surge and await missing_permissions(client, (Permission(verb, QUOTA.resource) for verb in verbs)):
-        kinds.remove(QUOTA)
-    return kinds

@@ -16,10 +16,10 @@ from rescheduler.core.model.resources import Exact, Resources
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.planner.plan import Blocker
 from rescheduler.kube.client import Client
-from rescheduler.kube.permissions import Permission, missing_permissions, readable_kinds
+from rescheduler.kube.permissions import Permission, missing_permissions
 from rescheduler.nanny.containers import find_container, resized_spec
 from rescheduler.schema.kubernetes.fields import Json
-from rescheduler.schema.kubernetes.kinds import DEPLOYMENT, POD, Kind
+from rescheduler.schema.kubernetes.kinds import DEPLOYMENT, POD, Kind, planning_kinds
 
 log = structlog.get_logger()
 
@@ -33,7 +33,7 @@ class RolloutCheck:
 
     async def obstacle(self, deployment: Json, wanted: Exact) -> str | None:
         """Return why a new pod would have no place, or get one only by doing harm. None also if we cannot tell."""
-        kinds = await readable_kinds(self._client, ["list"], surge=self._policy.surge)
+        kinds = planning_kinds(surge=self._policy.surge)
         needed = [Permission("list", kind.resource, kind.group) for kind in kinds]
         if missing := await missing_permissions(self._client, needed):
             self._cannot_tell(f"no permission to {', '.join(map(str, missing))}")

@@ -95,7 +95,7 @@ class _Nanny:
             ("deployments", "apps", settings.deployment, ["get"] if settings.dry_run else ["get", "patch"]),
             ("pods", "", settings.pod, ["get"]),
             ("configmaps", "", settings.nanny_config_map_name, ["get"]),
-            ("leases", "coordination.k8s.io", _LEASE if self._election else "", ["get", "create", "patch"]),
+            ("leases", "coordination.k8s.io", _LEASE if self._election else "", ["get", "create", "patch", "update"]),
         ]
         return [
             Permission("list", self._census.kind.resource),

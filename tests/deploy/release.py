@@ -1,15 +1,12 @@
 """The chart on a real API server. No container runs there, so a pod's arguments are run here, with its token."""
 
 import json
-from pathlib import Path
 
 from simulations.control_plane.api import Api
 from simulations.objects import GENTLE_CLASS, node, pod, taint
 from simulations.tools import program
 from simulations.waiting import wait_for
 from tests.deploy.chart import CHART, SYSTEM, container, pod_spec, run
-
-PREVIOUS_CHART = Path(__file__).with_name("previous_chart")
 
 
 def system_node(name):
@@ -27,9 +24,9 @@ class Release:
     def helm(self, *arguments, **values):
         return run("helm", *arguments, *self._where, stdin=json.dumps(values))
 
-    def install(self, chart=CHART, **values):
+    def install(self, **values):
         """Returns the notes."""
-        return self.helm("install", "rescheduler", chart, "--values=-", **values)
+        return self.helm("install", "rescheduler", CHART, "--values=-", **values)
 
     def upgrade(self, *flags):
         return self.helm("upgrade", "rescheduler", CHART, "--reuse-values", *flags)

@@ -9,7 +9,7 @@ from simulations.waiting import wait_for
 from tests.cli.asking import ask
 from tests.deploy.chart import CHART, EVERYTHING, ROOT, SYSTEM, Refused, container, of_kind, pod_spec, render, run
 from tests.deploy.pages import follow
-from tests.deploy.release import PREVIOUS_CHART, system_node
+from tests.deploy.release import system_node
 from tests.e2e import surge_scene as surge
 from tests.e2e.rescue_scene import LINGERS, node_of, wait_evicted
 
@@ -132,9 +132,8 @@ def test_the_documented_way_without_helm_leaves_the_class_and_no_hold(plane, rel
 
 
 @pytest.mark.parametrize(("name", "where"), [("rescheduler", SYSTEM), ("other", SYSTEM), ("rescheduler", "default")])
-def test_an_upgraded_release_leaves_the_class_to_the_next_one(plane, release, name, where):
-    release.install(PREVIOUS_CHART)
-    release.upgrade()
+def test_a_release_leaves_the_class_to_the_next_one(plane, release, name, where):
+    release.install()
     uid = plane.get("PriorityClass", GENTLE_CLASS)["metadata"]["uid"]
     release.helm("uninstall", "rescheduler", "--no-hooks")
     assert_the_class_makes_pods(plane)

@@ -30,8 +30,7 @@ def writes(permissions):
 def test_the_controller_gets_exactly_what_it_asks_for(dry_run, leader_elect):
     objects = render(namespace="ops", dryRun=dry_run, replicas=1, settings={"leaderElect": leader_elect})
     asked = permissions_for(planning_kinds(surge=False), "ops", dry_run=dry_run, leader_elect=leader_elect)
-    renew = Permission("update", "leases", "coordination.k8s.io", "ops", "rescheduler")
-    assert granted(objects) == {*asked, *([renew] if leader_elect and not dry_run else [])}
+    assert granted(objects) == set(asked)
 
 
 def test_the_uninstall_job_gets_exactly_what_it_asks_for():

@@ -2,12 +2,9 @@
 
 import pytest
 
-from rescheduler.controller.permissions import permissions_for
-from rescheduler.schema.kubernetes.kinds import QUOTA, planning_kinds
 from simulations import objects as o
 from simulations.waiting import wait_for
 from tests.e2e.rescue_scene import LINGERS, fill, let_go, node_of, wait_event, wait_evicted, wait_unheld
-from tests.e2e.surge_scene import grant
 
 pytestmark = pytest.mark.plane(extra_controllers=("resourcequota",))
 HIGH = {"priorityClassName": "high"}
@@ -141,18 +138,6 @@ def test_a_replacement_that_a_quota_refuses_is_forecast_and_reported(plane, run_
     assert (victim["stranded"], victim["strandedBecause"]) == (True, "the quota default/tight has too little CPU left")
     (event,) = wait_event(plane, "ReplacementNotCreated")
     assert (event["involvedObject"]["name"], plane.pods("web")) == ("web", [])
-
-
-def test_without_the_right_to_read_quotas_it_warns_and_still_rescues(plane, run_rescheduler):
-    fill(plane, {"a": [o.deployment("web", "2")], "b": []})
-    kinds = [kind for kind in planning_kinds(surge=False) if kind is not QUOTA]
-    grant(plane, "rescuer", permissions_for(kinds, "kube-system", dry_run=False, leader_elect=True))
-    token = plane.service_account_token("kube-system", "rescheduler")
-    rescheduler = run_rescheduler(kubeconfig=plane.kubeconfig_for(token))
-    plane.create(critical_on("a"))
-
-    plane.wait_running("dns")
-    assert len(rescheduler.logs("quotas_not_read")) == 1
 
 
 def test_a_rescued_pod_that_its_kubelet_refuses_is_logged(plane, run_rescheduler):

@@ -53,10 +53,9 @@ def more_polls(proxy, until):
     return wait
 
 
-@pytest.mark.parametrize("may_update", [True, False])
-async def test_a_role_by_name_is_enough_and_a_stop_hands_over(plane, kubeconfig_with, until, logs, may_update):
+async def test_a_role_by_name_is_enough_and_a_stop_hands_over(plane, kubeconfig_with, until, logs):
     rule = {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "resourceNames": ["ours"]}
-    kubeconfig = kubeconfig_with(rule | {"verbs": ["get", "create", "patch", *(["update"] if may_update else [])]})
+    kubeconfig = kubeconfig_with(rule | {"verbs": ["get", "create", "patch", "update"]})
     async with connect(ConnectionSettings(kubeconfig=kubeconfig)) as client:
         first, second = election(client, "first"), election(client, "second")
         async with first.leading():
@@ -71,8 +70,7 @@ async def test_a_role_by_name_is_enough_and_a_stop_hands_over(plane, kubeconfig_
         )
         await stop(waiting)
     assert "holderIdentity" not in spec_of(plane)
-    warnings = [line["event"] for line in logs if line["log_level"] == "warning"]
-    assert warnings == ([] if may_update else ["lease_update_refused"] * 2), "one from each replica"
+    assert [line["event"] for line in logs if line["log_level"] == "warning"] == []
 
 
 async def test_renewals_keep_what_others_wrote_on_the_lease(plane, client, until):

@@ -78,10 +78,7 @@ subjects:
   verbs: [create]
 {{- end }}
 
-{{/*
-Server-side apply, a patch, can create an object by name, which a POST cannot. The Lease is renewed by update, but
-earlier builds renew it by patch, and still run during an upgrade.
-*/}}
+{{/* Server-side apply, a patch, can create an object by name, which a POST cannot. The Lease is renewed by update. */}}
 {{- define "rescheduler.rules.state" -}}
 - apiGroups: [""]
   resources: [configmaps]
