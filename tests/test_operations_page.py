@@ -9,7 +9,7 @@ import yaml
 from prometheus_client import CollectorRegistry
 
 from rescheduler.analysis.stops import NO_LEADER, NOT_CREATED
-from rescheduler.core.rescue.ledger import EvictionResult
+from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.rescue.machine import Ending
 from rescheduler.core.rescue.waits import WaitsFor
 from rescheduler.schema.stored.audit import AuditRecord, Record, RunnerUpRecord, VictimRecord

@@ -9,7 +9,7 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark
-from rescheduler.core.planner.plan import Blocker
+from rescheduler.core.plans.plan import Blocker
 
 
 def recounted(budget: Budget, cluster: Cluster) -> Budget:
@@ -44,6 +44,6 @@ def with_recovery(steps: Sequence[Step], simulator: Simulator) -> list[Step]:
         for step in waiting if before != simulator.cluster.all(Budget) else ():
             retried = simulator.place(step.plan.pod)
             simulator.settle(retried)
-            if any(victim.budget for victim in retried.plan.victims):
+            if any(victim.budget for victim in retried.plan.moves):
                 later[step.plan.pod.uid] = replace(step, later=retried.plan)
     return [later.get(step.plan.pod.uid, step) for step in steps]

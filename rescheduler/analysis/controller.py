@@ -7,7 +7,8 @@ from typing import NamedTuple
 from rescheduler.analysis.stops import NO_LEADER, Advice, Stop, kubectl
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.plan import NO_OTHERS, OtherRescues, Plan
+from rescheduler.core.plans.plan import Plan
+from rescheduler.core.plans.world import NO_OTHERS, OtherRescues
 from rescheduler.core.rescue.brakes import Brake, brake_on
 from rescheduler.core.rescue.breaker import breaker_key
 from rescheduler.core.rescue.hold import Hold
@@ -46,13 +47,13 @@ class Controller:
 
     def stop_for(self, plan: Plan, cluster: Cluster, now: float, promised: int) -> Stop | None:
         """Return what would hold the plan back, after earlier plans have taken `promised` evictions from its cap."""
-        if not plan.victims:
+        if not plan.moves:
             return None
         if self.presence is Presence.DOWN:
             return Stop(NO_LEADER, "the controller has no leader", self.advice_on(NO_LEADER), plan)
         if not self.has_brakes or self.hourly_cap is None:
             return None
-        workload, count = breaker_key(plan.pod, plan.node or "", cluster), len(plan.victims)
+        workload, count = breaker_key(plan.pod, plan.node or "", cluster), len(plan.moves)
         if (hold := self.hold_for(plan.pod)) and self.ledger and self.ledger.knows(hold.rescue):
             count = 0  # it has been charged
         braked = brake_on(self.ledger, self.paused, plan.pod, workload, count, self.hourly_cap, now, promised)

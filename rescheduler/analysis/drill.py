@@ -24,7 +24,7 @@ from rescheduler.core.model.nodes import ZONE
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order, why_not_judged
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.planner.plan import Blocker
+from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.scheduler.profile import looks_across_nodes
 
 _NEITHER_ROLLS_NOR_SCALES = ("Job", "CronJob", "Node")

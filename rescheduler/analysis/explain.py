@@ -25,9 +25,10 @@ from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.planner.aftermath import Aftermath
-from rescheduler.core.planner.plan import Blocker, Outcome, Plan, Preempted
 from rescheduler.core.planner.timing import horizon
 from rescheduler.core.planner.unplanned import aftermath_of_evicting
+from rescheduler.core.plans.move import Preempted
+from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 from rescheduler.core.scheduler.profile import is_helped_by
 
 _STEPS_PER_REMEDY = 40_000  # enough to prove an ordinary plan the best
@@ -176,7 +177,7 @@ def _expose(pod: Pod, simulator: Simulator, queue: tuple[Pod, ...]) -> Exposure:
     by_surge = barred is not None and barred.rule is Rule.BUDGET and not surge_obstacle(pod, cluster, policy)
     with simulator.trial():
         plans = [step.plan for step in simulator.place_all(queue)]
-    victim_of = next((plan for plan in plans if any(each.pod.uid == pod.uid for each in plan.victims)), None)
+    victim_of = next((plan for plan in plans if any(each.pod.uid == pod.uid for each in plan.moves)), None)
     preempted_by = next((plan for plan in plans if any(each.pod.uid == pod.uid for each in plan.preempted)), None)
     aftermath = Aftermath({})
     if (barred is None or by_surge) and pod.node in cluster.nodes:

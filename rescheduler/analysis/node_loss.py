@@ -10,7 +10,9 @@ from rescheduler.core.model.nodes import NO_EXECUTE, NO_SCHEDULE, UNREACHABLE, N
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import queue_order
 from rescheduler.core.planner.arrival import Arrival, replacement_for
-from rescheduler.core.planner.plan import Blocker, Outcome, Plan, Preempted
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Preempted
+from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 from rescheduler.core.scheduler.profile import looks_across_nodes
 
 _UNREACHABLE = tuple(Taint(UNREACHABLE, "", effect) for effect in (NO_SCHEDULE, NO_EXECUTE))
@@ -84,7 +86,9 @@ def lose_nodes(simulator: Simulator, names: Collection[str], *, deleted: bool) -
             waiting.append(arrival.pod)
         else:
             reason = f"{arrival.doubt if pod.owner else 'it has no controller'}, so nothing would replace it"
-            gone.append(Step(Plan(pod, Outcome.BLOCKED, reason, blocker=Blocker.NOT_RESCUABLE), critical=True))
+            gone.append(
+                Step(Plan(Goal.room_for(pod), Outcome.BLOCKED, reason, blocker=Blocker.NOT_RESCUABLE), critical=True)
+            )
     for each in ordinary:
         simulator.count_healthy(each.pod, -1)
     ordinary = place_displaced(ordinary, simulator)

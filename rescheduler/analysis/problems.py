@@ -18,7 +18,7 @@ from rescheduler.core.model.policy import why_not_judged
 from rescheduler.core.model.selectors import Selector
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.planner.plan import Plan
+from rescheduler.core.plans.plan import Plan
 from rescheduler.core.scheduler.filters.node_affinity import wanted_nodes
 from rescheduler.core.scheduler.fit import LOST, NO_SUCH_NODE, NOT_READY, Fit, out_of_service
 from rescheduler.core.scheduler.profile import shape_of
@@ -208,10 +208,10 @@ class _Examiner:
         if step.blocked:
             advice = step.stop.advice if step.stop else _explain(pod)
             return Finding(State.BLOCKED, step.blocker or "", plan.reason.removeprefix("no plan: "), advice)
-        if not plan.victims:
+        if not plan.moves:
             advice = Advice(f"it is bound once {some_of([each.key for each in plan.awaits]) or 'that'} has gone")
             return Finding(State.WAITING, "room", f"room is being freed on {plan.node}", advice, False)
-        would = f"evicting {counted(len(plan.victims), 'pod')} would make room on {plan.node}"
+        would = f"evicting {counted(len(plan.moves), 'pod')} would make room on {plan.node}"
         if why := controller.why_it_evicts_nobody:
             advice = Advice("see whom to evict", _explain(pod).command)
             return Finding(State.BLOCKED, controller.presence, f"{would}, but {why}", advice)
@@ -252,7 +252,7 @@ class _Examiner:
 
 def budgets_awaited(later: Plan) -> str:
     """Name the budgets that must recover before this plan can be made."""
-    names = sorted({victim.budget for victim in later.victims if victim.budget})
+    names = sorted({victim.budget for victim in later.moves if victim.budget})
     return f"the budget{'s' * (len(names) > 1)} {some_of(names)}"
 
 

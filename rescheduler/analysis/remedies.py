@@ -30,7 +30,7 @@ from rescheduler.core.eviction.surge import scalable_owner
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.resources import CPU, PODS, format_amount
-from rescheduler.core.planner.plan import Outcome, Plan
+from rescheduler.core.plans.plan import Outcome, Plan
 
 Changes = tuple[Change, ...]
 _NEAREST, _MOST_GROUPS = 3, 6
@@ -171,7 +171,7 @@ class _Search:
         for name in list(lifted):
             others = tuple(change for other, change in lifted.items() if other != name)
             lowest = (limits[name] or 0) + 1
-            values = range(lowest, max(lowest, len(plan.victims)) + 1)
+            values = range(lowest, max(lowest, len(plan.moves)) + 1)
             options = [changes.raise_limit(name, value) for value in values]
             lifted[name] = self._first_that_works(options, (*supposed, *others)) or lifted[name]
         return *supposed, *lifted.values()

@@ -13,7 +13,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import Resources
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.planner.plan import Plan
+from rescheduler.core.plans.plan import Plan
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from rescheduler.core.index.owners import workload_name
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order, why_not_judged, why_not_rescuable
 from rescheduler.core.model.wording import counted, some_of
-from rescheduler.core.planner.plan import Preempted, Victim
+from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.rescue.ledger import Share, share_of
 from rescheduler.core.scheduler.fit import LOST, out_of_service
 
@@ -60,7 +60,7 @@ def simulate(
 
 def _without_a_place(steps: Sequence[Step], displaced: Sequence[Displaced], cluster: Cluster) -> Iterator[Pod]:
     """Yield the pods that are blocked for good or stranded, but for those of a node that is lost and cannot run any."""
-    lost: list[Victim | Preempted | Displaced] = [
+    lost: list[Move | Preempted | Displaced] = [
         *victims_of(steps),
         *preempted_in(steps),
         *(pod for each in displaced for pod in each.preempted),
@@ -121,10 +121,10 @@ def _over_cap(steps: Sequence[Step], cap: int) -> Iterator[str]:
     held_back = []
     for plan in (step.plan for step in steps):
         share = share_of(plan.pod)
-        if spent[share] + len(plan.victims) > cap:
+        if spent[share] + len(plan.moves) > cap:
             held_back.append(plan.pod.key)
         else:
-            spent[share] += len(plan.victims)
+            spent[share] += len(plan.moves)
     if held_back:
         rescues = counted(len(held_back), "rescue")
         yield f"The hourly cap (--max-evictions-per-hour={cap}) would hold back {rescues}: {some_of(held_back)}."

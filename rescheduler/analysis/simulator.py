@@ -12,15 +12,18 @@ from rescheduler.core.eviction.departures import is_leaving
 from rescheduler.core.eviction.missing_pods import NotCreated, why_not_admitted
 from rescheduler.core.eviction.quotas import charged
 from rescheduler.core.eviction.usable_nodes import usable_nodes
+from rescheduler.core.forecast.apply import apply
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Mark, Pod, PodSpec
 from rescheduler.core.model.policy import Policy, queue_order, why_not_judged, why_not_rescuable
-from rescheduler.core.planner.assume import assume
-from rescheduler.core.planner.plan import Blocker, Outcome, Plan, Preempted, Victim
-from rescheduler.core.planner.planner import plan_for
-from rescheduler.core.planner.step_budget import STEP_BUDGET
+from rescheduler.core.planner.room import plan_for
 from rescheduler.core.planner.unplanned import preemptions_for
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Move, Preempted
+from rescheduler.core.plans.plan import Blocker, Outcome, Plan
+from rescheduler.core.plans.steps import STEP_BUDGET
+from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.ledger import Share, share_of
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.core.scheduler.placement import land
@@ -65,15 +68,15 @@ class Step:
         return [each.pod for each in self.plan.preempted if each.harm]
 
 
-def victims_of(steps: Iterable[Step]) -> list[Victim]:
-    return [victim for step in steps for victim in step.plan.victims]
+def victims_of(steps: Iterable[Step]) -> list[Move]:
+    return [victim for step in steps for victim in step.plan.moves]
 
 
 def preempted_in(steps: Iterable[Step]) -> list[Preempted]:
     return [each for step in steps for each in step.plan.preempted]
 
 
-def count_stranded(lost: Iterable[Victim | Preempted]) -> int:
+def count_stranded(lost: Iterable[Move | Preempted]) -> int:
     """Count the pods that do not land. A pod and its replacements count once."""
     return len({each.pod.uid.rstrip("+") for each in lost if each.lands_on is None})
 
@@ -181,7 +184,7 @@ class Simulator:
         for pod in pods:
             self.cluster.put(pod)
             if like := blocked.get(likeness := _likeness(pod)):
-                yield replace(like, plan=replace(like.plan, pod=pod))
+                yield replace(like, plan=replace(like.plan, goal=replace(like.plan.goal, place=(pod,))))
                 continue
             step = self.carry_out(self.plan(pod, steps=0 if pod.spec in exhausted else STEP_BUDGET))
             if not step.blocked:
@@ -212,7 +215,7 @@ class Simulator:
         stop = Stop(
             NOT_CREATED, f"it cannot be created: {refusal.reason}", advice_on_lack(refusal.lack, pod, self.policy)
         )
-        return Step(Plan(pod, Outcome.BLOCKED, stop.reason), self.policy.is_critical(pod), stop=stop)
+        return Step(Plan(Goal.room_for(pod), Outcome.BLOCKED, stop.reason), self.policy.is_critical(pod), stop=stop)
 
     def delete(self, pod: Pod) -> None:
         if self.cluster.remove(Pod, pod.uid):
@@ -234,15 +237,15 @@ class Simulator:
             return Step(plan, critical, is_judged=False)
         could_preempt = plan.outcome is not Outcome.FITS and self._scheduler_could_preempt(plan.pod)
         if stop := self.controller.stop_for(plan, self.cluster, self.now, self.spent[share]):
-            plan = Plan(plan.pod, Outcome.BLOCKED, stop.reason, stuck_because=plan.stuck_because)
+            plan = Plan(plan.goal, Outcome.BLOCKED, stop.reason, stuck_because=plan.stuck_because)
         if plan.outcome is Outcome.BLOCKED:
             return Step(plan, critical, stop=stop, scheduler_could_preempt=could_preempt)
-        self.spent[share] += len(plan.victims)
-        names = [plan.node, *(each.node for each in plan.lost), *(each.lands_on for each in plan.victims)]
+        self.spent[share] += len(plan.moves)
+        names = [plan.node, *(each.node for each in plan.lost), *(each.lands_on for each in plan.moves)]
         names += [each.lands_on for each in plan.preempted]
         states = [state for state in map(self.cluster.nodes.get, dict.fromkeys(names)) if state]
         before = [tuple(state.pods.values()) for state in states]
-        assume(plan, self.cluster)
+        apply(plan, World(self.cluster, self.policy, self.now))
         changes = (
             NodeChange(state.node, pods, tuple(filter(self._stays, state.pods.values())))
             for state, pods in zip(states, before, strict=True)
@@ -285,7 +288,7 @@ class Simulator:
             for pod in change.after:
                 if Mark.EXPECTED in pod.marks and pod.uid in self.cluster.pods:
                     self.cluster.put(running(pod))
-        landed = [each.pod for each in step.plan.victims if each.lands_on]
+        landed = [each.pod for each in step.plan.moves if each.lands_on]
         for pod in landed + [each.pod for each in step.plan.preempted if each.lands_on]:
             self.count_healthy(pod, +1)
 

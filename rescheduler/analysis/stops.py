@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rescheduler.core.eviction.missing_pods import Lack
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import CRITICAL_CLASS, Policy
-from rescheduler.core.planner.plan import Plan
+from rescheduler.core.plans.plan import Plan
 
 NO_LEADER, NOT_CREATED = "no_leader", "not_created"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rescheduler.audit.history import Entry
-from rescheduler.core.rescue.ledger import EvictionResult
+from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.rescue.machine import Ending
 from rescheduler.core.rescue.preemptions import PreemptedFor
 from rescheduler.core.rescue.replacements import Fate

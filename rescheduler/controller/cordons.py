@@ -10,11 +10,11 @@ import structlog
 
 from rescheduler.controller.actions.surge_interface import Spares
 from rescheduler.controller.context import Context
-from rescheduler.core.drain.pinned import spares_to_start
 from rescheduler.core.drain.record import running_drains
-from rescheduler.core.drain.terms import Effort, Scene, Terms
 from rescheduler.core.index.node_sets import NodeSet
-from rescheduler.core.planner.plan import Victim
+from rescheduler.core.planner.pinned import spares_to_start
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.machine import Rescue
 from rescheduler.core.rescue.observe import assume_rescues, tied_to_a_surge
 from rescheduler.core.rescue.replacements import Landings
@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 @dataclass
 class _Spare:
-    victim: Victim
+    victim: Move
     task: asyncio.Task[None]
     is_up: bool = False
 
@@ -56,9 +56,7 @@ class CordonSurges:
         passed_over |= {each.victim.pod.uid for each in self.under_way.values()}
         with cluster.trial():
             assume_rescues(rescues, landings, cluster, context.policy, now)
-            chosen = spares_to_start(
-                nodes, Scene(cluster, context.policy, Terms(), now, Effort()), starting, passed_over
-            )
+            chosen = spares_to_start(nodes, World(cluster, context.policy, now), starting, passed_over)
         for victim in chosen[: max(0, _MOST_STARTING - len(starting))]:
             surge_id = secrets.token_hex(5)
             self.under_way[surge_id] = _Spare(victim, asyncio.create_task(self._surge(surge_id, victim)))
@@ -79,7 +77,7 @@ class CordonSurges:
         nodes = view.cluster.nodes
         return nodes.cordoned & ~nodes.named(running_drains(view.drains, self._context.clock()))
 
-    async def _surge(self, surge_id: str, victim: Victim) -> None:
+    async def _surge(self, surge_id: str, victim: Move) -> None:
         """Keep a spare up until the pod has gone, its node is uncordoned or time runs out.
 
         A node may stay cordoned for weeks, so each further try for the same pod waits twice as long.
@@ -102,7 +100,7 @@ class CordonSurges:
             await self._spares.undo(surge_id)
         del self.under_way[surge_id]
 
-    async def _keep_up(self, surge_id: str, victim: Victim) -> None:
+    async def _keep_up(self, surge_id: str, victim: Move) -> None:
         await self._spares.start(surge_id, [victim])
         self.under_way[surge_id].is_up = True
         await asyncio.sleep(self._context.settings.surge_timeout)

@@ -13,9 +13,11 @@ import structlog
 
 from rescheduler.controller.actions.surge_interface import Spares
 from rescheduler.controller.context import Context
-from rescheduler.core.planner.assume import assume
-from rescheduler.core.planner.plan import Blocker, Outcome, Plan
-from rescheduler.core.planner.planner import plan_in_steps
+from rescheduler.core.forecast.apply import apply
+from rescheduler.core.planner.room import plan_in_steps
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.plan import Blocker, Outcome, Plan
+from rescheduler.core.plans.world import World
 from rescheduler.core.rescue import start
 from rescheduler.core.rescue.brakes import Brake
 from rescheduler.core.rescue.hold import hold_for
@@ -165,21 +167,19 @@ class Decisions:
         context, cluster = self._context, self._context.view.cluster
         policy, now, began = context.policy, context.clock(), time.perf_counter()
         pod = cluster.pods.get(stuck.pod.uid, stuck.pod)
+        goal = Goal.room_for(pod, policy.max_stranded)
         avoid, ledger = stuck.avoided_at(now), context.store.ledger or Ledger()
         with context.view.paused_for_planning(), cluster.trial():
             try:
                 others = assume_rescues(rescues, self._landings, cluster, policy, now)
                 others = replace(others, moved=ledger.moved_lately(now), evicted_for_it=ledger.evicted_for(pod))
+                world = World(cluster, policy, now, others)
                 for expected in self._queue.expected_ahead_of(stuck):
-                    assume(expected, cluster)
+                    apply(expected, world)
                 if failed:
                     show_migrations(failed, cluster)
                 exclude = stuck.refused_victims | excluding
-                with closing(
-                    plan_in_steps(
-                        pod, cluster, policy, now, avoid=avoid, keep_off=keep_off, exclude=exclude, others=others
-                    )
-                ) as steps:
+                with closing(plan_in_steps(goal, world, avoid=avoid, keep_off=keep_off, exclude=exclude)) as steps:
                     while not self._is_stopping() and context.clock() < self._drop_at:
                         next(steps)
                         await asyncio.sleep(0)
@@ -189,7 +189,7 @@ class Decisions:
                 # One pod that trips the planner must not keep the others from their rescues.
                 log.exception("planning_crashed", pod=pod.key)
                 reason = "planning failed; please report the controller's log as a bug"
-                plan = Plan(pod, Outcome.BLOCKED, reason, blocker=Blocker.UNMODELLED)
+                plan = Plan(goal, Outcome.BLOCKED, reason, blocker=Blocker.UNMODELLED)
             else:
                 raise Abandoned
         context.report.metrics.planning.observe(time.perf_counter() - began)
@@ -219,7 +219,9 @@ class Decisions:
                 for each in (stuck, *self._queue.alike_behind(stuck, situation.now)):
                     if each.pod.uid not in busy:
                         each.blocked, each.waits_for = decision.cause, None
-                        report.blocked(replace(plan, pod=each.pod), decision.cause, decision.reason)
+                        report.blocked(
+                            replace(plan, goal=replace(plan.goal, place=(each.pod,))), decision.cause, decision.reason
+                        )
                         self._queue.sleep(each, *decision.sleep, situation.now)
                 return None
         self._queue.sleep(stuck, *decision.sleep, situation.now)

@@ -22,12 +22,13 @@ from rescheduler.controller.follow_up import FollowUp
 from rescheduler.controller.recovery import Recovery
 from rescheduler.controller.rescues import Rescues
 from rescheduler.core.eviction.missing_pods import shortfalls
+from rescheduler.core.execution.replies import Reply, ReplyStatus
 from rescheduler.core.index.cluster import Value
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.planner import stuck_critical_pods
+from rescheduler.core.planner.room import stuck_critical_pods
 from rescheduler.core.rescue.breaker import review
 from rescheduler.core.rescue.bystanders import kept_out
-from rescheduler.core.rescue.machine import Phase, Reply, ReplyStatus, Rescue
+from rescheduler.core.rescue.machine import Phase, Rescue
 from rescheduler.core.rescue.queue import Queue, Stuck
 from rescheduler.core.rescue.waits import Pace
 from rescheduler.core.rescue.wakeups import ChangeKind, wakeup_for

@@ -8,18 +8,11 @@ from dataclasses import dataclass
 from rescheduler.controller.actions.perform import Actions
 from rescheduler.controller.context import Context
 from rescheduler.controller.follow_up import FollowUp
+from rescheduler.core.execution.replies import Reply
 from rescheduler.core.planner.recheck import Rechecked, needs_a_hard_hold
+from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.breaker import outcome_of
-from rescheduler.core.rescue.machine import (
-    STOP_GRACE,
-    Observation,
-    Phase,
-    Reply,
-    Rescue,
-    is_about_to_evict,
-    on_reply,
-    step,
-)
+from rescheduler.core.rescue.machine import STOP_GRACE, Observation, Phase, Rescue, is_about_to_evict, on_reply, step
 from rescheduler.core.rescue.observe import (
     awaits_a_pod,
     departed_victims,
@@ -147,7 +140,7 @@ class Rescues:
             awaits_a_pod(rescue, cluster),
             intact,
             obstacle,
-            is_due and hold.soft and needs_a_hard_hold(rescue.plan, cluster, context.policy, now),
+            is_due and hold.soft and needs_a_hard_hold(rescue.plan, World(cluster, context.policy, now)),
             running.called_off,
             context.is_current(),
             context.store.paused,

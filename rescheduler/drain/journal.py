@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from rescheduler.core.drain.flights import Arrived, Flight
-from rescheduler.core.drain.moves import Move
+from rescheduler.core.execution.replies import EvictionResult, Reply
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Owner
-from rescheduler.core.rescue.ledger import EvictionResult
-from rescheduler.core.rescue.machine import Reply
+from rescheduler.core.plans.move import Move
 from rescheduler.live import audit_log
 from rescheduler.schema.stored.audit import AuditRecord, Record, VictimRecord
 
@@ -43,7 +42,7 @@ class Journal:
         preempted = [
             audit_log.forecast_record(each, self._cluster.top_owner(each.pod))
             for move in listed
-            for each in move.preempted
+            for each in move.preempts
         ]
         victims = tuple(map(self._victim, listed))
         self._write(
@@ -56,17 +55,17 @@ class Journal:
         )
 
     def evicting(self, move: Move) -> None:
-        self._write(Record.EVICTING, move.victim.pod.node, None, None, (self._victim(move),))
+        self._write(Record.EVICTING, move.pod.node, None, None, (self._victim(move),))
 
     def evicted(self, move: Move, reply: Reply) -> None:
         self._result.evicted += reply.result in (EvictionResult.EVICTED, EvictionResult.MIGRATING)
         victim = self._victim(move).model_copy(update={"result": reply.result})
-        self._write(Record.EVICTION, move.victim.pod.node, reply.result, reply.detail or None, (victim,))
+        self._write(Record.EVICTION, move.pod.node, reply.result, reply.detail or None, (victim,))
 
     def arrived(self, flight: Flight, arrived: Arrived) -> None:
         self._result.fates[arrived.fate] += 1
-        self._result.surges += bool(flight.move.victim.surge)
-        victim = audit_log.victim_record(flight.move.victim, self._owners[flight.pod.uid], None, flight.replacement)
+        self._result.surges += bool(flight.move.surge)
+        victim = audit_log.victim_record(flight.move, self._owners[flight.pod.uid], None, flight.replacement)
         self._write(Record.LANDING, flight.pod.node, arrived.fate, arrived.surprise, (victim,))
 
     def finished(self) -> None:
@@ -74,8 +73,8 @@ class Journal:
         self._write(Record.FINISHED, None, "stopped" if why else "drained", why, ())
 
     def _victim(self, move: Move) -> VictimRecord:
-        pod = move.victim.pod
-        return audit_log.victim_record(move.victim, self._owners.setdefault(pod.uid, self._cluster.top_owner(pod)))
+        pod = move.pod
+        return audit_log.victim_record(move, self._owners.setdefault(pod.uid, self._cluster.top_owner(pod)))
 
     def _write(
         self,

@@ -10,11 +10,11 @@ from rescheduler.core.drain.flights import Flight
 from rescheduler.core.drain.pacing import Others, awaiting_a_sibling, next_turn
 from rescheduler.core.drain.record import DrainRecord, running_drains
 from rescheduler.core.drain.remaining import awaited_from_earlier, leaving_pods, pods_to_move
-from rescheduler.core.drain.terms import Effort, Scene
+from rescheduler.core.execution.replies import EvictionResult, ReplyStatus
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.rescue.ledger import EvictionResult, ScaleRecord
-from rescheduler.core.rescue.machine import ReplyStatus
+from rescheduler.core.plans.world import World
+from rescheduler.core.rescue.ledger import ScaleRecord
 from rescheduler.core.rescue.observe import tied_to_a_surge
 from rescheduler.core.rescue.replacements import Fate
 from rescheduler.drain.claim import Claim
@@ -79,11 +79,11 @@ class Mover:
         self._met: dict[str, float] = {}  # when we first saw each other drain, by its id
         self._came_back: set[str] = set()  # UIDs of replacements, which are never moved in their turn
         self._means, self._policy, self._settings, self._nodes, self._order = means, policy, settings, nodes, order
-        self._terms, self._stranded, self._serial = settings.terms(), 0, 0
+        self._terms, self._stranded, self._serial = settings.goal(nodes), 0, 0
 
     def remaining(self) -> list[Pod]:
         """Return the pods that have yet to be evicted, in the order of the forecast."""
-        pods = (pod for pod in pods_to_move(self._nodes, self._scene()) if pod.uid not in self._came_back)
+        pods = (pod for pod in pods_to_move(self._terms, self._world()) if pod.uid not in self._came_back)
         return sorted(pods, key=lambda pod: (self._order.get(pod.uid, len(self._order)), pod.key))
 
     async def run(self, progress: Progress) -> None:
@@ -92,18 +92,18 @@ class Mover:
         stalled_since = could_act = time.monotonic()
         async with asyncio.TaskGroup() as tasks:
             while True:
-                began, scene = time.monotonic(), self._scene()
-                self._follow(scene)
+                began, world = time.monotonic(), self._world()
+                self._follow(world)
                 queue = [pod for pod in self.remaining() if pod.uid not in self.flights]
                 progress(len(self._arrived), len(self._arrived) + len(self.flights) + len(queue))
-                is_busy = self._is_awaiting_others(scene) or bool(self.flights)
+                is_busy = self._is_awaiting_others(world) or bool(self.flights)
                 if not (queue or is_busy):
                     return
                 may_act = self._means.is_current() and self._means.claim.time_left() > 0
                 could_act = began if may_act else could_act
                 if began > could_act + _OUTAGE_SECONDS:
                     raise Stopped(self._means.claim.why_not_renewed or "the watches have been stale for a minute")
-                is_busy |= not may_act or self._begin_moves(queue, scene, tasks)
+                is_busy |= not may_act or self._begin_moves(queue, world, tasks)
                 if is_busy:
                     stalled_since = began
                 elif began > stalled_since + _STALL_SECONDS:
@@ -114,54 +114,54 @@ class Mover:
                 await asyncio.sleep(max(_SHORTEST_REST, time.monotonic() - began))
                 await view.changed(_LOOK_SECONDS / 5 if self.flights else _LOOK_SECONDS)
 
-    def _scene(self) -> Scene:
-        return Scene(self._means.view.cluster, self._policy, self._terms, time.time(), Effort())
+    def _world(self) -> World:
+        return World(self._means.view.cluster, self._policy, time.time())
 
-    def _follow(self, scene: Scene) -> None:
+    def _follow(self, world: World) -> None:
         """Note the moves that have ended, and stop at a surprise."""
-        cluster = scene.cluster
+        cluster = world.cluster
         self._means.view.expire_charges()
         for name in (each for each in self._nodes if (state := cluster.nodes.get(each)) and not state.node.cordoned):
             raise Stopped(f"someone has uncordoned {name}")
         for uid, flight in list(self.flights.items()):
-            flight.look(self.flights.values(), cluster, scene.now)
+            flight.look(self.flights.values(), cluster, world.now)
             if flight.replacement:
                 self._came_back.add(flight.replacement.uid)
-            if arrived := flight.arrival(cluster, scene.now):
+            if arrived := flight.arrival(cluster, world.now):
                 self._means.journal.arrived(flight, arrived)
                 self._stranded += bool(arrived.surprise and arrived.fate is Fate.STRANDED)
-                is_allowed = arrived.fate is Fate.STRANDED and self._stranded <= self._terms.max_stranded
+                is_allowed = arrived.fate is Fate.STRANDED and not self._terms.strands_too_many(self._stranded)
                 if arrived.surprise and not is_allowed:
                     raise Stopped(arrived.surprise)
                 self._arrived[uid] = self.flights.pop(uid).pod, time.monotonic()
 
-    def _is_awaiting_others(self, scene: Scene) -> bool:
+    def _is_awaiting_others(self, world: World) -> bool:
         """True while a pod that we did not evict is leaving, or the replacements of a drain that was killed start."""
-        awaited = awaited_from_earlier(self._means.claim.inherited, scene, self._terms.max_stranded)
-        leaving = leaving_pods(self._nodes, scene)
+        awaited = awaited_from_earlier(self._means.claim.inherited, world, self._settings.max_stranded)
+        leaving = leaving_pods(self._terms, world)
         if surprise := awaited.surprise or leaving.surprise:
             raise Stopped(surprise)
         return awaited.is_waiting or leaving.is_waiting
 
-    def _begin_moves(self, queue: list[Pod], scene: Scene, tasks: asyncio.TaskGroup) -> bool:
+    def _begin_moves(self, queue: list[Pod], world: World, tasks: asyncio.TaskGroup) -> bool:
         """Begin the moves that may begin. True if any did, or a pod waits for something that is on its way."""
         means, now = self._means, time.monotonic()
-        others, theirs = means.other_drains(scene.now), means.raised_by_others(scene.now)
+        others, theirs = means.other_drains(world.now), means.raised_by_others(world.now)
         resting = {uid for uid, (_, last) in self._refusals.items() if now < last + _RETRY_SECONDS}
-        self._alone = awaiting_a_sibling(queue, scene, self._alone)
-        resting |= {uid for uid, until in self._alone.items() if scene.now < until}
+        self._alone = awaiting_a_sibling(queue, world, self._alone)
+        resting |= {uid for uid, until in self._alone.items() if world.now < until}
         situation = Others(
             self.flights.values(),
             [pod for pod, when in self._arrived.values() if now < when + _STATUS_LAG],
-            resting | tied_to_a_surge(None, theirs, scene.cluster),
-            scene.cluster.nodes.named(name for name, each in others.items() if self._goes_first(each.drain, now)),
+            resting | tied_to_a_surge(None, theirs, world.cluster),
+            world.cluster.nodes.named(name for name, each in others.items() if self._goes_first(each.drain, now)),
             self._stranded,
         )
-        turn = next_turn(queue, scene, situation)
+        turn = next_turn(queue, self._terms, world, situation)
         self.why_left |= {uid: obstacle.reason for uid, obstacle in turn.obstacles.items()}
         for move in turn.moves:
             self._stranded += move.stranded
-            flight = self.flights[move.victim.pod.uid] = Flight.of(move, scene.cluster, scene.now)
+            flight = self.flights[move.pod.uid] = Flight.of(move, world.cluster, world.now)
             tasks.create_task(self._fly(flight))
         return bool(turn.moves) or turn.is_waiting
 
@@ -171,7 +171,7 @@ class Mover:
 
     async def _fly(self, flight: Flight) -> None:
         """Make one move's requests. If it is refused, the pod goes back into the queue."""
-        means, victim, uid = self._means, flight.move.victim, flight.pod.uid
+        means, victim, uid = self._means, flight.move, flight.pod.uid
         self._serial += 1
         surge_id, refusal = f"{means.claim.id}-{self._serial}", None
         try:
@@ -211,7 +211,7 @@ class Mover:
         Requests under one budget go in turn, since each writes its status and they would only meet conflicts. One that
         is not answered may yet get through, so it is repeated. With a spare up, a budget that lags gets a few tries.
         """
-        means, pod, victim = self._means, flight.pod, flight.move.victim
+        means, pod, victim = self._means, flight.pod, flight.move
         grace, is_in_doubt = self._settings.grace_period_of(pod), False
         for tries_left in reversed(range(_TRIES)):
             async with self._turns[victim.budget or pod.uid]:

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 import structlog
 
 from rescheduler.analysis.drain.forecast import NodeForecast
-from rescheduler.core.drain.moves import Move, should_be_ready_after
 from rescheduler.core.drain.record import has_a_spare, raised_by_drains_of
+from rescheduler.core.eviction.starting import should_be_ready_after
 from rescheduler.core.eviction.surge import autoscaler_of
+from rescheduler.core.execution.replies import ReplyStatus
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload
+from rescheduler.core.plans.move import Move
 from rescheduler.core.rescue.ledger import Ledger
-from rescheduler.core.rescue.machine import ReplyStatus
 from rescheduler.drain.claim import Claim
 from rescheduler.drain.journal import Journal, Result
 from rescheduler.drain.mover import Means, Mover, Progress, Stopped
@@ -74,7 +75,7 @@ async def refusals(job: Job) -> dict[str, str]:
         evictor = Evictor(client, View(job.snapshot.minor_version, job.policy.taint_key), _WATCH_TIMEOUT, time.time)
         found = {}
         for node in job.nodes:
-            pods, seconds = [move.victim.pod for move in node.moves], job.connection.request_timeout
+            pods, seconds = [move.pod for move in node.moves], job.connection.request_timeout
             replies = await all_of(evictor.dry_run(pod, job.settings.grace_period_of(pod), seconds) for pod in pods)
             for pod, reply in zip(pods, replies, strict=True):
                 if reply.status is not ReplyStatus.DONE and "disruption budget" not in reply.detail:
@@ -85,12 +86,12 @@ async def refusals(job: Job) -> dict[str, str]:
 async def drain(job: Job, result: Result, progress: Progress) -> None:
     """Drain the nodes, and fill in the result. Being cancelled stops it like a surprise."""
     async with connect(job.connection, read_only=False) as client:
-        surged = {move.victim.surge for move in job.moves if move.victim.surge}
+        surged = {move.surge for move in job.moves if move.surge}
         scaling = await all_of(permissions_to_surge(client, each, autoscaler_of(each, job.snapshot)) for each in surged)
         async with _watching(
             client, job, result, [*_eviction_rights(job), *(right for each in scaling for right in each)]
         ) as means:
-            order = {move.victim.pod.uid: index for index, move in enumerate(job.moves)}
+            order = {move.pod.uid: index for index, move in enumerate(job.moves)}
             mover = Mover(means, job.policy, job.settings, job.names, order)
             try:
                 async with asyncio.timeout(job.settings.timeout or None):
@@ -164,8 +165,7 @@ async def rollouts_ended(job: Job, workloads: Collection[Workload], seconds: flo
 
 def _eviction_rights(job: Job) -> list[Permission]:
     return [
-        Permission("create", "pods/eviction", "", each)
-        for each in sorted({move.victim.pod.namespace for move in job.moves})
+        Permission("create", "pods/eviction", "", each) for each in sorted({move.pod.namespace for move in job.moves})
     ]
 
 
@@ -237,7 +237,7 @@ async def _begin(job: Job, means: Means) -> None:
 
 
 def _owners_awaited(node: NodeForecast, snapshot: Cluster) -> set[str]:
-    pods = (move.victim.pod for move in node.moves if move.victim.lands_on)
+    pods = (move.pod for move in node.moves if move.lands_on)
     return {pod.owner.uid for pod in pods if pod.owner and should_be_ready_after(pod, snapshot, time.time())}
 
 

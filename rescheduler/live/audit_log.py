@@ -2,9 +2,9 @@
 
 import structlog
 
+from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.model.pods import Owner, Pod
-from rescheduler.core.planner.plan import Preempted, Victim
-from rescheduler.core.rescue.ledger import EvictionResult
+from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.schema.stored.audit import AUDIT_EVENT, AuditRecord, VictimRecord
 
 # A logger of its own, so that no --log-level can silence the record of an eviction.
@@ -20,7 +20,7 @@ def name_of(owner: Owner | None) -> str | None:
 
 
 def victim_record(
-    victim: Victim, owner: Owner | None, result: EvictionResult | None = None, replacement: Pod | None = None
+    victim: Move, owner: Owner | None, result: EvictionResult | None = None, replacement: Pod | None = None
 ) -> VictimRecord:
     pod = victim.pod
     return VictimRecord(
@@ -33,7 +33,7 @@ def victim_record(
         reason=victim.reason,
         lands_on=victim.lands_on,
         stranded=victim.lands_on is None,
-        stranded_because=victim.stranded_because,
+        stranded_because=victim.doubt,
         surge=f"{victim.surge.kind}/{victim.surge.name}" if victim.surge else None,
         result=result,
         replacement=replacement.key if replacement else None,

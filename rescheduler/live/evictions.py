@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
+from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.rescue.ledger import EvictionResult
-from rescheduler.core.rescue.machine import Reply, ReplyStatus
 from rescheduler.kube.client import Client
 from rescheduler.kube.errors import ApiError, Conflict, KubeError, NotFound, ServerError, TooManyRequests, is_transient
 from rescheduler.kube.writes import pod_path

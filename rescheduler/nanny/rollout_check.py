@@ -14,7 +14,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import Exact, Resources
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.planner.plan import Blocker
+from rescheduler.core.plans.plan import Blocker
 from rescheduler.kube.client import Client
 from rescheduler.kube.permissions import Permission, missing_permissions
 from rescheduler.nanny.containers import find_container, resized_spec

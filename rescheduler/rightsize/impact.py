@@ -9,7 +9,7 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import describe_amount
 from rescheduler.core.model.wording import counted, some_of
-from rescheduler.core.planner.plan import Outcome
+from rescheduler.core.plans.plan import Outcome
 from rescheduler.rightsize.report import Impact, PendingPod, Report, WeakSpot
 from rescheduler.rightsize.resize import Resize, carry_out, match_pods, too_large
 from rescheduler.sizing.advice import rank

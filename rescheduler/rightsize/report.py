@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rescheduler.analysis.drill import DrillVerdict, Scenario
-from rescheduler.core.planner.plan import Outcome
+from rescheduler.core.plans.plan import Outcome
 from rescheduler.sizing.advice import Goal, WorkloadAdvice
 from rescheduler.sizing.findings import Code, Finding
 from rescheduler.sizing.inventory import SIZED

@@ -9,9 +9,10 @@ from prometheus_client.registry import Collector
 
 from rescheduler import __version__
 from rescheduler.core.eviction.missing_pods import Lack
-from rescheduler.core.planner.plan import Blocker, Outcome
+from rescheduler.core.execution.replies import EvictionResult
+from rescheduler.core.plans.plan import Blocker, Outcome
 from rescheduler.core.rescue.brakes import Brake
-from rescheduler.core.rescue.ledger import EvictionResult, Share
+from rescheduler.core.rescue.ledger import Share
 from rescheduler.core.rescue.machine import Ending
 from rescheduler.core.rescue.preemptions import PreemptedFor
 from rescheduler.core.rescue.waits import WaitsFor

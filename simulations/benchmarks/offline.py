@@ -7,10 +7,11 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from rescheduler.core.forecast.apply import apply
 from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.assume import assume
-from rescheduler.core.planner.planner import plan_for, stuck_critical_pods
+from rescheduler.core.planner.room import plan_for, stuck_critical_pods
+from rescheduler.core.plans.world import World
 from rescheduler.snapshots.assembly import snapshot_of
 from simulations.benchmarks.fleet import Fleet, Recipe
 from simulations.benchmarks.measure import Usage, run_python, show, show_against
@@ -58,7 +59,7 @@ def _time_plans(recipe: Recipe) -> tuple[float, str]:
         began = time.perf_counter()
         plan = plan_for(pod, snapshot.cluster, policy, snapshot.now)
         times.append(1000 * (time.perf_counter() - began))
-        assume(plan, snapshot.cluster)
+        apply(plan, World(snapshot.cluster, policy, snapshot.now))
         unproven += not plan.proven
         if (plan.node is None) != recipe.budgets_spent:
             raise RuntimeError(f"the case does not measure what it says: {plan.reason}")

@@ -5,12 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rescheduler.analysis.drain.forecast import forecast_drain, rollouts_in_the_way, skipping_the_blocked
-from rescheduler.core.drain.terms import Terms
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.pods import Mark
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import PAUSED, ROLLING_OUT
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.world import World
 from tests.core.build import NOW, TOLERATES_ALL, budget, near, node, pod, workload
 
 TWO = node("a", 2000), node("b", 2000)
@@ -19,7 +20,9 @@ OPTED_IN = workload("web", replicas=1, allows_surge=True)
 
 
 def forecast(names, *values, surge=False, replacing=False, **terms):
-    return forecast_drain(list(names), Cluster(values), Policy(surge=surge), Terms(**terms), NOW, replacing=replacing)
+    return forecast_drain(
+        Goal(vacate=tuple(names), **terms), World(Cluster(values), Policy(surge=surge), NOW), replacing=replacing
+    )
 
 
 def blockers(result):
@@ -28,7 +31,7 @@ def blockers(result):
 
 
 def landings(result):
-    return {move.victim.pod.name: move.victim.lands_on for move in result.moves}
+    return {move.pod.name: move.lands_on for move in result.moves}
 
 
 @pytest.mark.parametrize(
@@ -61,7 +64,7 @@ def test_a_budget_that_recovers_is_slow_and_one_at_zero_blocks():
 def test_a_spare_gets_past_a_budget_and_keeps_the_last_pod_up():
     values = *TWO, pod("web-1", 100, "a"), OPTED_IN
     assert "--surge" in blockers(forecast("a", *values, PINS_WEB))[0][1]
-    assert forecast("a", *values, PINS_WEB, surge=True).moves[0].victim.surge == OPTED_IN
+    assert forecast("a", *values, PINS_WEB, surge=True).moves[0].surge == OPTED_IN
     assert forecast("a", *values).nodes[0].dark == ("ReplicaSet default/web",)
     assert forecast("a", *values, surge=True).nodes[0].dark == ()
 
@@ -99,7 +102,7 @@ def test_a_pod_does_not_land_on_another_node_of_the_drain():
 
 def test_what_the_scheduler_would_preempt_is_shown_and_a_budget_is_never_broken_by_it():
     values = *TWO, node("c", 1000), pod("high-1", 2000, "a", priority=10), pod("web-1", 1000, "b")
-    [preempted] = forecast("a", *values).moves[0].preempted
+    [preempted] = forecast("a", *values).moves[0].preempts
     assert (preempted.pod.name, preempted.lands_on) == ("web-1", "c")
     assert [rule for rule, _ in blockers(forecast("a", *values, PINS_WEB))] == ["not_safe"]
 
@@ -132,10 +135,10 @@ def test_landings_fit_and_the_cluster_is_left_as_it_was(placed, room, replacing)
     cluster = Cluster(
         [node("a", 80), node("b", 80), node("c", room + sum(cpu for cpu, on in placed if on == "c")), *pods]
     )
-    result = forecast_drain(["a", "b"], cluster, Policy(), Terms(), NOW, replacing=replacing)
+    result = forecast_drain(Goal(vacate=("a", "b")), World(cluster, Policy(), NOW), replacing=replacing)
     assert (sorted(cluster.pods.values(), key=lambda each: each.uid), cluster.nodes.cordoned) == (pods, 0)
     if not replacing:
-        assert sum(move.victim.pod.requests["cpu"] for move in result.moves) <= room
+        assert sum(move.pod.requests["cpu"] for move in result.moves) <= room
         assert bool(result.blocked) == (sum(cpu for cpu, on in placed if on != "c") > room)
 
 
@@ -154,5 +157,5 @@ def test_the_replacement_of_a_dead_nodes_pod_restores_its_budget():
 def test_a_node_that_is_skipped_takes_pods_like_any_other():
     values = *TWO, node("c", 500), pod("web-1", 100, "a"), pod("db-1", 100, "b"), budget("db", 0)
     first = forecast("ab", *values)
-    again = skipping_the_blocked(first, Cluster(values), Policy(), Terms(), NOW)
+    again = skipping_the_blocked(first, Goal(), World(Cluster(values), Policy(), NOW))
     assert (landings(first), landings(again), again.blocked) == ({"web-1": "c"}, {"web-1": "b"}, first.blocked)

@@ -10,7 +10,7 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import HOSTNAME, OS, ZONE
 from rescheduler.core.model.pods import SYSTEM_PRIORITY, Mark, Owner
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.plan import Outcome
+from rescheduler.core.plans.plan import Outcome
 from tests.core.build import NOW, budget, critical, near, node, pod, victims, workload
 
 

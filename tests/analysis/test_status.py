@@ -51,7 +51,7 @@ def unready(waiting=None, age=10, **more):
 def test_every_command_sees_what_holds_a_plan_back(cause):
     cluster, controller = Cluster([*FULL, DNS]), STOPS[cause]
     (step,) = simulate(cluster, Policy(), NOW, controller=controller).steps
-    assert (step.blocked, step.blocker, step.plan.victims, step.stop.plan.node) == (True, cause, (), "a")
+    assert (step.blocked, step.blocker, step.plan.moves, step.stop.plan.node) == (True, cause, (), "a")
     assert explain(DNS.key, cluster, Policy(), NOW, controller=controller).step.blocker == cause
     assert drill(cluster, Policy(), NOW, controller=controller).findings[0].worst_step.blocker == cause
     assert only(*FULL, DNS, controller=controller) == ("blocked", cause, True)

@@ -65,7 +65,7 @@ async def test_it_takes_the_worse_plan_once_it_has_waited_long_enough():
     scene = Scene(DNS, *CHOICE, prefer=Prefer.FEWEST)
     assert await scene.decide(HOLDING_A) is None
     scene.now += Policy().patience
-    assert len((await scene.decide(HOLDING_A)).plan.victims) == 8
+    assert len((await scene.decide(HOLDING_A)).plan.moves) == 8
 
 
 async def test_a_refused_victim_is_left_out_until_every_way_has_been_refused():

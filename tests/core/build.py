@@ -12,7 +12,7 @@ from rescheduler.core.model.pods import AffinityTerm, Owner, Pod, PodSpec
 from rescheduler.core.model.policy import CRITICAL_CLASS, Policy
 from rescheduler.core.model.selectors import EVERYTHING, Selector
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.planner.planner import plan_for
+from rescheduler.core.planner.room import plan_for
 
 GPU = "nvidia.com/gpu"
 NOW = 1_000_000.0
@@ -67,7 +67,7 @@ def plan(pending, *values, **policy):
 
 
 def victims(a_plan):
-    return sorted(victim.pod.name for victim in a_plan.victims)
+    return sorted(victim.pod.name for victim in a_plan.moves)
 
 
 def times_the_profile(factor):

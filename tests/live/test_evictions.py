@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from rescheduler.core.rescue.ledger import EvictionResult
-from rescheduler.core.rescue.machine import ReplyStatus
+from rescheduler.core.execution.replies import EvictionResult, ReplyStatus
 from rescheduler.kube.errors import Unreachable, error_from_reply
 from rescheduler.live.evictions import reply_to
 from tests.core.rescue.rescues import ONE

@@ -16,7 +16,7 @@ def test_format_1_is_still_read():
     snapshot = read_snapshot([str(FORMAT_1)])
     (step,) = simulate(snapshot.cluster, Policy(), snapshot.now).steps
     assert (snapshot.minor_version, snapshot.warnings) == (34, ())
-    assert (step.plan.node, [victim.lands_on for victim in step.plan.victims]) == ("rack-a", ["rack-c"] * 2)
+    assert (step.plan.node, [victim.lands_on for victim in step.plan.moves]) == ("rack-a", ["rack-c"] * 2)
 
 
 def test_format_1_is_still_written():

@@ -10,14 +10,16 @@ from rescheduler.analysis.changes import Case, Change
 from rescheduler.analysis.drain.play import Player
 from rescheduler.analysis.remedies import supposing
 from rescheduler.analysis.stops import Advice
-from rescheduler.core.drain.moves import Move, landing_of, move_for
-from rescheduler.core.drain.terms import NOT_SAFE, STRANDED, Obstacle, Terms, must_move, rules_against
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.surge import scalable_owner
 from rescheduler.core.model.nodes import ZONE
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.planner.vacate import landing_of, move_for
+from rescheduler.core.planner.vacate_rules import NOT_SAFE, STRANDED, Obstacle, must_move, rules_against
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Move
 
 _ANY_NUMBER = 10**9
 
@@ -47,7 +49,7 @@ class Unblocker:
 
     def _blockers_of(self, pod: Pod) -> Iterator[Blocker]:
         player = self._player
-        rules = [each for each in rules_against(pod, player.scene) if each.rule not in player.terms.overridden]
+        rules = [each for each in rules_against(pod, player.world) if each.rule not in player.terms.overridden]
         yield from (Blocker(pod, each, (Advice(f"give {each.flag}"),) if each.flag else ()) for each in rules)
         terms = (
             replace(player.terms, overridden=player.terms.overridden | {each.rule for each in rules})
@@ -73,12 +75,12 @@ class Unblocker:
         if isinstance(found, Move):
             player.carry_out(found)
 
-    def _move(self, pod: Pod, terms: Terms, supposed: tuple[Change, ...], among: int) -> Move | Obstacle:
-        scene = self._player.scene._replace(terms=terms)
+    def _move(self, pod: Pod, terms: Goal, supposed: tuple[Change, ...], among: int) -> Move | Obstacle:
+        world = self._player.world
         if not supposed:
-            return move_for(pod, scene, self._player.stranded, among)
+            return move_for(pod, terms, world, self._player.stranded, among)
         with supposing(Case(pod, self._player.simulator), supposed) as case:
-            return move_for(pod, scene._replace(policy=case.simulator.policy), self._player.stranded, among)
+            return move_for(pod, terms, replace(world, policy=case.simulator.policy), self._player.stranded, among)
 
     def _ways_past_the_budget(self, pod: Pod, obstacle: Obstacle) -> Iterator[tuple[Change, ...]]:
         budgets = budgets_over(pod, self._cluster)
@@ -91,13 +93,13 @@ class Unblocker:
             yield (changes.relax_budget(obstacle.budget, 1),)
 
     def _with_more_room(
-        self, pod: Pod, terms: Terms, supposed: tuple[Change, ...]
+        self, pod: Pod, terms: Goal, supposed: tuple[Change, ...]
     ) -> tuple[Move | Obstacle, tuple[Advice, ...]]:
         """Return the move onto a node that was added, adding one if need be. Failing that, let the pod be stranded."""
         cluster, own = self._cluster, self._cluster.nodes[pod.node or ""].node
         like = replace(own, taints=tuple(each for each in own.taints if not each.key.startswith("node.kubernetes.io/")))
         remedy = (Advice("add a node like this one" + (f", in zone {zone}" if (zone := own.labels.get(ZONE)) else "")),)
-        if node := landing_of(replacement_of(pod, cluster), self._player.scene, self._added):
+        if node := landing_of(replacement_of(pod, cluster), self._player.world, self._added):
             found = self._move(pod, terms, supposed, cluster.nodes.named([node]))
             if _lands(found):
                 return found, remedy
@@ -117,4 +119,4 @@ class Unblocker:
 
 
 def _lands(found: Move | Obstacle) -> bool:
-    return isinstance(found, Move) and found.victim.lands_on is not None and not found.preempted
+    return isinstance(found, Move) and found.lands_on is not None and not found.preempts

@@ -10,8 +10,6 @@ from rescheduler.analysis.drain.play import Player
 from rescheduler.analysis.drain.waves import Load, in_waves, load_of
 from rescheduler.analysis.simulator import Simulator
 from rescheduler.analysis.stops import Advice
-from rescheduler.core.drain.moves import Move
-from rescheduler.core.drain.terms import NOT_SAFE, REFUSED, STRANDED, Obstacle, Terms
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.surge import obstacle_of, scalable_owner
 from rescheduler.core.index.cluster import Cluster
@@ -20,6 +18,10 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import size_of
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload
+from rescheduler.core.planner.vacate_rules import NOT_SAFE, REFUSED, STRANDED, Obstacle
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.world import World
 
 _LOOK_AHEAD = 8  # nodes that are considered for a wave, beyond those that it may take
 
@@ -70,20 +72,19 @@ class _Run:
             self.stopped[name] = moves
             return None
         self.stopped.pop(name, None)
-        dark = {workload_name(each.victim.pod, cluster) for each in moves if each.goes_dark}
+        dark = {workload_name(each.pod, cluster) for each in moves if each.goes_dark}
         self.drained[name] = NodeForecast(name, tuple(moves), (), *load.slowest, tuple(sorted(dark)))
         return load
 
 
-def forecast_drain(
-    names: Sequence[str], cluster: Cluster, policy: Policy, terms: Terms, now: float, *, replacing: bool = False
-) -> DrainForecast:
+def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> DrainForecast:
     """Return the forecast. The cluster is left as it was.
 
     The nodes are all cordoned at the start, as by `kubectl drain`. If `replacing`, they are cordoned wave by wave, and
     each comes back empty.
     """
-    with Simulator(cluster, policy, now).trial() as simulator:
+    names, terms = goal.vacate, goal
+    with Simulator(world.cluster, world.policy, world.now).trial() as simulator:
         player = Player(simulator, terms)
         player.cordon(() if replacing else names)
         player.settle()
@@ -103,12 +104,10 @@ def forecast_drain(
     return DrainForecast((*run.drained.values(), *blocked), waves, unblocker.new_nodes, any_order, replacing)
 
 
-def skipping_the_blocked(
-    forecast: DrainForecast, cluster: Cluster, policy: Policy, terms: Terms, now: float
-) -> DrainForecast:
+def skipping_the_blocked(forecast: DrainForecast, goal: Goal, world: World) -> DrainForecast:
     """Forecast the other nodes again. Those that are skipped are not cordoned, so pods may land on them."""
     others = [each.node for each in forecast.nodes if not each.blockers]
-    again = forecast_drain(others, cluster, policy, terms, now)
+    again = forecast_drain(replace(goal, vacate=tuple(others)), world)
     return replace(forecast, nodes=(*again.nodes, *forecast.blocked), waves=again.waves)
 
 
@@ -116,7 +115,7 @@ def with_refusals(forecast: DrainForecast, refusals: Mapping[str, str]) -> Drain
     """Return the forecast with the nodes blocked where the API server refused a pod's eviction. That is by its UID."""
     nodes = []
     for each in forecast.nodes:
-        pods = (move.victim.pod for move in each.moves if move.victim.pod.uid in refusals)
+        pods = (move.pod for move in each.moves if move.pod.uid in refusals)
         blockers = tuple(Blocker(pod, Obstacle(REFUSED, refusals[pod.uid]), ()) for pod in pods)
         nodes.append(NodeForecast(each.node, blockers=blockers) if blockers else each)
     blocked = {each.node for each in nodes if each.blockers}

@@ -5,17 +5,22 @@ from dataclasses import dataclass, field, replace
 
 from rescheduler.analysis.node_loss import goes_with_its_node
 from rescheduler.analysis.simulator import Simulator, running
-from rescheduler.core.drain.moves import Move, move_for, open_nodes, should_be_ready_after
-from rescheduler.core.drain.terms import Effort, Obstacle, Scene, Terms, must_move
 from rescheduler.core.eviction.departures import charge, evict, free_coming_room, vacate
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.replacement import replacement_of
-from rescheduler.core.eviction.starting import is_starting
+from rescheduler.core.eviction.starting import is_starting, should_be_ready_after
+from rescheduler.core.eviction.usable_nodes import open_nodes
 from rescheduler.core.index.owners import is_owned_by
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import queue_order
-from rescheduler.core.planner.plan import Outcome, Plan
+from rescheduler.core.planner.vacate import move_for
+from rescheduler.core.planner.vacate_rules import Obstacle, must_move
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Outcome, Plan
+from rescheduler.core.plans.steps import STEP_BUDGET, Steps
+from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
 from rescheduler.core.scheduler.filters.volume_binding import reserve_volumes
 from rescheduler.core.scheduler.placement import land, largest_first
@@ -26,13 +31,13 @@ class Player:
     """Its methods change the cluster, so call them inside a trial."""
 
     simulator: Simulator
-    terms: Terms
+    terms: Goal
     stranded: int = 0
-    effort: Effort = field(default_factory=Effort)
+    steps: Steps = field(default_factory=lambda: Steps(STEP_BUDGET))
 
     @property
-    def scene(self) -> Scene:
-        return Scene(self.simulator.cluster, self.simulator.policy, self.terms, self.simulator.now, self.effort)
+    def world(self) -> World:
+        return World(self.simulator.cluster, self.simulator.policy, self.simulator.now, steps=self.steps)
 
     def settle(self) -> None:
         """Let what is on its way arrive: terminating pods leave, and pods that have room become Ready."""
@@ -72,11 +77,11 @@ class Player:
         moves, before = [], self.stranded
         with self.simulator.cluster.attempt() as keep:
             for pod in (each for each in pods if each.uid in self.simulator.cluster.pods):
-                left, move = self.effort.left, move_for(pod, self.scene, self.stranded)
+                left, move = self.steps.left, move_for(pod, self.terms, self.world, self.stranded)
                 if isinstance(move, Obstacle):
                     self.stranded = before
                     return pod, move
-                self.effort.left = left  # only what leads nowhere is rationed
+                self.steps.left = left  # only what leads nowhere is rationed
                 self.carry_out(move)
                 moves.append(move)
             keep()
@@ -84,14 +89,16 @@ class Player:
 
     def carry_out(self, move: Move) -> None:
         """A budget is as it was once the replacement is Ready, so only a pod that does not land is charged to it."""
-        simulator, cluster, victim = self.simulator, self.simulator.cluster, move.victim
+        simulator, cluster, victim = self.simulator, self.simulator.cluster, move
         pod, new = victim.pod, replacement_of(victim.pod, simulator.cluster)
         self.stranded += move.stranded
         if victim.lands_on is None:
             evict(pod, cluster)
-            if victim.replaced < When.LATER:
+            if victim.when < When.LATER:
                 cluster.put(new)
-                land([new], open_nodes(self.scene), cluster, simulator.policy)  # it may be made all the same
+                land(
+                    [new], open_nodes(cluster, simulator.policy), cluster, simulator.policy
+                )  # it may be made all the same
             return
         if is_owned_by(pod, "Job"):
             charge(pod, cluster)
@@ -100,10 +107,12 @@ class Player:
             new = replace(new, ready=True)
             simulator.count_healthy(running(pod), +1)
         vacate(pod, cluster)
-        if move.preempted:
+        if move.preempts:
             cluster.put(new)
             simulator.settle(
-                simulator.carry_out(Plan(new, Outcome.FITS, "", victim.lands_on, preempted=move.preempted))
+                simulator.carry_out(
+                    Plan(Goal.room_for(new), Outcome.FITS, "", {new.uid: victim.lands_on}, preempted=move.preempts)
+                )
             )
             return
         if new.spec.claims or new.spec.ephemeral_volumes:

@@ -31,6 +31,7 @@ from rescheduler.cli.snapshot_input import load_snapshot
 from rescheduler.cli.what_if import known_nodes
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.workloads import Workload
+from rescheduler.core.plans.world import World
 from rescheduler.errors import BadInput
 from rescheduler.schema.settings.common import ConnectionSettings, ScopeSettings
 from rescheduler.schema.settings.drain import DrainSettings
@@ -88,11 +89,11 @@ def command(
     def forecast_afresh() -> tuple["Snapshot", DrainForecast]:
         fresh = load_snapshot(None, None, connection, installed)
         still_there = known_nodes(names, fresh.cluster)
-        return fresh, forecast_drain(still_there, fresh.cluster, policy, settings.terms(), fresh.now)
+        return fresh, forecast_drain(settings.goal(still_there), World(fresh.cluster, policy, fresh.now))
 
     if undo:
         return _undo(job_for([NodeForecast(name) for name in names]), output)
-    forecast = forecast_drain(names, snapshot.cluster, policy, settings.terms(), snapshot.now, replacing=replace)
+    forecast = forecast_drain(settings.goal(names), World(snapshot.cluster, policy, snapshot.now), replacing=replace)
     if forecast.blocked and not only_forecasts:
         if _scale_back_leftovers(job_for(list(forecast.nodes))):
             snapshot, forecast = forecast_afresh()  # the spares took room that the pods need
@@ -101,7 +102,7 @@ def command(
             is_passing = _rollouts_ended(job_for(list(forecast.nodes)), workloads, until - time.monotonic())
             snapshot, forecast = forecast_afresh()
     if forecast.blocked and settings.skip_blocked and not replace:
-        forecast = skipping_the_blocked(forecast, snapshot.cluster, policy, settings.terms(), snapshot.now)
+        forecast = skipping_the_blocked(forecast, settings.goal(names), World(snapshot.cluster, policy, snapshot.now))
     if settings.dry_run == "server":
         from rescheduler.drain.run import refusals
 

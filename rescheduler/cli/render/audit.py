@@ -8,7 +8,8 @@ from typing import Any
 from rescheduler.audit.history import Entry, History, Source
 from rescheduler.cli.render.page import Tone
 from rescheduler.cli.render.text import Report, strong, toned
-from rescheduler.core.rescue.ledger import MOST_EVICTIONS, EvictionResult
+from rescheduler.core.execution.replies import EvictionResult
+from rescheduler.core.rescue.ledger import MOST_EVICTIONS
 from rescheduler.core.rescue.preemptions import PreemptedFor
 from rescheduler.core.rescue.replacements import Fate
 from rescheduler.schema.stored.audit import AuditRecord, Record, VictimRecord

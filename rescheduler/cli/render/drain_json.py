@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from rescheduler.analysis.drain.blockers import Blocker
 from rescheduler.analysis.drain.forecast import DrainForecast, NodeForecast
 from rescheduler.cli.render.json_output import VERSION, Document, advice_document, preempted_fields
-from rescheduler.core.drain.moves import Move
+from rescheduler.core.plans.move import Move
 
 if TYPE_CHECKING:
     from rescheduler.drain.journal import Result
@@ -50,14 +50,14 @@ def _node(node: NodeForecast) -> Document:
 
 
 def _move(move: Move) -> Document:
-    victim = move.victim
+    victim = move
     return {
         "pod": victim.pod.key,
         "landsOn": victim.lands_on,
         "surge": victim.surge and victim.surge.key,
         "budget": victim.budget,
-        "strandedBecause": victim.stranded_because,
-        **preempted_fields(move.preempted),
+        "strandedBecause": victim.doubt,
+        **preempted_fields(move.preempts),
     }
 
 

@@ -22,7 +22,7 @@ def drain_page(forecast: DrainForecast) -> str:
             (len(forecast.blocked), "nodes blocked", "bad"),
             (len(nodes) - len(forecast.blocked), "nodes drain", "good"),
             (len(moves), "pods move", "plain"),
-            (sum(bool(each.victim.surge) for each in moves), "spares", "plain"),
+            (sum(bool(each.surge) for each in moves), "spares", "plain"),
             (len({name for each in nodes for name in each.dark}), "workloads go down", "bad"),
             (forecast.new_nodes.total(), "nodes to add", "warn"),
         ),
@@ -33,10 +33,7 @@ def drain_page(forecast: DrainForecast) -> str:
 
 
 def _node(node: NodeForecast, *, is_open: bool) -> Element:
-    moves = (
-        [move.victim.pod.key, words.fate(move), some_of([each.pod.key for each in move.preempted])]
-        for move in node.moves
-    )
+    moves = ([move.pod.key, words.fate(move), some_of([each.pod.key for each in move.preempts])] for move in node.moves)
     return tag(
         "details",
         tag("summary", badge(*words.verdict_of(node)), f" {node.node} ", tag("span", words.gist(node), class_="muted")),

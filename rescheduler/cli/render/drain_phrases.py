@@ -7,8 +7,8 @@ from rescheduler.analysis.drain.blockers import Blocker
 from rescheduler.analysis.drain.forecast import DrainForecast, NodeForecast
 from rescheduler.cli.render.page import Tone
 from rescheduler.cli.render.phrases import landing, sentence
-from rescheduler.core.drain.moves import Move
 from rescheduler.core.model.wording import counted, some_of
+from rescheduler.core.plans.move import Move
 
 
 def verdict_of(node: NodeForecast) -> tuple[str, Tone]:
@@ -25,9 +25,9 @@ def gist(node: NodeForecast) -> str:
 
 
 def fate(move: Move) -> str:
-    victim = move.victim
+    victim = move
     if victim.lands_on is None and move.is_waived:
-        return f"nowhere: {victim.stranded_because}" if victim.stranded_because else "not known"
+        return f"nowhere: {victim.doubt}" if victim.doubt else "not known"
     return landing(victim) + ", with no running pod meanwhile" * (move.goes_dark and victim.lands_on is not None)
 
 
@@ -66,9 +66,9 @@ def facts(forecast: DrainForecast, most: int | None) -> Iterator[tuple[str, str]
 
 def summary(forecast: DrainForecast) -> str:
     blocked, moves = len(forecast.blocked), forecast.moves
-    surges, stranded = sum(bool(each.victim.surge) for each in moves), sum(each.stranded for each in moves)
+    surges, stranded = sum(bool(each.surge) for each in moves), sum(each.stranded for each in moves)
     nodes = f"{len(forecast.nodes) - blocked} of {counted(len(forecast.nodes), 'node')} would drain"
-    preempted = sum(len(each.preempted) for each in moves)
+    preempted = sum(len(each.preempts) for each in moves)
     parts = [f"{counted(len(moves), 'pod')} to move", *[f"{surges} with a spare"] * bool(surges)]
     parts += [*[f"{preempted} preempted"] * bool(preempted), f"{stranded or 'none'} stranded"]
     return f"{nodes}, in {counted(len(forecast.waves), 'wave')}: {', '.join(parts)}." if forecast.waves else f"{nodes}."

@@ -26,13 +26,13 @@ def print_forecast(forecast: DrainForecast, *, wide: bool) -> None:
             _show_node(report, node, lists_moves, wide)
         if not wide and nodes[_MOST_NODES:]:
             report.line(toned(f"and {len(nodes) - _MOST_NODES} more; -o wide lists them", "plain"))
-    if preempted := [each for move in forecast.moves for each in move.preempted]:
+    if preempted := [each for move in forecast.moves for each in move.preempts]:
         report.gap()
         show_preempted(report, preempted, wide=wide)
     report.gap()
     for label, text in words.facts(forecast, None if wide else _MOST_NAMED):
         report.field(label, text)
-    report.notes(note_on_names([*(move.victim.pod for move in forecast.moves), *(each.by for each in preempted)]))
+    report.notes(note_on_names([*(move.pod for move in forecast.moves), *(each.by for each in preempted)]))
     report.heading(strong(words.summary(forecast)), "" if lists_moves else " -o wide lists each move.")
     report.print()
 
@@ -44,7 +44,7 @@ def _show_node(report: Report, node: NodeForecast, lists_moves: bool, wide: bool
         toned(word.upper(), tone), "  ", strong(node.node), f": {words.gist(node)}"
     )
     if node.moves and lists_moves:
-        report.table(("POD", "LANDS ON"), ([move.victim.pod.key, words.fate(move)] for move in node.moves), indent=2)
+        report.table(("POD", "LANDS ON"), ([move.pod.key, words.fate(move)] for move in node.moves), indent=2)
     groups = words.alike_blockers(node)
     for group in groups if wide else groups[:_MOST_NAMED]:
         report.prose(f"{some_of([each.pod.key for each in group], None if wide else 3)}: {group[0].obstacle.reason}.")

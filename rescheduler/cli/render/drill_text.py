@@ -51,7 +51,7 @@ def _show_spot(report: Report, spot: Sequence[Finding], wide: bool) -> None:
         for label, lost in ("Victims", victims_of(worst.steps)), ("Preempted", preempted_in(worst.steps)):
             if lost:
                 report.field(label, some_of([each.pod.key for each in lost]))
-    if surged := sorted({v.surge.key for step in worst.steps for v in step.plan.victims if v.surge}):
+    if surged := sorted({v.surge.key for step in worst.steps for v in step.plan.moves if v.surge}):
         report.field("Surges", some_of(surged, most))
     if not all(step.plan.proven for step in worst.steps):
         report.field("Unproven", "the search ran out of steps, so the outcome may be better than this")
@@ -63,7 +63,7 @@ def _show_losses(report: Report, step: Step) -> None:
     plan = step.plan
     means = ", by preemption" if phrases.label_of(plan) is phrases.Label.PREEMPTS else ""
     report.field("For", f"{plan.pod.key}: {'blocked' if step.blocked else f'node {plan.node}{means}'}")
-    if plan.victims:
+    if plan.moves:
         show_victims(report, plan, wide=True, indent=4)
     if plan.preempted:
         show_preempted(report, plan.preempted, wide=True, indent=4)

@@ -10,7 +10,7 @@ from rescheduler.cli.render.text import Cell, Report, strong, toned
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.resources import describe_amount, describe_requests
 from rescheduler.core.model.wording import counted, some_of
-from rescheduler.core.planner.plan import Blocker, Outcome, Plan
+from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 
 _MOST_GROUPS, _MOST_MISSES, _MOST_KEPT, _MOST_REMEDIES, _MOST_PREEMPTIONS = 6, 2, 4, 3, 5
 # For these the plan's own reason counts nodes by cause, which the tables that follow do better.
@@ -118,15 +118,15 @@ def _consequence(plan: Plan) -> str:
         return f"it fits on {plan.node}, with no eviction"
     harm = f", which {done}" if (done := phrases.harm_done(plan.preempted)) else ""
     preempts = f"kube-scheduler preempts {some_of([each.pod.key for each in plan.preempted], 2)}{harm}"
-    if not plan.victims:
+    if not plan.moves:
         return f"it runs on {plan.node}, once {preempts}"
     fates = [
         f"{each.pod.key} ({'spare' if each.surge else 'lands'} on {each.lands_on})"
         if each.lands_on
         else f"{each.pod.key} (stranded)"
-        for each in plan.victims
+        for each in plan.moves
     ]
-    stranded = sum(each.lands_on is None for each in plan.victims)
+    stranded = sum(each.lands_on is None for each in plan.moves)
     summary = f"{counted(len(fates), 'pod')} ({stranded or 'none'} stranded)"
     chain = f", and {preempts}" if plan.preempted else ""
     return f"it runs on {plan.node}, evicting {some_of(fates) if len(fates) <= 2 else summary}{chain}"

@@ -11,7 +11,8 @@ from rescheduler.analysis.simulate import Simulation
 from rescheduler.analysis.simulator import Step
 from rescheduler.analysis.stops import Advice
 from rescheduler.core.eviction.rules import Protection
-from rescheduler.core.planner.plan import Plan, Preempted, Victim
+from rescheduler.core.plans.move import Move, Preempted
+from rescheduler.core.plans.plan import Plan
 
 Document = dict[str, Any]
 VERSION = 1
@@ -131,7 +132,7 @@ def plan_document(plan: Plan) -> Document:
         "outcome": plan.outcome,
         "node": plan.node,
         "reason": plan.reason,
-        "victims": list(map(_victim, plan.victims)),
+        "victims": list(map(_victim, plan.moves)),
         **preempted_fields(plan.preempted),
         "blocker": plan.blocker,
         "stuckBecause": plan.stuck_because or None,
@@ -143,12 +144,12 @@ def plan_document(plan: Plan) -> Document:
     }
 
 
-def _victim(victim: Victim) -> Document:
+def _victim(victim: Move) -> Document:
     return {
         "pod": victim.pod.key,
         "node": victim.pod.node,
         "landsOn": victim.lands_on,
-        "strandedBecause": victim.stranded_because,
+        "strandedBecause": victim.doubt,
         "reason": victim.reason,
         "priority": victim.pod.spec.priority,
         "budget": victim.budget,

@@ -9,7 +9,7 @@ from rescheduler.cli.render.page import tag
 from rescheduler.cli.render.phrases import landing, load, requested, resources_to_draw
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import describe_requests, resource_label
-from rescheduler.core.planner.plan import Preempted, Victim
+from rescheduler.core.plans.move import Move, Preempted
 
 _WIDTH, _PANEL, _PADDING = 1060, 470, 12
 _RIGHT = _WIDTH - _PANEL
@@ -35,7 +35,7 @@ def colour_of(index: int) -> str:
 def draw_packing(step: Step) -> Element:
     plan = step.plan
     moves = [_Move(plan.pod, None, plan.node, "critical", f"{plan.pod.key} takes {plan.node}")]
-    losses: list[Victim | Preempted] = [*plan.victims, *plan.preempted]
+    losses: list[Move | Preempted] = [*plan.moves, *plan.preempted]
     for index, lost in enumerate(losses):
         text = f"{lost.pod.key}{', preempted' * isinstance(lost, Preempted)}: {lost.pod.node} → {landing(lost)}"
         moves.append(_Move(lost.pod, lost.pod.node, lost.lands_on, colour_of(index), text))

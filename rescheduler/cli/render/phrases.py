@@ -14,7 +14,8 @@ from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import CPU, MEMORY, PODS, describe_requests, format_amount
 from rescheduler.core.model.wording import counted, some_of
-from rescheduler.core.planner.plan import Outcome, Plan, Preempted, Victim
+from rescheduler.core.plans.move import Move, Preempted
+from rescheduler.core.plans.plan import Outcome, Plan
 
 
 class Label(StrEnum):
@@ -113,12 +114,12 @@ def reason(plan: Plan) -> str:
     return sentence(plan.reason.removeprefix("no plan: "))
 
 
-def landing(lost: Victim | Preempted) -> str:
+def landing(lost: Move | Preempted) -> str:
     """Say where the pod's replacement lands: a node, or `stranded` with any reason other than lack of room."""
-    if isinstance(lost, Victim) and lost.surge:
+    if isinstance(lost, Move) and lost.surge:
         return f"{lost.lands_on} (surge: {lost.surge.key} starts a spare first)"
-    if isinstance(lost, Victim) and lost.stranded_because:
-        return f"stranded: {lost.stranded_because}"
+    if isinstance(lost, Move) and lost.doubt:
+        return f"stranded: {lost.doubt}"
     return lost.lands_on or "stranded"
 
 
@@ -211,7 +212,7 @@ def _blame(worse: Sequence[str] | None) -> str:
 def replacement_note(steps: Iterable[Step], preempted: Iterable[Preempted] = ()) -> list[str]:
     """Return a note that explains names ending in `+`, if these steps or these further preemptions show any."""
     steps = list(steps)
-    pods = [pod for step in steps for pod in (step.plan.pod, *(victim.pod for victim in step.plan.victims))]
+    pods = [pod for step in steps for pod in (step.plan.pod, *(victim.pod for victim in step.plan.moves))]
     pods += (pod for each in (*preempted_in(steps), *preempted) for pod in (each.pod, each.by))
     return note_on_names(pods)
 

@@ -13,7 +13,7 @@ from rescheduler.cli.render.page import Child, badge, facts, page, stylesheet, t
 from rescheduler.cli.render.phrases import Label
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.wording import counted, some_of
-from rescheduler.core.planner.plan import Preempted, Victim
+from rescheduler.core.plans.move import Move, Preempted
 
 # A drawing is some tens of kilobytes. These keep the page of a 5,000-node cluster one that a browser opens at once.
 _MOST_DRAWINGS = 60
@@ -35,9 +35,9 @@ def simulation_page(simulation: Simulation) -> str:
             tag("a", step.plan.pod.key, href=f"#{anchor}") if anchor in cards else step.plan.pod.key,
             _outcome(step),
             step.plan.node,
-            str(len(step.plan.victims)),
+            str(len(step.plan.moves)),
             str(len(step.plan.preempted)),
-            str(count_stranded([*step.plan.victims, *step.plan.preempted])),
+            str(count_stranded([*step.plan.moves, *step.plan.preempted])),
         ]
         for anchor, step in sorted(
             _with_anchors(steps), key=lambda pair: -list(Label).index(phrases.label_of(pair[1].plan))
@@ -131,7 +131,7 @@ def _step(step: Step, drawn: bool) -> Iterator[Child]:
     yield facts([*phrases.facts(plan), *phrases.caveats(plan), *phrases.ways_on(step)])
     if drawn and step.nodes:
         yield draw_packing(step)
-    if plan.victims:
+    if plan.moves:
         rows = (
             [
                 _with_swatch(victim.pod, index),
@@ -141,11 +141,11 @@ def _step(step: Step, drawn: bool) -> Iterator[Child]:
                 victim.reason,
                 _landing(victim),
             ]
-            for index, victim in enumerate(plan.victims)
+            for index, victim in enumerate(plan.moves)
         )
-        yield table(("Victim", "Node", "Priority", "Budget", "Why", "Lands on"), rows)
+        yield table(("Move", "Node", "Priority", "Budget", "Why", "Lands on"), rows)
     if plan.preempted:
-        names = [_with_swatch(each.pod, index) for index, each in enumerate(plan.preempted, start=len(plan.victims))]
+        names = [_with_swatch(each.pod, index) for index, each in enumerate(plan.preempted, start=len(plan.moves))]
         yield _preempted(plan.preempted, names)
 
 
@@ -161,10 +161,10 @@ def _with_swatch(pod: Pod, index: int) -> Element:
     return tag("span", tag("span", class_=f"swatch {colour_of(index)}"), pod.key)
 
 
-def _landing(lost: Victim | Preempted) -> Child:
+def _landing(lost: Move | Preempted) -> Child:
     if lost.lands_on:
         return phrases.landing(lost)
-    why = lost.stranded_because if isinstance(lost, Victim) else None
+    why = lost.doubt if isinstance(lost, Move) else None
     return tag("span", badge("stranded", "bad"), why and f" {why}")
 
 

@@ -12,7 +12,8 @@ from rescheduler.cli.render.phrases import Label
 from rescheduler.cli.render.text import Cell, Report, strong, toned
 from rescheduler.core.model.resources import describe_requests, resource_label
 from rescheduler.core.model.wording import counted, some_of
-from rescheduler.core.planner.plan import Plan, Preempted, Victim
+from rescheduler.core.plans.move import Move, Preempted
+from rescheduler.core.plans.plan import Plan
 
 _BAR_WIDTH = 20
 _MOST_IN_FULL = 8
@@ -51,15 +52,15 @@ def show_step(report: Report, step: Step, *, wide: bool) -> None:
         report.field(label, text)
     if step.nodes:
         report.gap()
-        before = f"BEFORE (x {'victims' if plan.victims else 'preempted'})"
+        before = f"BEFORE (x {'victims' if plan.moves else 'preempted'})"
         report.table(("NODE", "", before, "", "AFTER (+ arrivals)", ""), _packing(step, wide), indent=2)
-    if plan.victims:
+    if plan.moves:
         report.gap()
         show_victims(report, plan, wide=wide)
     if plan.preempted:
         report.gap()
         show_preempted(report, plan.preempted, wide=wide)
-    if plan.victims:
+    if plan.moves:
         report.gap()
     for label, text in (*phrases.caveats(plan), *phrases.ways_on(step)):
         report.field(label, text)
@@ -68,13 +69,13 @@ def show_step(report: Report, step: Step, *, wide: bool) -> None:
 
 
 def show_victims(report: Report, plan: Plan, *, wide: bool, indent: int = 2) -> None:
-    def row(victim: Victim) -> list[Cell]:
+    def row(victim: Move) -> list[Cell]:
         pod = victim.pod
         more = [describe_requests(pod.requests), victim.budget or "<none>"] if wide else []
         return [pod.key, pod.node or "", str(pod.spec.priority), *more, victim.reason, _landing(victim)]
 
     headers = ("VICTIM", "NODE", "PRIORITY", *(("REQUESTS", "BUDGET") if wide else ()), "WHY", "LANDS ON")
-    report.table(headers, map(row, plan.victims), indent)
+    report.table(headers, map(row, plan.moves), indent)
 
 
 def show_preempted(report: Report, preempted: Sequence[Preempted], *, wide: bool, indent: int = 2) -> None:
@@ -93,7 +94,7 @@ def show_preempted(report: Report, preempted: Sequence[Preempted], *, wide: bool
         report.line(" " * indent, toned(f"and {hidden} more; -o wide lists them", "plain"))
 
 
-def _landing(lost: Victim | Preempted) -> Text:
+def _landing(lost: Move | Preempted) -> Text:
     return toned(phrases.landing(lost), "good" if lost.lands_on else "bad")
 
 
@@ -141,7 +142,7 @@ def _preempting_in_brief(report: Report, steps: Sequence[Step]) -> None:
 def _evicting_in_brief(report: Report, steps: Sequence[Step]) -> None:
     def rows(plan: Plan) -> Iterator[list[Cell]]:
         first = [plan.pod.key, f"{plan.node}{'' if plan.proven else ' (unproven)'}"]
-        for index, victim in enumerate(plan.victims):
+        for index, victim in enumerate(plan.moves):
             yield [*(["", ""] if index else first), victim.pod.key, victim.reason, _landing(victim)]
 
     report.heading(outcome_label(steps[0]), f"  {counted(len(steps), 'plan')}; -o wide shows each in full")

@@ -7,11 +7,12 @@ checked with no await between the check and the request.
 from collections.abc import Callable
 
 from rescheduler.controller.context import Context
-from rescheduler.core.planner.plan import Victim
+from rescheduler.core.execution.replies import Reply, ReplyStatus
+from rescheduler.core.plans.move import Move
 from rescheduler.core.rescue.brakes import brake_on
 from rescheduler.core.rescue.breaker import probation_for
 from rescheduler.core.rescue.ledger import Eviction, Ledger, share_of
-from rescheduler.core.rescue.machine import Reply, ReplyStatus, Rescue
+from rescheduler.core.rescue.machine import Rescue
 from rescheduler.errors import Refused
 from rescheduler.kube.client import Client
 from rescheduler.kube.writes import all_of
@@ -50,7 +51,7 @@ class Gateway:
 
         await context.store.change(with_intent)
 
-    async def evict(self, rescue: Rescue, victim: Victim) -> Reply:
+    async def evict(self, rescue: Rescue, victim: Move) -> Reply:
         """Evict one victim, with an audit record before and after, and show the result in the view."""
         context, pod = self._context, victim.pod
         if not (self._lease_left() > 0 and context.is_current()) or context.store.paused:
@@ -67,6 +68,6 @@ class Gateway:
         """No request may outlast the Lease."""
         return min(self._lease_left(), self._context.request_timeout)
 
-    def _entry(self, rescue: Rescue, victim: Victim, now: float) -> Eviction:
+    def _entry(self, rescue: Rescue, victim: Move, now: float) -> Eviction:
         pod, owner = victim.pod, self._context.report.owner_name(rescue, victim.pod)
         return Eviction(now, rescue.id, rescue.plan.pod.key, pod.key, pod.uid, owner, pod.node or "", victim.lands_on)

@@ -7,9 +7,9 @@ import structlog
 from rescheduler.controller.actions.evictions import Gateway
 from rescheduler.controller.actions.holds import Holds
 from rescheduler.controller.actions.surge_interface import Spares
-from rescheduler.core.planner.plan import Victim
-from rescheduler.core.rescue.ledger import EvictionResult
-from rescheduler.core.rescue.machine import Phase, Reply, ReplyStatus, Rescue
+from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
+from rescheduler.core.plans.move import Move
+from rescheduler.core.rescue.machine import Phase, Rescue
 from rescheduler.errors import Refused
 from rescheduler.kube.errors import ApiError, KubeError, NotFound, is_transient
 from rescheduler.kube.writes import all_of
@@ -69,7 +69,7 @@ class Actions:
                 raise ValueError(f"{rescue.phase.name} has no action")
         return None
 
-    async def _evict(self, rescue: Rescue, victim: Victim) -> Reply:
+    async def _evict(self, rescue: Rescue, victim: Move) -> Reply:
         if victim.surge:
             await self.spares.confirm(rescue.id, victim)
         return await self.gateway.evict(rescue, victim)

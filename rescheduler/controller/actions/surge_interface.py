@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from rescheduler.core.planner.plan import Plan, Victim
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Plan
 from rescheduler.errors import Refused
 
 
@@ -16,9 +17,9 @@ class Spares(Protocol):
     async def learned_more(self, plan: Plan, seconds: float) -> bool:
         """Check what the plan assumed, for `seconds` at most. True if that changed the view: plan again."""
 
-    async def start(self, surge_id: str, victims: Sequence[Victim]) -> None: ...
+    async def start(self, surge_id: str, victims: Sequence[Move]) -> None: ...
 
-    async def confirm(self, surge_id: str, victim: Victim) -> None: ...
+    async def confirm(self, surge_id: str, victim: Move) -> None: ...
 
     async def undo(self, surge_id: str) -> None: ...
 
@@ -32,10 +33,10 @@ class NoSpares:
     async def learned_more(self, plan: Plan, seconds: float) -> bool:
         return False
 
-    async def start(self, surge_id: str, victims: Sequence[Victim]) -> None:
+    async def start(self, surge_id: str, victims: Sequence[Move]) -> None:
         raise Refused("surges are off")
 
-    async def confirm(self, surge_id: str, victim: Victim) -> None:
+    async def confirm(self, surge_id: str, victim: Move) -> None:
         raise Refused("surges are off")
 
     async def undo(self, surge_id: str) -> None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
+from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Owner, Pod
 from rescheduler.core.model.policy import HoldKind
-from rescheduler.core.planner.plan import Plan, Preempted, Victim
-from rescheduler.core.rescue.ledger import EvictionResult
+from rescheduler.core.plans.move import Move, Preempted
+from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.machine import Rescue
 from rescheduler.core.rescue.preemptions import Observed, PreemptedFor
 from rescheduler.core.rescue.waits import WaitsFor
@@ -68,10 +69,10 @@ class PlanRecords:
 
     def victims(self, results: Mapping[str, EvictionResult]) -> list[VictimRecord]:
         """Describe every victim, with its eviction's result where `results` has one for its UID."""
-        return [self.victim(victim, results.get(victim.pod.uid)) for victim in self.plan.victims]
+        return [self.victim(victim, results.get(victim.pod.uid)) for victim in self.plan.moves]
 
     def victim(
-        self, victim: Victim, result: EvictionResult | None = None, replacement: Pod | None = None
+        self, victim: Move, result: EvictionResult | None = None, replacement: Pod | None = None
     ) -> VictimRecord:
         described = victim_record(victim, self.owners[victim.pod.uid], result, replacement)
         return described if self._forecasts else described.model_copy(update={"stranded": None})

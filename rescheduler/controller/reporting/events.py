@@ -6,7 +6,7 @@ Anyone who may read a namespace can read its Events, so no Event names a pod of 
 from rescheduler.core.model.pods import Owner, Pod
 from rescheduler.core.model.wording import counted
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.planner.plan import Victim
+from rescheduler.core.plans.move import Move
 from rescheduler.core.rescue.machine import Ending, Rescue
 from rescheduler.kube.events import Recorder, Subject
 from rescheduler.live.node_holds import NodeTaints
@@ -34,7 +34,7 @@ def _public_reason(rescue: Rescue) -> str:
     """
     if rescue.refused and rescue.ending is Ending.REFUSED:
         return "an eviction was refused; the controller's log says which, and why"
-    strangers = (victim.pod for victim in rescue.plan.victims if victim.pod.namespace != rescue.plan.pod.namespace)
+    strangers = (victim.pod for victim in rescue.plan.moves if victim.pod.namespace != rescue.plan.pod.namespace)
     if rescue.ending is Ending.INVALIDATED or any(pod.name in rescue.why for pod in strangers):
         return "the plan could not be carried out; the controller's log says why"
     return rescue.why
@@ -68,7 +68,7 @@ class Events:
         self._record(_pod(pod), "RescueNotAllowed", message, warning=True)
 
     def started(self, rescue: Rescue, nodes: list[NodeTaints]) -> None:
-        victims = len(rescue.plan.victims)
+        victims = len(rescue.plan.moves)
         how = f"by evicting {counted(victims, 'pod')}" if victims else "as terminating pods leave"
         message = f"Making room on {rescue.plan.node} {how} (rescue {rescue.id})"
         self._record(_pod(rescue.plan.pod), "RescueStarted", message)
@@ -76,13 +76,13 @@ class Events:
         for node in nodes:
             self._record(_node(node), "HoldPlaced", f"{keeping} for a critical pod (rescue {rescue.id})")
 
-    def evicted(self, rescue: Rescue, victim: Victim, owner: Owner | None) -> None:
+    def evicted(self, rescue: Rescue, victim: Move, owner: Owner | None) -> None:
         pod = victim.pod
         why = f"from {pod.node} to make room for a critical pod (rescue {rescue.id})."
         if victim.lands_on:
             why += f" Its replacement should fit on {victim.lands_on}."
-        elif victim.stranded_because:
-            why += f" It may not run again: {victim.stranded_because}."
+        elif victim.doubt:
+            why += f" It may not run again: {victim.doubt}."
         elif not rescue.adopted:
             why += " No node has room for its replacement."
         self._record(_pod(pod), "EvictedForCriticalPod", f"Evicted {why}")
@@ -100,12 +100,12 @@ class Events:
         for node in nodes:
             self._record(_node(node), "HoldLifted", f"Rescue {rescue.id} ended: {rescue.ending}")
 
-    def stranded(self, rescue: Rescue, victim: Victim, owner: Owner) -> None:
+    def stranded(self, rescue: Rescue, victim: Move, owner: Owner) -> None:
         message = f"No node has room for the replacement of {victim.pod.name}, which rescue {rescue.id} evicted"
         self._record(_workload(owner, victim.pod), "ReplacementStranded", message, warning=True)
 
-    def not_made(self, rescue: Rescue, victim: Victim, owner: Owner) -> None:
-        why = victim.stranded_because or f"the Events of its {victim.pod.owner and victim.pod.owner.kind} may say why"
+    def not_made(self, rescue: Rescue, victim: Move, owner: Owner) -> None:
+        why = victim.doubt or f"the Events of its {victim.pod.owner and victim.pod.owner.kind} may say why"
         message = f"No replacement has been made for {victim.pod.name}, which rescue {rescue.id} evicted: {why}"
         self._record(_workload(owner, victim.pod), "ReplacementNotCreated", message, warning=True)
 

@@ -10,11 +10,12 @@ from rescheduler.controller.reporting.audit_records import PlanRecords
 from rescheduler.controller.reporting.events import Events
 from rescheduler.core.eviction.missing_pods import Lack, Shortfall
 from rescheduler.core.eviction.surge import why_no_spare
+from rescheduler.core.execution.replies import EvictionResult, Reply
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.planner.plan import Outcome, Plan, Victim
-from rescheduler.core.rescue.ledger import EvictionResult
-from rescheduler.core.rescue.machine import Ending, Phase, Reply, Rescue
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Outcome, Plan
+from rescheduler.core.rescue.machine import Ending, Phase, Rescue
 from rescheduler.core.rescue.preemptions import Observed, PreemptedFor
 from rescheduler.core.rescue.replacements import Fate, Landing
 from rescheduler.core.rescue.waits import WaitsFor
@@ -52,7 +53,7 @@ class _RescueReport:
 
 def _plan_key(plan: Plan) -> Hashable:
     """Return a value that is equal for plans with the same outcome, node and victims."""
-    return plan.outcome, plan.node, tuple(victim.pod.uid for victim in plan.victims)
+    return plan.outcome, plan.node, tuple(victim.pod.uid for victim in plan.moves)
 
 
 class Reporter:
@@ -156,7 +157,7 @@ class Reporter:
             log.warning("critical_pods_not_created", workload=each.workload.key, reason=each.refusal.reason)
         self._lacking_pods = set(explained)
 
-    def evicting(self, rescue: Rescue, victim: Victim) -> None:
+    def evicting(self, rescue: Rescue, victim: Move) -> None:
         """Record the intent to evict, before the request is sent."""
         report = self._reports[rescue.id]
         self._report_the_plan(report)
@@ -164,7 +165,7 @@ class Reporter:
             report.records.record(Record.EVICTING, None, rescue.plan.reason, [report.records.victim(victim)])
         )
 
-    def evicted(self, rescue: Rescue, victim: Victim, reply: Reply) -> None:
+    def evicted(self, rescue: Rescue, victim: Move, reply: Reply) -> None:
         """Report the result of an eviction request, whatever it was."""
         report = self._reports[rescue.id]
         records = report.records
@@ -201,7 +202,7 @@ class Reporter:
         rescue, victim = landing.rescue, landing.victim
         records = self._reports[rescue.id].records
         described = records.victim(victim, rescue.results[victim.pod.uid], landing.replacement)
-        why = victim.stranded_because if landing.fate is Fate.NOT_MADE else None
+        why = victim.doubt if landing.fate is Fate.NOT_MADE else None
         audit_log.write(records.record(Record.LANDING, landing.fate, why, [described]))
         if landing.as_forecast is not None:
             self.metrics.predictions.labels("right" if landing.as_forecast else "wrong").inc()

@@ -4,14 +4,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rescheduler.core.drain.moves import Move, should_be_ready_after
 from rescheduler.core.eviction.departures import is_on_a_ready_node, is_overdue
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.replacement import replacement_of
-from rescheduler.core.eviction.starting import why_failing
+from rescheduler.core.eviction.starting import should_be_ready_after, why_failing
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import job_of, siblings_of
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.plans.move import Move
 from rescheduler.core.rescue.replacements import GIVE_UP, SETTLE, Fate, first_new_sibling
 
 _MOST_LOST = 5  # replacements in a row, as when a kubelet refuses each
@@ -41,16 +41,16 @@ class Flight:
 
     @staticmethod
     def of(move: Move, cluster: Cluster, now: float) -> "Flight":
-        pod = move.victim.pod
+        pod = move.pod
         return Flight(move, {each.uid for each in siblings_of(pod, cluster)}, should_be_ready_after(pod, cluster, now))
 
     @property
     def pod(self) -> Pod:
-        return self.move.victim.pod
+        return self.move.pod
 
     def wants_room(self, cluster: Cluster) -> Pod | None:
         """Return the replacement if it may be made, and has yet to be bound."""
-        if self.move.victim.replaced >= When.LATER or (self.replacement and self.replacement.node):
+        if self.move.when >= When.LATER or (self.replacement and self.replacement.node):
             return None
         return replacement_of(self.pod, cluster)
 
@@ -60,10 +60,10 @@ class Flight:
         current = cluster.pods.get(seen.uid) if seen else None
         is_finished = seen is not None and seen.node is not None and seen.spec.runs_once
         old = cluster.pods.get(self.pod.uid)
-        is_due = old is None or old.terminating or self.move.victim.surge is not None
+        is_due = old is None or old.terminating or self.move.surge is not None
         if (current is None or current.terminating) and is_due and not is_finished:
             self.lost += seen is not None
-            current = first_new_sibling(self.move.victim, self.known, cluster)
+            current = first_new_sibling(self.move, self.known, cluster)
             for flight in (self, *others):
                 flight.known.update([current.uid] if current else ())
         self.replacement = current or (seen if is_finished else None)
@@ -73,7 +73,7 @@ class Flight:
 
     def arrival(self, cluster: Cluster, now: float) -> Arrived | None:
         """Return how the move ended, or None while it goes on. A replacement that is slow to be Ready is waited for."""
-        old, new, victim, waited = cluster.pods.get(self.pod.uid), self.replacement, self.move.victim, now - self.since
+        old, new, victim, waited = cluster.pods.get(self.pod.uid), self.replacement, self.move, now - self.since
         if self.is_acting:
             return None
         if self.lost >= _MOST_LOST:
@@ -97,6 +97,6 @@ class Flight:
         job = job_of(self.pod, cluster)
         waited -= job.backoff if job else 0
         if victim.lands_on is None:
-            return Arrived(Fate.NOT_MADE) if victim.replaced >= When.LATER or waited > SETTLE else None
+            return Arrived(Fate.NOT_MADE) if victim.when >= When.LATER or waited > SETTLE else None
         is_late = waited > GIVE_UP
         return Arrived(Fate.NOT_MADE, f"nothing has replaced {self.pod.key}") if is_late else None

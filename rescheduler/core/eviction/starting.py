@@ -1,5 +1,8 @@
 """Tells a pod that is on its way to being Ready from one that is in trouble."""
 
+from rescheduler.core.eviction.departures import is_on_a_ready_node
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.model.pods import Pod
 
 STARTUP_SECONDS = 300  # a pod that is still not Ready after this long is not just starting
@@ -15,3 +18,16 @@ def is_starting(pod: Pod, now: float) -> bool:
 def why_failing(pod: Pod) -> str | None:
     """Return the kubelet's word for what keeps a container from running, unless it is only being started."""
     return None if pod.trouble is None or pod.trouble.waiting in _ORDINARY_WAITS else pod.trouble.waiting
+
+
+def is_last_running(pod: Pod, cluster: Cluster, doubtful: NodeSet = 0) -> bool:
+    """True if no other pod of its controller is Ready, leaving aside those on `doubtful` nodes. Never for a Job's."""
+    siblings = cluster.by_owner.get(pod.owner.uid, {}).values() if pod.owner else ()
+    others = (each for each in siblings if each.node and each.ready and not each.terminating and each.uid != pod.uid)
+    is_covered = any(not (doubtful and cluster.nodes.named([each.node]) & doubtful) for each in others)
+    return pod.ready and not pod.spec.runs_once and not is_covered
+
+
+def should_be_ready_after(pod: Pod, cluster: Cluster, now: float) -> bool:
+    """True unless the pod is in trouble of its own, which its replacement would share."""
+    return pod.ready or is_starting(pod, now) or not is_on_a_ready_node(pod, cluster)

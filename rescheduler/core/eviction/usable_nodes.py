@@ -4,6 +4,7 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet, union
 from rescheduler.core.model.nodes import UNREACHABLE, Node, Taint, tolerates
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.policy import Policy
 from rescheduler.core.scheduler.fit import out_of_service
 from rescheduler.core.scheduler.kubelet import refusing_nodes, why_refused
 
@@ -45,3 +46,8 @@ def targets_for(pod: Pod, curable: NodeSet, cluster: Cluster) -> NodeSet:
 
 def _is_large_enough(node: Node, pod: Pod) -> bool:
     return all(amount <= node.allocatable.get(name, 0) for name, amount in pod.requests.items())
+
+
+def open_nodes(cluster: Cluster, policy: Policy) -> NodeSet:
+    """Return the nodes on which a replacement may be said to land: usable, and not held for a rescue."""
+    return usable_nodes(cluster) & ~cluster.nodes.tainted(policy.taint_key)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from rescheduler.core.planner.plan import Preempted
-from rescheduler.core.planner.step_budget import Steps
+from rescheduler.core.plans.move import Preempted
+from rescheduler.core.plans.steps import Steps
 
 T = TypeVar("T")
 _MOST_FUTURES, _MOST_WITHOUT_PREEMPTION = 48, 12

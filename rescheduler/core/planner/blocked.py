@@ -10,8 +10,8 @@ from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.model.pods import REVISION_LABELS, Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.wording import counted
-from rescheduler.core.planner.plan import Blocker
 from rescheduler.core.planner.search_node import NodeSearch
+from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.scheduler.filters import pod_anti_affinity, pod_topology_spread
 from rescheduler.core.scheduler.filters.interface import Refusal
 from rescheduler.core.scheduler.fit import NODE_STATES

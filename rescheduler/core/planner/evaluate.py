@@ -17,8 +17,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.aftermath import Aftermath, Chance
 from rescheduler.core.planner.arrival import Arrival
-from rescheduler.core.planner.forecast import Forecast, Move, Surroundings
-from rescheduler.core.planner.plan import NO_OTHERS, OtherRescues
+from rescheduler.core.planner.forecast import Forecast, Surroundings, VictimSet
 from rescheduler.core.planner.reservation import (
     Rejection,
     Reservation,
@@ -26,8 +25,9 @@ from rescheduler.core.planner.reservation import (
     invites_preemption,
     reserve_room,
 )
-from rescheduler.core.planner.step_budget import STEPS_PER_FIT, Steps
 from rescheduler.core.planner.waiting import WaitingPods
+from rescheduler.core.plans.steps import STEPS_PER_FIT, Steps
+from rescheduler.core.plans.world import NO_OTHERS, OtherRescues
 from rescheduler.core.scheduler.filters.interface import Refusal
 from rescheduler.core.scheduler.fit import Fit
 
@@ -88,14 +88,14 @@ class Evaluator:
         others = ([each for each in victims if each is not left_out] for left_out in victims)
         return any(not self.refusals_without(rest, target) for rest in others)
 
-    def reserve(self, move: Move) -> Reservation | Rejection:
+    def reserve(self, move: VictimSet) -> Reservation | Rejection:
         """Return what must be held so that the freed room goes to the pod, or why nothing would keep it."""
         found = self._against_competitors(move)
         if isinstance(found, Rejection) or not found.soft:
             return found
         return found._replace(soft=not invites_preemption(self._pod, move.target, move.victims, self._policy))
 
-    def _against_competitors(self, move: Move) -> Reservation | Rejection:
+    def _against_competitors(self, move: VictimSet) -> Reservation | Rejection:
         cluster = self._cluster
         if any(each.node != move.target.name and not is_on_a_ready_node(each, cluster) for each in move.victims):
             return Rejection("a pod in the way is on a node that is not Ready, so it might never leave")
@@ -110,7 +110,7 @@ class Evaluator:
                 vacate(victim, cluster)
             return reserve_room(self._pod, move.target, competitors, cluster, self._policy)
 
-    def verdicts(self, move: Move) -> Iterator[ValidMove | Rejection]:
+    def verdicts(self, move: VictimSet) -> Iterator[ValidMove | Rejection]:
         """Judge a move that makes the pod fit, in one future after another.
 
         Each verdict is at least as bad as the one before, so a caller may stop early. The last one stands.

@@ -8,7 +8,7 @@ from rescheduler.core.eviction.protection import is_never_a_victim
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import Resources, size_of
-from rescheduler.core.planner.cost import Rank
+from rescheduler.core.plans.cost import Rank
 
 V = TypeVar("V")
 _KEPT = 6  # answers of one sort, for different kinds of pod

@@ -21,13 +21,13 @@ from rescheduler.core.planner.aftermath import Aftermath, Chance, worsening
 from rescheduler.core.planner.arrival import Arrival, replacement_for
 from rescheduler.core.planner.future import Future, Setting
 from rescheduler.core.planner.reservation import Reservation
-from rescheduler.core.planner.step_budget import STEPS_PER_FIT, Steps
 from rescheduler.core.planner.waiting import WaitingPods
+from rescheduler.core.plans.steps import STEPS_PER_FIT, Steps
 from rescheduler.core.scheduler.placement import land, largest_first, place, stranded_without_scoring
 from rescheduler.core.scheduler.preemption import KnownWays, could_preempt_at_all
 
 
-class Move(NamedTuple):
+class VictimSet(NamedTuple):
     """A set of victims to evict for a place on one node."""
 
     target: NodeState
@@ -58,7 +58,7 @@ class Surroundings:
 class Forecast:
     """The aftermath of one move, under the holds that it needs."""
 
-    def __init__(self, around: Surroundings, move: Move, reservation: Reservation) -> None:
+    def __init__(self, around: Surroundings, move: VictimSet, reservation: Reservation) -> None:
         self._around, self._cluster, self._move = around, around.cluster, move
         cluster, waiting, held = around.cluster, around.waiting, reservation.held
         self._soft = around.soft | (held if reservation.soft else 0)

@@ -23,8 +23,8 @@ from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.aftermath import Aftermath, Chance
 from rescheduler.core.planner.arrival import Arrival, replacement_for
-from rescheduler.core.planner.plan import Preempted
-from rescheduler.core.planner.step_budget import Steps
+from rescheduler.core.plans.move import Preempted
+from rescheduler.core.plans.steps import Steps
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.core.scheduler.placement import is_refused_on_any, may_fit_after, place, places_for
 from rescheduler.core.scheduler.preemption import KnownWays, Preemptor, could_preempt_at_all

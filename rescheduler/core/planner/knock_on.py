@@ -17,7 +17,7 @@ from rescheduler.core.planner.aftermath import Chance
 from rescheduler.core.planner.arrival import replacement_for
 from rescheduler.core.planner.fewest import UNLIMITED
 from rescheduler.core.planner.future import Future, Setting
-from rescheduler.core.planner.step_budget import Steps
+from rescheduler.core.plans.steps import Steps
 from rescheduler.core.scheduler.preemption import could_preempt_at_all
 from rescheduler.core.scheduler.profile import shape_of
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import describe_amount
 from rescheduler.core.model.wording import counted
-from rescheduler.core.planner.plan import Preempted, Victim
+from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.scheduler.filters.interface import Refusal
 
 
@@ -22,7 +22,7 @@ def why_victim(victim: Pod, refusals: list[Refusal]) -> str:
     return "; ".join(parts) or "in the way once the others are gone"
 
 
-def why_evict(node: str, refusals: list[Refusal], victims: Sequence[Victim], preempted: Sequence[Preempted]) -> str:
+def why_evict(node: str, refusals: list[Refusal], victims: Sequence[Move], preempted: Sequence[Preempted]) -> str:
     """Sum up a plan in one sentence that names no pod."""
     problems = "; ".join(dict.fromkeys(each.detail for each in refusals))
     stranded, surges = sum(each.lands_on is None for each in victims), sum(bool(each.surge) for each in victims)

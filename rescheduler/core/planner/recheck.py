@@ -14,10 +14,11 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.storage import Attachment
 from rescheduler.core.planner.evaluate import Evaluator, ValidMove
-from rescheduler.core.planner.forecast import Move
-from rescheduler.core.planner.plan import NO_OTHERS, OtherRescues, Plan
+from rescheduler.core.planner.forecast import VictimSet
 from rescheduler.core.planner.reservation import Rejection, Reservation
-from rescheduler.core.planner.step_budget import STEP_BUDGET, Steps
+from rescheduler.core.plans.plan import Plan
+from rescheduler.core.plans.steps import STEP_BUDGET, Steps
+from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.core.scheduler.kubelet import refusing_nodes
 from rescheduler.core.scheduler.placement import land
@@ -30,32 +31,31 @@ class Rechecked(NamedTuple):
 
 def recheck(
     plan: Plan,
-    cluster: Cluster,
-    policy: Policy,
-    now: float,
-    others: OtherRescues | None = None,
+    world: World,
     *,
+    is_evicting: bool = False,
     just_nominated: bool = False,
 ) -> Rechecked:
     """Judge a rescue's plan again.
 
-    Given `others`, the rescue is about to evict, and the aftermath of its remaining victims is judged again too.
+    If it `is_evicting`, the aftermath of its remaining victims is judged again too.
     With `just_nominated`, the cluster may not show the pod's nomination yet.
     """
+    cluster, policy, now, others = world.cluster, world.policy, world.now, world.others
     target = cluster.nodes.get(plan.node)
     if target is None:
         return Rechecked("the node is gone")
     pod = cluster.pods.get(plan.pod.uid, plan.pod)
     if pod.node is not None:
         return Rechecked()
-    present = [(victim, cluster.pods[victim.pod.uid]) for victim in plan.victims if victim.pod.uid in cluster.pods]
+    present = [(victim, cluster.pods[victim.pod.uid]) for victim in plan.moves if victim.pod.uid in cluster.pods]
     remaining = [current for _, current in present if not current.terminating]
     surged = [current for victim, current in present if victim.surge and not current.terminating]
     if protection := _protection_of(remaining, surged, pod, cluster, policy, now):
         return Rechecked(f"a victim may no longer be evicted: {protection.detail}")
-    if others is not None and remaining:
+    if is_evicting and remaining:
         # Once a victim has gone, only room that is there already is surer than our own.
-        within = policy.patience if len(remaining) == len(plan.victims) else 0
+        within = policy.patience if len(remaining) == len(plan.moves) else 0
         if elsewhere := _room_elsewhere(pod, [*plan.holds, *others.held], cluster, policy, now, within):
             return Rechecked(f"the pod now has room on {elsewhere}, with no more evictions")
     with cluster.trial():
@@ -69,12 +69,12 @@ def recheck(
             return Rechecked(in_vain)
         if not remaining:
             return Rechecked()
-        evaluator = Evaluator(pod, cluster, policy, now, Steps(STEP_BUDGET), leaving, others or NO_OTHERS)
-        move = Move(target, remaining, surged, is_under_way=True)
+        evaluator = Evaluator(pod, cluster, policy, now, Steps(STEP_BUDGET), leaving, others)
+        move = VictimSet(target, remaining, surged, is_under_way=True)
         is_nominated = just_nominated or pod.nominated_node == plan.node
         if lost_room := _why_not_kept(evaluator.reserve(move), plan, cluster, is_nominated=is_nominated):
             return Rechecked(lost_room)
-        if others is None:
+        if not is_evicting:
             return Rechecked()
         *_, valid = evaluator.verdicts(move)
         if isinstance(valid, Rejection):
@@ -84,15 +84,16 @@ def recheck(
         return Rechecked(side_by_side=_could_go_together(plan, move, cluster) and valid.forecast.lands_in_any_order())
 
 
-def needs_a_hard_hold(plan: Plan, cluster: Cluster, policy: Policy, now: float) -> bool:
+def needs_a_hard_hold(plan: Plan, world: World) -> bool:
     """True if a pod that is now pending, or a replacement, could take the room under a soft hold but not a hard one."""
+    cluster, policy, now = world.cluster, world.policy, world.now
     target, pod = cluster.nodes.get(plan.node), cluster.pending.get(plan.pod.uid)
     if target is None or pod is None:
         return False
     with cluster.trial():
         free_coming_room(cluster, now)
-        remaining = [cluster.pods[each.pod.uid] for each in plan.victims if each.pod.uid in cluster.pods]
-        reservation = Evaluator(pod, cluster, policy, now, Steps(STEP_BUDGET)).reserve(Move(target, remaining))
+        remaining = [cluster.pods[each.pod.uid] for each in plan.moves if each.pod.uid in cluster.pods]
+        reservation = Evaluator(pod, cluster, policy, now, Steps(STEP_BUDGET)).reserve(VictimSet(target, remaining))
     return isinstance(reservation, Reservation) and not reservation.soft
 
 
@@ -136,17 +137,17 @@ def _why_not_kept(
     return None
 
 
-def _why_worse(plan: Plan, move: Move, valid: ValidMove, policy: Policy) -> str | None:
+def _why_worse(plan: Plan, move: VictimSet, valid: ValidMove, policy: Policy) -> str | None:
     """Return how the aftermath has become worse than the plan said.
 
     Before the first eviction any change for the worse stops the rescue. Later only harm or --max-stranded does, since
     stopping half way would make the evictions so far vain.
     """
-    doubtful = [victim for victim in plan.victims if victim.lands_on and victim.pod.uid in valid.aftermath.stranded]
+    doubtful = [victim for victim in plan.moves if victim.lands_on and victim.pod.uid in valid.aftermath.stranded]
     running = (valid.with_nodes().nodes or {}) if doubtful else {}  # a later rescue's hold only delays a landing
     newly_stranded = sum(victim.pod.uid not in running for victim in doubtful)
-    is_first = len(move.victims) == len(plan.victims)
-    stranded = newly_stranded + sum(victim.lands_on is None for victim in plan.victims)
+    is_first = len(move.victims) == len(plan.moves)
+    stranded = newly_stranded + sum(victim.lands_on is None for victim in plan.moves)
     if newly_stranded and (is_first or policy.strands_too_many(stranded)):
         return "a victim's replacement would no longer land"
     if is_first and len(valid.aftermath.preempted) > len(plan.preempted):
@@ -154,13 +155,13 @@ def _why_worse(plan: Plan, move: Move, valid: ValidMove, policy: Policy) -> str 
     return None
 
 
-def _could_go_together(plan: Plan, move: Move, cluster: Cluster) -> bool:
+def _could_go_together(plan: Plan, move: VictimSet, cluster: Cluster) -> bool:
     """True if no victim has gone yet, each was said to land, and they share no budget or Job.
 
     None may be stranded, since the others are gone by the time that one is refused.
     """
     victims = move.victims
-    if len(victims) < max(2, len(plan.victims)) or any(each.surge or not each.lands_on for each in plan.victims):
+    if len(victims) < max(2, len(plan.moves)) or any(each.surge or not each.lands_on for each in plan.moves):
         return False
     shared = [budget.key for each in victims for budget in cluster.budgets_of(each)]
     shared += [job.uid for each in victims if (job := job_of(each, cluster))]

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.planner.blocked import EXHAUSTED, NOT_EXAMINED, Obstacle, obstacle_on
-from rescheduler.core.planner.cost import Rank
 from rescheduler.core.planner.knock_on import KnockOnEstimates
 from rescheduler.core.planner.lower_bounds import node_bounds
-from rescheduler.core.planner.plan import Blocker
 from rescheduler.core.planner.search_node import NodeSearch, SearchState
 from rescheduler.core.planner.sharper_bounds import Sharpener
 from rescheduler.core.planner.shortlist import Found, Guess, Shortlist
+from rescheduler.core.plans.cost import Rank
+from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.scheduler.filters.interface import FilterInput
 from rescheduler.core.scheduler.fit import Fit, passing
 from rescheduler.core.scheduler.profile import ACROSS_NODES

@@ -19,17 +19,17 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import worth
 from rescheduler.core.planner.aftermath import Aftermath
-from rescheduler.core.planner.cost import Cost, Rank
 from rescheduler.core.planner.evaluate import Evaluator
 from rescheduler.core.planner.evictable import shortfall
 from rescheduler.core.planner.fewest import UNLIMITED, fewest, least_harm
-from rescheduler.core.planner.forecast import Move
+from rescheduler.core.planner.forecast import VictimSet
 from rescheduler.core.planner.knock_on import KnockOnEstimates
 from rescheduler.core.planner.landing_room import LandingRoom
 from rescheduler.core.planner.problem import Problem, arranged
 from rescheduler.core.planner.reservation import Rejection
 from rescheduler.core.planner.shortlist import Found, Guess, Order, Shortlist
-from rescheduler.core.planner.step_budget import Steps
+from rescheduler.core.plans.cost import Cost, Rank
+from rescheduler.core.plans.steps import Steps
 from rescheduler.core.scheduler.filters.interface import Refusal
 
 _MOST_WASTED = 20_000  # steps on one node's unsafe sets. The next there would be much the same
@@ -84,7 +84,7 @@ class NodeSearch:
         self.over_limit = False
 
     def next_bound(self) -> Rank | None:
-        """Move on to the next priority at which a plan may exist, and return its lower bound. None at the end."""
+        """VictimSet on to the next priority at which a plan may exist, and return its lower bound. None at the end."""
         while self._levels and self._levels[-1] <= self._shared.pod.spec.priority:
             self._level = self._levels.pop()
             self._problem = self._arrange(self.refusals, self.in_the_way)
@@ -205,7 +205,7 @@ class NodeSearch:
         surged = check_allowances((each.pod, each.charge) for each in branch.victims)
         if isinstance(surged, Protection):
             return
-        move = Move(self.target, [each.pod for each in branch.victims], surged)
+        move = VictimSet(self.target, [each.pod for each in branch.victims], surged)
         found, steps_before = None, shared.steps.left
         for valid in shared.evaluator.verdicts(move):
             shared.has_met_preemption |= isinstance(valid, Rejection) or bool(valid.aftermath.preempted)

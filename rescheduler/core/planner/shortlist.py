@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from rescheduler.core.planner.cost import Cost, Rank
 from rescheduler.core.planner.evaluate import ValidMove
-from rescheduler.core.planner.forecast import Move
+from rescheduler.core.planner.forecast import VictimSet
+from rescheduler.core.plans.cost import Cost, Rank
 
 
 class Order(NamedTuple):
@@ -21,7 +21,7 @@ class Found(NamedTuple):
 
     order: Order
     cost: Cost
-    move: Move
+    move: VictimSet
     valid: ValidMove
 
 

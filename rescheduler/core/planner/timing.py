@@ -6,7 +6,7 @@ from rescheduler.core.eviction.departures import OVERDUE_AFTER, time_to_leave
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.plan import Plan
+from rescheduler.core.plans.plan import Plan
 
 
 def horizon(policy: Policy) -> float:
@@ -46,5 +46,5 @@ def _time_awaited(plan: Plan, now: float) -> float:
 
 def _time_to_evict(plan: Plan, policy: Policy) -> float:
     """A migration takes as long as the machine's memory takes to copy, whatever its grace period."""
-    limit, victims = policy.pod_scheduled_timeout, (each.pod for each in plan.victims)
+    limit, victims = policy.pod_scheduled_timeout, (each.pod for each in plan.moves)
     return max((limit if Mark.MIGRATES in pod.marks else policy.grace_period_of(pod) for pod in victims), default=0.0)

@@ -11,9 +11,11 @@ from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.aftermath import Aftermath, Chance, worsening
 from rescheduler.core.planner.arrival import Arrival, replacement_for
 from rescheduler.core.planner.future import Future, Setting
-from rescheduler.core.planner.plan import Blocker, Outcome, Plan, Preempted
 from rescheduler.core.planner.reasons import why_placed
-from rescheduler.core.planner.step_budget import STEP_BUDGET, Steps
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Preempted
+from rescheduler.core.plans.plan import Blocker, Outcome, Plan
+from rescheduler.core.plans.steps import STEP_BUDGET, Steps
 from rescheduler.core.scheduler.preemption import could_preempt_at_all
 
 
@@ -36,10 +38,16 @@ def preemptions_for(pods: Sequence[Pod], cluster: Cluster, policy: Policy, now: 
     for pod in pods if aftermath.preempted else ():
         preempted = tuple(chains[pod.uid])
         if node := (aftermath.nodes or {}).get(pod.uid):
-            plans.append(Plan(pod, Outcome.FITS, why_placed(node, preempted), node, preempted=preempted))
+            plans.append(
+                Plan(
+                    Goal.room_for(pod), Outcome.FITS, why_placed(node, preempted), {pod.uid: node}, preempted=preempted
+                )
+            )
         elif preempted:
             reason = "no plan: the scheduler preempts for it on a node whose kubelet then refuses it"
-            plans.append(Plan(pod, Outcome.BLOCKED, reason, blocker=Blocker.NO_NODE, preempted=preempted))
+            plans.append(
+                Plan(Goal.room_for(pod), Outcome.BLOCKED, reason, blocker=Blocker.NO_NODE, preempted=preempted)
+            )
     return plans
 
 

@@ -5,9 +5,11 @@ from dataclasses import replace
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.plan import Outcome, Plan, Victim
-from rescheduler.core.planner.planner import scheduler_is_making_room
+from rescheduler.core.planner.room import scheduler_is_making_room
 from rescheduler.core.planner.timing import horizon, longest_wait
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Outcome, Plan
 from rescheduler.core.rescue.breaker import breaker_key
 from rescheduler.core.rescue.hold import SLACK, Hold
 from rescheduler.core.rescue.ledger import Ledger
@@ -30,16 +32,14 @@ def adopt(hold: Hold, cluster: Cluster, policy: Policy, ledger: Ledger, now: flo
     charged = {each.victim_uid: each for each in ledger.evictions if each.rescue == hold.rescue}
     forecasts = {uid: each.lands_on for uid, each in charged.items()}
     victims = tuple(
-        Victim(cluster.pods[uid], "named by the hold", forecasts.get(uid))
-        for uid in hold.victims
-        if uid in cluster.pods
+        Move(cluster.pods[uid], "named by the hold", forecasts.get(uid)) for uid in hold.victims if uid in cluster.pods
     )
     node, remaining = hold.nodes[0], tuple(victim for victim in victims if not victim.pod.terminating)
     plan = Plan(
-        pod,
+        Goal.room_for(pod, policy.max_stranded),
         Outcome.EVICT if hold.victims else Outcome.FITS,
         "a former leader began this rescue",
-        node,
+        {pod.uid: node},
         victims,
         hold.nodes,
         awaits=tuple(other for other in cluster.terminating.values() if other.node == node),
@@ -64,6 +64,6 @@ def adopt(hold: Hold, cluster: Cluster, policy: Policy, ledger: Ledger, now: flo
         return end(rescue, Ending.INTERRUPTED, "the former leader had given the plan up", reconsider=True)
     if remaining and rescue.surged:
         return end(rescue, Ending.INTERRUPTED, "the leader changed during a surge")
-    if remaining and now + longest_wait(replace(plan, victims=remaining), policy, now) + SLACK / 4 > hold.deadline:
+    if remaining and now + longest_wait(replace(plan, moves=remaining), policy, now) + SLACK / 4 > hold.deadline:
         return end(rescue, Ending.INTERRUPTED, "too little of the hold's time is left", reconsider=True)
     return advance(rescue, Phase.HOLDING)

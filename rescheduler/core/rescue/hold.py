@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from rescheduler.core.model.nodes import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import HoldKind, Policy
-from rescheduler.core.planner.plan import Plan
 from rescheduler.core.planner.timing import longest_wait
+from rescheduler.core.plans.plan import Plan
 
 SLACK = 60.0  # past the longest grace period: for the kubelet to finish, volumes to detach and the scheduler to bind
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -42,8 +42,8 @@ class Hold:
 
 def hold_for(rescue_id: str, plan: Plan, policy: Policy, now: float, surge_timeout: float) -> Hold:
     """Return the hold for a plan. Its deadline allows for any surge, for the pods to leave, and for `SLACK`."""
-    wait = longest_wait(plan, policy, now) + (surge_timeout if any(victim.surge for victim in plan.victims) else 0)
-    uids = tuple(victim.pod.uid for victim in plan.victims)
+    wait = longest_wait(plan, policy, now) + (surge_timeout if any(victim.surge for victim in plan.moves) else 0)
+    uids = tuple(victim.pod.uid for victim in plan.moves)
     pod, deadline = plan.pod, now + wait + SLACK
     return Hold(
         rescue_id, pod.uid, policy.taint_key, plan.holds, uids, not pod.spec.may_preempt, now, deadline, plan.soft

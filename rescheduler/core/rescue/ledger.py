@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.model.pods import SYSTEM_PRIORITY, Pod
 
 HOUR, MINUTE = 3600, 60
@@ -26,16 +27,6 @@ class Share(StrEnum):
 
     SYSTEM = "system"
     OTHER = "other"
-
-
-class EvictionResult(StrEnum):
-    """What came of one eviction request."""
-
-    EVICTED = "evicted"
-    MIGRATING = "migrating"  # KubeVirt moves the machine, and then the pod ends
-    GONE = "gone"  # it had left already, or its name belongs to another pod now
-    REFUSED = "refused"
-    UNKNOWN = "unknown"  # no reply, or none yet: it may have happened
 
 
 @dataclass(frozen=True, slots=True)

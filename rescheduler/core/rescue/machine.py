@@ -7,16 +7,15 @@ cleans up in the same way: scale back, then lift the hold. The lifting is retrie
 A soft hold is hardened by going back to the first phase. Every action on the way back is safe to repeat.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
-from typing import NamedTuple
 
+from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
 from rescheduler.core.model.frozen import EMPTY, FrozenMap
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.plan import Plan, Victim
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.hold import Hold
-from rescheduler.core.rescue.ledger import EvictionResult
 
 MOST_ATTEMPTS = 6
 STOP_GRACE = 3.0  # how long a stopping leader lets a rescue that has evicted go on
@@ -70,7 +69,7 @@ class Rescue:
     hold: Hold
     workload: str  # what the breaker counts it against
     phase: Phase
-    remaining: tuple[Victim, ...]
+    remaining: tuple[Move, ...]
     results: FrozenMap[EvictionResult] = EMPTY  # by the victim's UID
     unanswered: frozenset[str] = frozenset()  # UIDs of victims for which a request may have got through unseen
     adopted: bool = False  # a former leader began it
@@ -81,7 +80,7 @@ class Rescue:
     nomination_due: float = 0.0  # until then, our nomination may be on its way to the watch
     hardened: str = ""  # why its hold is no longer soft
     busy: bool = False  # an action is in flight
-    sending: tuple[Victim, ...] = ()  # the victims that the latest action of EVICTING is for
+    sending: tuple[Move, ...] = ()  # the victims that the latest action of EVICTING is for
     attempts: int = 0
     not_before: float = 0.0
     ending: Ending | None = None
@@ -120,32 +119,6 @@ class Observation:
     side_by_side: bool = False  # the remaining evictions may be sent at once
 
 
-class ReplyStatus(Enum):
-    DONE = auto()
-    RETRY = auto()  # no answer, or one that says nothing about the request
-    REFUSED = auto()
-
-
-class Reply(NamedTuple):
-    """The answer to a phase's action."""
-
-    status: ReplyStatus
-    detail: str = ""
-    result: EvictionResult | None = None  # of an eviction
-    refused: tuple[str, ...] = ()
-    retry_after: float | None = None
-    forbidden: bool = False  # the API server does not take this kind of write from us
-    each: tuple["Reply", ...] = ()  # for evictions, in the order of `Rescue.sending`. If empty, this one is for all
-
-    @staticmethod
-    def to_all(replies: Sequence["Reply"]) -> "Reply":
-        """Combine the answers to several requests. A refusal counts before a retry, and that before success."""
-        worst = max(replies, key=lambda reply: reply.status.value)
-        refused = tuple(uid for reply in replies for uid in reply.refused)
-        retry_after = max((reply.retry_after for reply in replies if reply.retry_after), default=None)
-        return worst._replace(refused=refused, retry_after=retry_after, each=tuple(replies))
-
-
 def begin(plan: Plan, hold: Hold, workload: str, successor_of: Rescue | None = None) -> Rescue:
     """Return a new rescue for the plan.
 
@@ -153,7 +126,7 @@ def begin(plan: Plan, hold: Hold, workload: str, successor_of: Rescue | None = N
     """
     if successor_of and not successor_of.hold.soft:
         hold = replace(hold, soft=False)
-    rescue = Rescue(plan, hold, workload, Phase.HOLDING if hold.soft else Phase.TOLERATING, plan.victims)
+    rescue = Rescue(plan, hold, workload, Phase.HOLDING if hold.soft else Phase.TOLERATING, plan.moves)
     return replace(rescue, held=True, nominated=successor_of.nominated) if successor_of else rescue
 
 
@@ -283,7 +256,7 @@ def _acting(rescue: Rescue, seen: Observation) -> Rescue:
     )
 
 
-def _with_result(rescue: Rescue, victim: Victim, reply: Reply) -> Rescue:
+def _with_result(rescue: Rescue, victim: Move, reply: Reply) -> Rescue:
     """Record the reply to one victim's eviction."""
     uid, result = victim.pod.uid, reply.result or EvictionResult.REFUSED
     if uid in rescue.unanswered and result in (EvictionResult.GONE, EvictionResult.REFUSED):

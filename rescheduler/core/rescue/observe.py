@@ -4,15 +4,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from rescheduler.core.eviction.departures import has_departed
+from rescheduler.core.execution.replies import EvictionResult
+from rescheduler.core.forecast.apply import apply
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import lineage
 from rescheduler.core.model.pods import Mark
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.assume import assume
-from rescheduler.core.planner.plan import OtherRescues, Plan
 from rescheduler.core.planner.recheck import Rechecked, recheck
 from rescheduler.core.planner.timing import longest_wait
-from rescheduler.core.rescue.ledger import EvictionResult, Ledger, ScaleRecord
+from rescheduler.core.plans.plan import Plan
+from rescheduler.core.plans.world import NO_OTHERS, OtherRescues, World
+from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
 from rescheduler.core.rescue.machine import Phase, Rescue
 from rescheduler.core.rescue.replacements import Landings
 
@@ -36,8 +38,8 @@ def time_left(rescue: Rescue, cluster: Cluster, policy: Policy, now: float) -> f
     awaited = (*rescue.hold.victims, *(pod.uid for pod in rescue.plan.awaits))
     present = tuple(cluster.pods[uid] for uid in awaited if uid in cluster.pods)
     staying = {pod.uid for pod in present if not pod.terminating}
-    victims = tuple(victim for victim in rescue.plan.victims if victim.pod.uid in staying)
-    return longest_wait(replace(rescue.plan, victims=victims, awaits=present), policy, now)
+    victims = tuple(victim for victim in rescue.plan.moves if victim.pod.uid in staying)
+    return longest_wait(replace(rescue.plan, moves=victims, awaits=present), policy, now)
 
 
 def waits_long_for_strangers(rescue: Rescue, ledger: Ledger, cluster: Cluster, policy: Policy, now: float) -> bool:
@@ -59,11 +61,12 @@ def assume_rescues(
 
     Call it inside a trial.
     """
-    promises, held, lasting = landings.expect_unseen(cluster, now), set[str](), set[str]()
+    world = World(cluster, policy, now)
+    promises, held, lasting = landings.expect_unseen(world), set[str](), set[str]()
     for rescue in rescues:
         if rescue.ending is None:
             lasting.update(rescue.hold.nodes if time_left(rescue, cluster, policy, now) > policy.patience else ())
-            promises += assume(rescue.plan, cluster)
+            promises += apply(rescue.plan, world)
             held.update(rescue.hold.nodes)
     return OtherRescues(held, promises, lasting)
 
@@ -90,7 +93,12 @@ def recheck_rescue(
         assumed = assume_rescues(others, landings, cluster, policy, now) if rescue.phase is Phase.EVICTING else None
         show_migrations(rescue, cluster)
         _refund_unanswered(rescue, cluster)
-        return recheck(rescue.plan, cluster, policy, now, assumed, just_nominated=now < rescue.nomination_due)
+        return recheck(
+            rescue.plan,
+            World(cluster, policy, now, assumed or NO_OTHERS),
+            is_evicting=assumed is not None,
+            just_nominated=now < rescue.nomination_due,
+        )
 
 
 def _refund_unanswered(rescue: Rescue, cluster: Cluster) -> None:
@@ -128,4 +136,4 @@ def tied_to_a_surge(rescue_id: str | None, records: Iterable[ScaleRecord], clust
 
 def touches_a_surge(plan: Plan, rescue_id: str | None, records: Iterable[ScaleRecord], cluster: Cluster) -> bool:
     """True if any victim of the plan is `tied_to_a_surge` of another rescue."""
-    return not tied_to_a_surge(rescue_id, records, cluster).isdisjoint(victim.pod.uid for victim in plan.victims)
+    return not tied_to_a_surge(rescue_id, records, cluster).isdisjoint(victim.pod.uid for victim in plan.moves)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import dropwhile
 
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.plan import Plan
+from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.brakes import Brake
 from rescheduler.core.rescue.machine import Ending, Rescue
 from rescheduler.core.rescue.waits import WaitsFor

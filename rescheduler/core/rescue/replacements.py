@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.eviction.owner_response import When
+from rescheduler.core.execution.replies import EvictionResult
+from rescheduler.core.forecast.apply import apply_preemptions, expect_replacement
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import is_owned_by, job_of, siblings_of
 from rescheduler.core.model.pods import Mark, Pod
-from rescheduler.core.planner.assume import assume_preemptions, expect_replacement
-from rescheduler.core.planner.plan import Preempted, Promise, Victim
-from rescheduler.core.rescue.ledger import EvictionResult
+from rescheduler.core.plans.move import Move, Preempted
+from rescheduler.core.plans.world import Promise, World
 from rescheduler.core.rescue.machine import Phase, Rescue
 from rescheduler.core.rescue.preemptions import Observed
 
@@ -39,7 +40,7 @@ class Landing(NamedTuple):
     """What became of one victim's replacement."""
 
     rescue: Rescue
-    victim: Victim
+    victim: Move
     fate: Fate
     replacement: Pod | None
 
@@ -56,7 +57,7 @@ class _Loss:
     """A pod that a rescue evicted, or that the scheduler preempted because of one."""
 
     rescue: str
-    lost: Victim | Preempted
+    lost: Move | Preempted
     known: set[str]  # UIDs of the siblings that are not its replacement
     replacement: Pod | None = None  # as last seen, or as it was when it was bound
     is_gone: bool = False
@@ -82,11 +83,11 @@ class Landings:
     def follow(self, rescue: Rescue, cluster: Cluster, now: float) -> None:
         """Take note of the rescue's state. Call it when the rescue begins, and after each step before its action."""
         if rescue.id not in self._rescues:
-            siblings = (pod for victim in rescue.plan.victims for pod in siblings_of(victim.pod, cluster))
+            siblings = (pod for victim in rescue.plan.moves for pod in siblings_of(victim.pod, cluster))
             older = {pod.uid for pod in siblings if not rescue.adopted or pod.created < rescue.hold.since}
             self._first_siblings[rescue.id] = older | set(rescue.hold.victims)
         self._rescues[rescue.id] = rescue
-        for victim in rescue.plan.victims:
+        for victim in rescue.plan.moves:
             loss = self._losses.get(victim.pod.uid)
             if rescue.results.get(victim.pod.uid) in _NOT_EVICTED:
                 if loss and loss.rescue == rescue.id:
@@ -114,11 +115,12 @@ class Landings:
         losses = (each for each in self._losses.values() if each.replacement and each.replacement.uid == uid)
         return next(((self._rescues[each.rescue], each.lost.pod) for each in losses), None)
 
-    def expect_unseen(self, cluster: Cluster, now: float) -> list[Promise]:
+    def expect_unseen(self, world: World) -> list[Promise]:
         """Add the replacements that the scheduler has yet to try, so that their landings stay reserved.
 
         It needs a trial. The preemptions that they will cause are applied here only for rescues that have ended.
         """
+        cluster, now = world.cluster, world.now
         self._look(cluster, now)
         promises: list[Promise] = []
         for uid, loss in self._losses.items():
@@ -127,10 +129,10 @@ class Landings:
             if has_departed(uid, cluster) and is_untried and not self._is_overdue(loss, cluster, now):
                 if made:
                     cluster.remove(Pod, made.uid)
-                promises += expect_replacement(loss.lost, cluster)
+                promises += expect_replacement(loss.lost, world)
         for rescue in self._rescues.values():
             if rescue.ending:
-                promises += assume_preemptions(rescue.plan, cluster)
+                promises += apply_preemptions(rescue.plan, world)
         return promises
 
     def resolve(self, cluster: Cluster, now: float, *, last_chance: bool = False) -> list[Landing]:
@@ -140,7 +142,7 @@ class Landings:
         for uid, loss in list(self._losses.items()):
             if loss.rescue not in self._lifted:
                 continue
-            if not loss.is_reported and isinstance(loss.lost, Victim):
+            if not loss.is_reported and isinstance(loss.lost, Move):
                 if fate := self._fate(loss, cluster, now) or (Fate.UNKNOWN if last_chance else None):
                     loss.is_reported = True
                     landings.append(Landing(self._rescues[loss.rescue], loss.lost, fate, loss.replacement))
@@ -181,7 +183,7 @@ class Landings:
         """True if the owner should have made the replacement by now."""
         if not loss.is_gone:
             return self._waited(loss, now) >= _REMEMBERED
-        if loss.lost.replaced >= When.LATER:
+        if loss.lost.when >= When.LATER:
             return self._waited(loss, now) >= SETTLE_AS_FORECAST
         job = job_of(loss.lost.pod, cluster)
         return self._waited(loss, now) >= GIVE_UP + (job.backoff if job else 0)
@@ -207,7 +209,7 @@ class Landings:
         return self._waited(loss, now) >= (_REMEMBERED if may_yet_preempt else SETTLE)
 
 
-def first_new_sibling(loss: Victim | Preempted, known: Container[str], cluster: Cluster) -> Pod | None:
+def first_new_sibling(loss: Move | Preempted, known: Container[str], cluster: Cluster) -> Pod | None:
     """Return the pod's replacement, which is none of the `known` UIDs. Of several, the one that fits the forecast."""
     lost, lands_on = loss.pod, loss.lands_on
     new = [pod for pod in siblings_of(lost, cluster) if pod.uid not in known and not pod.terminating]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.plan import Blocker, Plan
 from rescheduler.core.planner.timing import awaits_its_own_room, longest_wait
+from rescheduler.core.plans.plan import Blocker, Plan
 from rescheduler.core.rescue.brakes import Brake, Braked, brake_on
 from rescheduler.core.rescue.breaker import breaker_key
 from rescheduler.core.rescue.ledger import Ledger, ScaleRecord, share_of
@@ -99,7 +99,7 @@ def decide(plan: Plan, stuck: Stuck, situation: Situation) -> Begin | WouldBegin
         seconds = min(patience, _WAITING_SLEEP) if patience > 0 else _WAITING_SLEEP
         sleep = Sleep([(ChangeKind.HOLD, node) for node in taken], seconds)
         reason = f"the hold on {', '.join(taken)} must lift first"
-        return Wait(WaitsFor.HOLD, reason, sleep, claims_room=not plan.victims)
+        return Wait(WaitsFor.HOLD, reason, sleep, claims_room=not plan.moves)
     if _waits_for_a_surge(plan, situation):
         sleep = Sleep([(ChangeKind.BRAKE, None), (ChangeKind.BUDGET, None)], _WAITING_SLEEP)
         reason = "a victim's workload or budget counts the spare of another rescue or a drain"
@@ -116,7 +116,7 @@ def _would_race(plan: Plan, situation: Situation) -> bool:
     A plan takes the others' preemptions as done. They are not, so replacements that come between can change them.
     """
     return any(
-        plan.victims and each.plan.victims and (plan.preempted or each.plan.preempted)
+        plan.moves and each.plan.moves and (plan.preempted or each.plan.preempted)
         for each in situation.rescues
         if each.ending is None and (each.remaining or situation.now < each.hold.since + _QUICK_RESCUE)
     )
@@ -216,7 +216,7 @@ def _brake(plan: Plan, situation: Situation) -> Braked | None:
         and not (ledger and ledger.knows(each.id))
     )
     workload, cap = _workload(plan, situation), situation.hourly_cap
-    return brake_on(ledger, situation.paused, plan.pod, workload, len(plan.victims), cap, situation.now, promised)
+    return brake_on(ledger, situation.paused, plan.pod, workload, len(plan.moves), cap, situation.now, promised)
 
 
 def _waits_for_a_surge(plan: Plan, situation: Situation) -> bool:

@@ -12,7 +12,7 @@ from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Autoscaler, Quota, Workload
-from rescheduler.core.planner.plan import Blocker, Plan
+from rescheduler.core.plans.plan import Blocker, Plan
 from rescheduler.core.scheduler.filters.node_affinity import wanted_nodes
 from rescheduler.core.scheduler.profile import looks_across_nodes
 

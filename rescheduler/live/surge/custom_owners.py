@@ -17,8 +17,8 @@ from rescheduler.core.index.owners import lineage
 from rescheduler.core.model.pods import Owner
 from rescheduler.core.model.policy import Policy, Prefer
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.planner.plan import Blocker, Plan
-from rescheduler.core.planner.planner import stuck_critical_pods
+from rescheduler.core.planner.room import stuck_critical_pods
+from rescheduler.core.plans.plan import Blocker, Plan
 from rescheduler.errors import Refused
 from rescheduler.kube.client import Client
 from rescheduler.kube.discovery import Resource, namespaced_resource
@@ -94,7 +94,7 @@ class CustomOwners:
 
         A surge that is refused before its rescue begins costs no hold, and leaves the way open to another plan.
         """
-        for workload, victims in surges_in(plan.victims).items():
+        for workload, victims in surges_in(plan.moves).items():
             try:
                 await check(self._client, self._view, workload, victims)
             except (Refused, KubeError) as refusal:

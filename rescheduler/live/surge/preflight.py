@@ -9,7 +9,7 @@ from urllib.parse import quote
 from rescheduler.core.eviction.surge import autoscaler_of, links_below, obstacle_of
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.workloads import Autoscaler, Workload
-from rescheduler.core.planner.plan import Victim
+from rescheduler.core.plans.move import Move
 from rescheduler.errors import Refused
 from rescheduler.kube.client import Client
 from rescheduler.kube.discovery import Resource, namespaced_resource
@@ -46,7 +46,7 @@ class CheckedSurge:
         return (self.size.state.value or 0) + len(self.victims)
 
 
-def surges_in(victims: Iterable[Victim]) -> dict[Workload, list[Pod]]:
+def surges_in(victims: Iterable[Move]) -> dict[Workload, list[Pod]]:
     """Return the victims that need a spare, by the workload that would start it."""
     surges = defaultdict(list)
     for victim in victims:

@@ -16,7 +16,8 @@ from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.planner.plan import Plan, Victim
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.breaker import Change
 from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
 from rescheduler.errors import Refused
@@ -104,7 +105,7 @@ class Surges:
     async def learned_more(self, plan: Plan, seconds: float) -> bool:
         return await self._custom_owners.learned_more(plan, seconds)
 
-    async def start(self, surge_id: str, victims: Sequence[Victim]) -> None:
+    async def start(self, surge_id: str, victims: Sequence[Move]) -> None:
         """Record the old sizes, scale up, and return once every spare is Available and the victims' budgets show that.
 
         Raises `Refused` to call it off, at the timeout at the latest. It may be cancelled at any await.
@@ -131,7 +132,7 @@ class Surges:
                 raise
             raise self._failed(workload, str(error), veto=bool(self._scale_records(surge_id))) from error
 
-    async def confirm(self, surge_id: str, victim: Victim) -> None:
+    async def confirm(self, surge_id: str, victim: Move) -> None:
         """Raise `Refused` unless the spare is still Ready and the size still ours. Call just before evicting."""
         for surge in self._surges[surge_id]:
             if victim.pod in surge.checked.victims:
@@ -272,7 +273,7 @@ class Surges:
                     log.warning("spare_not_created", rescue=surge.size.rescue, error=condition.get("message"))
                     raise Refused("its spare could not be created; the log says why")
 
-    async def _wait_for_budgets(self, victims: Sequence[Victim]) -> None:
+    async def _wait_for_budgets(self, victims: Sequence[Move]) -> None:
         """Wait until the victims' budgets allow their evictions, which means that they count the spares."""
         async for _ in polls():
             cluster = await self._view.when_readable()

@@ -2,15 +2,17 @@
 
 import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from rescheduler.core.drain.terms import EMPTY_DIR, OVERRIDABLE, Terms
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.selectors import EVERYTHING
+from rescheduler.core.planner.vacate_rules import EMPTY_DIR, OVERRIDABLE
+from rescheduler.core.plans.goal import Goal
 from rescheduler.schema.settings.selectors import parse_selector
 from rescheduler.schema.settings.types import Duration, Flag, Names, PositiveDuration, Settings, SignedDuration
 
@@ -84,16 +86,15 @@ class DrainSettings(Settings):
             raise ValueError("that would delete pods past their budgets, and we only evict; try --surge")
         return asked
 
-    def terms(self) -> Terms:
+    def goal(self, nodes: Iterable[str]) -> Goal:
         flags = {
             Rule.DAEMON_SET: self.ignore_daemonsets,
             Rule.NO_CONTROLLER: self.force,
             EMPTY_DIR: self.delete_emptydir_data,
         }
         overridden = frozenset({*self.override, *(rule for rule, is_given in flags.items() if is_given)})
-        return Terms(
-            overridden, parse_selector(self.pod_selector) if self.pod_selector else EVERYTHING, self.max_stranded
-        )
+        selector = parse_selector(self.pod_selector) if self.pod_selector else EVERYTHING
+        return Goal(vacate=tuple(nodes), overridden=overridden, max_stranded=self.max_stranded, pod_selector=selector)
 
     def grace_period_of(self, pod: Pod) -> int:
         """Zero would drop the pod from the API before its containers have stopped."""

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from rescheduler.analysis import simulator
-from rescheduler.core.planner.planner import plan_for
+from rescheduler.core.planner.room import plan_for
 from simulations import objects
 from tests.cli.asking import ask, example, resident, stuck, written
 

@@ -13,7 +13,7 @@ from rescheduler.core.model.nodes import HOSTNAME, Namespace
 from rescheduler.core.model.pods import Mark, Owner, PodSpec, PriorityClass
 from rescheduler.core.model.selectors import Operator, Requirement, Selector
 from rescheduler.core.model.workloads import Quota, Template
-from rescheduler.core.planner.plan import Blocker
+from rescheduler.core.plans.plan import Blocker
 from tests.core.build import NOW, amounts, critical, node, plan, pod, victims, workload
 
 
@@ -62,8 +62,8 @@ class TestStatefulSets:
     def test_a_victim_behind_a_stranded_one_is_stranded_too(self):
         small, large = db(1), pod("db-0", 2000, "a", kind="StatefulSet")
         found = plan(critical(3000), node("a", 3000), node("b", 1000), small, large, stateful_set())
-        assert [(each.pod.name, each.lands_on) for each in found.victims] == [("db-0", None), ("db-1", None)]
-        assert found.victims[1].stranded_because == "its StatefulSet first waits for db-0 to be Ready"
+        assert [(each.pod.name, each.lands_on) for each in found.moves] == [("db-0", None), ("db-1", None)]
+        assert found.moves[1].doubt == "its StatefulSet first waits for db-0 to be Ready"
 
 
 class TestLostWork:
@@ -85,9 +85,9 @@ class TestLostWork:
         assert respond(victim, *owners)[2] is rule
         scene = critical(1000, node_selector={HOSTNAME: "a"}), node("a", 1000), node("b", 1000), *owners
         assert plan(*scene, victim).blocker is Blocker.PROTECTED
-        (evicted,) = plan(*scene, replace(victim, marks=Mark.MAY_EVICT)).victims
+        (evicted,) = plan(*scene, replace(victim, marks=Mark.MAY_EVICT)).moves
         assert evicted.lands_on is None
-        assert evicted.stranded_because
+        assert evicted.doubt
 
     def test_a_job_with_retries_replaces_its_pod_after_a_backoff(self):
         assert respond(self.job, workload("job", "Job", failures_left=1)) == (When.AFTER_BACKOFF, None, None)

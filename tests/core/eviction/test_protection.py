@@ -11,7 +11,7 @@ from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.selectors import NodeTerm, Operator, Requirement
 from rescheduler.core.model.storage import Claim, Volume
 from rescheduler.core.model.workloads import Template
-from rescheduler.core.planner.plan import Blocker
+from rescheduler.core.plans.plan import Blocker
 from tests.core.build import NOW, budget, critical, node, plan, pod, victims, workload
 
 

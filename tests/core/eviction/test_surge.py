@@ -6,6 +6,7 @@ import pytest
 
 from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.core.eviction.surge import budgets_caught_up
+from rescheduler.core.forecast.apply import apply
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import FrozenMap
@@ -13,8 +14,8 @@ from rescheduler.core.model.pods import Mark, Owner
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.selectors import Selector
 from rescheduler.core.model.workloads import PAUSED, ROLLING_OUT, Autoscaler, Quota
-from rescheduler.core.planner.assume import assume
-from rescheduler.core.planner.plan import Blocker
+from rescheduler.core.plans.plan import Blocker
+from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
 from rescheduler.core.rescue.observe import touches_a_surge
 from tests.core.build import NOW, budget, critical, near, node, plan, pod, victims, workload
@@ -43,7 +44,7 @@ def surging(*changes, **policy):
 
 
 def spares(a_plan):
-    return sorted((each.pod.name, each.surge.name, each.lands_on) for each in a_plan.victims if each.surge)
+    return sorted((each.pod.name, each.surge.name, each.lands_on) for each in a_plan.moves if each.surge)
 
 
 def scaler(least, most):
@@ -62,7 +63,7 @@ def test_the_top_owner_is_scaled_and_its_spare_lands_elsewhere():
     "unwilling", [surging(surge=False), surging(replace(TOP, allows_surge=False), replace(KEEPER, allows_surge=True))]
 )
 def test_it_takes_both_consents(unwilling):
-    assert (unwilling.blocker, unwilling.victims) == (Blocker.BUDGET, ())
+    assert (unwilling.blocker, unwilling.moves) == (Blocker.BUDGET, ())
 
 
 def test_a_budget_with_room_needs_no_spare():
@@ -165,7 +166,7 @@ def test_a_budget_has_caught_up_once_it_counts_only_pods_that_are_left():
 def test_a_drill_gives_the_budget_back_as_it_was_once_the_spare_has_taken_over():
     cluster = Cluster([critical(2000), *SCENE])
     simulator, a_plan = Simulator(cluster, Policy(surge=True), NOW), surging()
-    assume(a_plan, cluster)
+    apply(a_plan, World(cluster, Policy(), NOW))
     simulator.settle(Step(a_plan, critical=True))
     assert list(cluster.all(Budget).values()) == [tight()]
 

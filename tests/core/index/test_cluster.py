@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rescheduler.core.index.cluster import Cluster, identity
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.planner import plan_for
+from rescheduler.core.planner.room import plan_for
 from tests.core.build import NOW, amounts, node, pod, times_the_profile
 from tests.core.planner.test_best_plan import small_cluster
 

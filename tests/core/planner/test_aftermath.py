@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from rescheduler.core.eviction.owner_response import When
+from rescheduler.core.forecast.apply import apply
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.nodes import HOSTNAME, OS, ZONE, Taint
@@ -13,9 +14,9 @@ from rescheduler.core.model.policy import DEFAULT_TAINT_KEY, HoldKind, Policy
 from rescheduler.core.model.selectors import EVERYTHING
 from rescheduler.core.model.storage import Claim, Volume
 from rescheduler.core.model.workloads import Quota, Template
-from rescheduler.core.planner.assume import assume
-from rescheduler.core.planner.plan import NO_OTHERS, Blocker, OtherRescues, Outcome, Promise
-from rescheduler.core.planner.planner import plan_for
+from rescheduler.core.planner.room import plan_for
+from rescheduler.core.plans.plan import Blocker, Outcome
+from rescheduler.core.plans.world import NO_OTHERS, OtherRescues, Promise, World
 from tests.core.build import NOW, TOLERATES_ALL, amounts, budget, critical, near, node, plan, pod, victims, workload
 
 DNS = critical(1000, node_selector={HOSTNAME: "a"})
@@ -24,7 +25,7 @@ A, B, C = (node(name, 1000) for name in "abc")
 
 
 def landings(a_plan):
-    return {victim.pod.name: victim.lands_on for victim in a_plan.victims}
+    return {victim.pod.name: victim.lands_on for victim in a_plan.moves}
 
 
 def chain(a_plan):
@@ -155,7 +156,7 @@ class TestWhatComesBack:
         for name in "ab":
             cluster.put(pending := critical(1000, f"agent-{name}", node_selector={HOSTNAME: name}))
             found.append(plan_for(pending, cluster, Policy(), NOW))
-            assume(found[-1], cluster)
+            apply(found[-1], World(cluster, Policy(), NOW))
         assert list(map(landings, found)) == [{"web-1": "c"}, {"web-2": None}]
 
 

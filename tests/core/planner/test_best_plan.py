@@ -23,14 +23,15 @@ from rescheduler.core.model.policy import Policy, Prefer
 from rescheduler.core.model.resources import size_of, worth
 from rescheduler.core.model.storage import READ_WRITE_ONCE_POD, AttachLimits, Claim, Volume
 from rescheduler.core.planner.aftermath import worsening
-from rescheduler.core.planner.cost import Cost
 from rescheduler.core.planner.evaluate import Evaluator
-from rescheduler.core.planner.forecast import Move
-from rescheduler.core.planner.plan import NO_OTHERS, Outcome
-from rescheduler.core.planner.planner import plan_for
+from rescheduler.core.planner.forecast import VictimSet
 from rescheduler.core.planner.recheck import recheck
 from rescheduler.core.planner.reservation import Rejection
-from rescheduler.core.planner.step_budget import Steps
+from rescheduler.core.planner.room import plan_for
+from rescheduler.core.plans.cost import Cost
+from rescheduler.core.plans.plan import Outcome
+from rescheduler.core.plans.steps import Steps
+from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.fit import Fit
 from tests.core.build import (
     GPU,
@@ -179,7 +180,7 @@ def every_plan(pending, cluster, policy, leaving):
             gone = [each.pod for each in some]
             if passes_over_a_twin(gone, [each.pod for each in pool]):
                 continue
-            move = Move(target, gone, surged)
+            move = VictimSet(target, gone, surged)
             *_, valid = evaluator.verdicts(move)
             if isinstance(valid, Rejection):
                 continue
@@ -201,7 +202,7 @@ def check_against_brute_force(seed):
     plan = plan_for(pending, cluster, policy, NOW)
     if plan.outcome is not Outcome.FITS:
         leaving = free_coming_room(cluster, NOW)
-        found = plan.cost and (plan.cost.rank(policy.prefer), plan.node, sorted(v.pod.name for v in plan.victims))
+        found = plan.cost and (plan.cost.rank(policy.prefer), plan.node, sorted(v.pod.name for v in plan.moves))
         assert found == min(every_plan(pending, cluster, policy, leaving), default=None)
         assert plan.proven
     return plan
@@ -224,22 +225,22 @@ def test_what_holds_of_every_plan(seed):
     plan = plan_for(pending, cluster, policy, NOW)
     assert {*cluster.pods.values(), *cluster.all(Budget).values()} == {v for v in values if type(v) in (Pod, Budget)}
     if plan.outcome is not Outcome.EVICT:
-        assert not plan.victims
+        assert not plan.moves
         return
-    assert recheck(plan, cluster, policy, NOW, NO_OTHERS, just_nominated=True).why_stop is None
-    gone, target = [victim.pod for victim in plan.victims], cluster.nodes[plan.node]
+    assert recheck(plan, World(cluster, policy, NOW), is_evicting=True, just_nominated=True).why_stop is None
+    gone, target = [victim.pod for victim in plan.moves], cluster.nodes[plan.node]
     free_coming_room(cluster, NOW)
     assert fits_without(pending, gone, target, cluster)
     assert not any(fits_without(pending, set(gone) - {left_out}, target, cluster) for left_out in gone)
     assert all(Mark.DO_NOT_EVICT not in each.marks and each.spec.priority <= pending.spec.priority for each in gone)
-    surged = [victim.pod for victim in plan.victims if victim.surge]
+    surged = [victim.pod for victim in plan.moves if victim.surge]
     real = (each for each in plan.lost if Mark.EXPECTED not in each.marks and each not in surged)
     unreplaced = Counter(each.labels["app"] for each in real if each.ready)
     assert all(unreplaced[each.name] <= each.allowed for each in cluster.all(Budget).values())
-    stranded = sum(victim.lands_on is None for victim in plan.victims)
+    stranded = sum(victim.lands_on is None for victim in plan.moves)
     assert stranded == plan.cost.stranded or (plan.preempted and stranded < plan.cost.stranded)
     assert not any(Mark.DO_NOT_EVICT in each.marks or policy.is_critical(each) for each in plan.lost)
-    assert not {victim.lands_on for victim in plan.victims} & set(plan.holds)
+    assert not {victim.lands_on for victim in plan.moves} & set(plan.holds)
 
 
 @times_the_profile(8)
@@ -256,13 +257,13 @@ def test_the_order_of_the_input_changes_nothing(seed):
     "trait",
     [
         lambda plan: plan.outcome is Outcome.BLOCKED,
-        lambda plan: len(plan.victims) > 2,
+        lambda plan: len(plan.moves) > 2,
         lambda plan: plan.needs_nomination,
         lambda plan: plan.preempted,
         lambda plan: len(plan.holds) > 1,
-        lambda plan: any(victim.surge for victim in plan.victims),
-        lambda plan: any(victim.pod.node != plan.node for victim in plan.victims),
-        lambda plan: {victim.lands_on is None for victim in plan.victims} == {True, False},
+        lambda plan: any(victim.surge for victim in plan.moves),
+        lambda plan: any(victim.pod.node != plan.node for victim in plan.moves),
+        lambda plan: {victim.lands_on is None for victim in plan.moves} == {True, False},
     ],
     ids=["blocked", "many victims", "nomination", "preemption", "several holds", "surge", "another node", "some land"],
 )

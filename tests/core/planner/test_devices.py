@@ -8,8 +8,8 @@ from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.pods import PodSpec
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Template
-from rescheduler.core.planner.plan import Blocker, Outcome
-from rescheduler.core.planner.planner import plan_for
+from rescheduler.core.planner.room import plan_for
+from rescheduler.core.plans.plan import Blocker, Outcome
 from tests.core.build import GPU, NOW, budget, critical, node, plan, pod, victims, workload
 
 DNS = critical(1000, node_selector={HOSTNAME: "a"})
@@ -25,8 +25,8 @@ A, B, EMPTY = (node(name, 1000) for name in ("a", "b", "empty"))
     ids=["the pod", "its template"],
 )
 def test_a_victim_with_claims_is_stranded_whatever_room_there_is(values):
-    [victim] = plan(DNS, A, EMPTY, *values).victims
-    assert (victim.lands_on, "DRA" in victim.stranded_because) == (None, True)
+    [victim] = plan(DNS, A, EMPTY, *values).moves
+    assert (victim.lands_on, "DRA" in victim.doubt) == (None, True)
     assert plan(DNS, A, EMPTY, *values, max_stranded=0).blocker is Blocker.LIMIT
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from rescheduler.core.forecast.apply import apply
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.nodes import ZONE, Taint, Toleration
@@ -12,15 +13,16 @@ from rescheduler.core.model.policy import DEFAULT_TAINT_KEY, Policy, Prefer
 from rescheduler.core.model.selectors import NodeTerm, Operator, Requirement, Selector
 from rescheduler.core.model.storage import Claim, StorageClass, Volume
 from rescheduler.core.model.workloads import Template
-from rescheduler.core.planner.assume import assume
-from rescheduler.core.planner.plan import Blocker, Outcome
-from rescheduler.core.planner.planner import plan_for, plan_in_steps, stuck_critical_pods
+from rescheduler.core.planner.room import plan_for, plan_in_steps, stuck_critical_pods
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.plan import Blocker, Outcome
+from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.node_affinity import names_its_nodes
 from tests.core.build import GPU, NOW, TOLERATES_ALL, budget, critical, near, node, of_app, plan, pod, victims, workload
 
 
 def landings(a_plan):
-    return {victim.pod.name: victim.lands_on for victim in a_plan.victims}
+    return {victim.pod.name: victim.lands_on for victim in a_plan.moves}
 
 
 def replicas(app, count, cpu, on, **rest):
@@ -288,7 +290,7 @@ class TestSeveralPlans:
         cluster, policy, found = Cluster(values), Policy(), []
         for stuck in stuck_critical_pods(cluster, policy):
             found.append(plan_for(stuck, cluster, policy, NOW))
-            assume(found[-1], cluster)
+            apply(found[-1], World(cluster, Policy(), NOW))
         return found
 
     two = critical(1000, "first", created=1), critical(1000, "second", created=2)
@@ -342,12 +344,12 @@ class TestEffort:
 
     def test_past_its_budget_the_search_gives_its_best_and_says_so(self):
         found = plan_for(self.hard[0], Cluster(self.hard), Policy(), NOW, step_budget=200)
-        assert (found.outcome, len(found.victims), found.proven) == (Outcome.EVICT, 5, False)
+        assert (found.outcome, len(found.moves), found.proven) == (Outcome.EVICT, 5, False)
 
     def test_an_abandoned_search_leaves_the_cluster_as_it_was(self):
         leaver = pod("old", 0, "a", deletion_deadline=NOW)
         cluster = Cluster([*self.hard, leaver])
-        planning = plan_in_steps(self.hard[0], cluster, Policy(), NOW)
+        planning = plan_in_steps(Goal.room_for(self.hard[0]), World(cluster, Policy(), NOW))
         next(planning)
         assert leaver.uid not in cluster.pods
         planning.close()
@@ -358,7 +360,7 @@ def test_a_plan_explains_itself():
     pods = pod("proxy", 100, "a", host_ports=(HostPort(53),)), pod("web", 900, "a")
     found = plan(critical(1000, host_ports=(HostPort(53),)), node("a", 1000), node("b", 500), *pods)
     assert found.stuck_because == "it fits 0 of 2 nodes: 2 not enough CPU, 1 host port in use"
-    assert [victim.reason for victim in found.victims] == [
+    assert [victim.reason for victim in found.moves] == [
         "frees 900m CPU",
         "frees 100m CPU; in the way: host port 53/TCP in use",
     ]
@@ -375,7 +377,7 @@ def test_two_replacements_do_not_land_on_one_free_volume():
     storage = StorageClass("local", waits_for_consumer=True), Volume("only", storage_class="local", available=True)
     residents = pod("web-1", 1000, "a", **scratch), pod("api-1", 1000, "a", **scratch)
     found = plan(critical(2000), node("a", 2000), *(node(name, 1000) for name in "bcd"), *residents, *storage)
-    assert [victim.lands_on for victim in found.victims] == ["b", None]
+    assert [victim.lands_on for victim in found.moves] == ["b", None]
     assert found.cost.stranded == 1
 
 
@@ -424,4 +426,4 @@ def test_a_victim_that_spoils_every_set_does_not_keep_the_search_from_a_plan_wit
         small = [pod(f"small{cpu}-{name}", cpu, name, priority=5, may_preempt=False) for cpu in range(200, 400, 10)]
         values += [node(name, 7900), pod(f"large-{name}", 2000, name, priority=5), *small]
     found = plan(critical(2700), *values)
-    assert (len(found.victims), found.preempted, found.proven) == (8, (), False)
+    assert (len(found.moves), found.preempted, found.proven) == (8, (), False)

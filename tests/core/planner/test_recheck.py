@@ -8,9 +8,9 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.plan import NO_OTHERS, OtherRescues
-from rescheduler.core.planner.planner import plan_for
 from rescheduler.core.planner.recheck import recheck
+from rescheduler.core.planner.room import plan_for
+from rescheduler.core.plans.world import NO_OTHERS, OtherRescues, World
 from tests.core.build import NOW, TOLERATES_ALL, budget, critical, node, pod
 
 FIRST, SECOND = pod("web-0", 1000, "a"), pod("web-1", 1000, "a")
@@ -27,7 +27,7 @@ def after():
             cluster.put(value)
         if without:
             cluster.remove(*without)
-        return recheck(plan, cluster, Policy(), NOW).why_stop
+        return recheck(plan, World(cluster, Policy(), NOW)).why_stop
 
     return change
 
@@ -64,7 +64,7 @@ def test_on_a_node_that_waits_for_the_pod_to_be_ready_its_own_victims_are_leavin
     cluster = Cluster([agent, node("a", 2000, ready=False), FIRST, SECOND])
     plan = plan_for(agent, cluster, Policy(), NOW)
     cluster.put(replace(FIRST, deletion_deadline=deadline))
-    assert (recheck(plan, cluster, Policy(), NOW).why_stop is None) is goes_on
+    assert (recheck(plan, World(cluster, Policy(), NOW)).why_stop is None) is goes_on
 
 
 @pytest.mark.parametrize(
@@ -82,5 +82,5 @@ def test_nobody_is_evicted_once_room_is_coming_elsewhere(leaves_in, others, ahea
     found = plan_for(pending, cluster, Policy(), NOW)
     for value in (replace(kept, deletion_deadline=NOW + leaves_in), *ahead):
         cluster.put(value)
-    reason = recheck(found, cluster, Policy(), NOW, others).why_stop
+    reason = recheck(found, World(cluster, Policy(), NOW, others or NO_OTHERS), is_evicting=others is not None).why_stop
     assert reason == ("the pod now has room on b, with no more evictions" if stops else None)

@@ -43,7 +43,7 @@ def test_it_is_hard_if_a_blocker_could_return_beside_the_nominee():
     spread = (SpreadConstraint(of_app("dns"), HOSTNAME),)
     sibling = pod("dns-1", 100, "a", namespace="kube-system")
     found = plan(critical(100, "dns-2", spread=spread), node("a", 1000), node("b", 0), sibling)
-    assert (len(found.victims), found.soft) == (1, False)
+    assert (len(found.moves), found.soft) == (1, False)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import PREFER_NO_SCHEDULE, Taint
 from rescheduler.core.model.pods import Mark
 from rescheduler.core.model.policy import DEFAULT_TAINT_KEY, Policy
-from rescheduler.core.planner.plan import Blocker, OtherRescues
-from rescheduler.core.planner.planner import plan_for
+from rescheduler.core.planner.room import plan_for
+from rescheduler.core.plans.plan import Blocker
+from rescheduler.core.plans.world import OtherRescues
 from tests.core.build import NOW, critical, node, plan, pod, victims
 
 DNS = critical(1000)

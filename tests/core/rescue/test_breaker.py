@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Owner, Pod
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.rescue.breaker import breaker_key, outcome_of, probation_for, review
-from rescheduler.core.rescue.ledger import HOUR, PROBATION, Eviction, EvictionResult, Ledger, Probation, Share
+from rescheduler.core.rescue.ledger import HOUR, PROBATION, Eviction, Ledger, Probation, Share
 from rescheduler.core.rescue.machine import Ending
 from rescheduler.schema.stored.ledger import read_ledger, write_ledger
 from tests.core.build import NOW, critical, node, workload

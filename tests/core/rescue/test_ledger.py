@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.pods import SYSTEM_PRIORITY
 from rescheduler.core.rescue.brakes import Brake, brake_on
 from rescheduler.core.rescue.breaker import outcome_of
-from rescheduler.core.rescue.ledger import HOUR, Eviction, EvictionResult, Ledger, Probation, Share, Strike, share_of
+from rescheduler.core.rescue.ledger import HOUR, Eviction, Ledger, Probation, Share, Strike, share_of
 from rescheduler.core.rescue.machine import Ending
 from rescheduler.schema.stored.ledger import write_ledger
 from tests.core.build import NOW, critical, node

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rescheduler.core.rescue.ledger import EvictionResult
+from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
 from rescheduler.core.rescue.machine import (
     MOST_ATTEMPTS,
     NOMINATION_LAG,
@@ -14,8 +14,6 @@ from rescheduler.core.rescue.machine import (
     Ending,
     Observation,
     Phase,
-    Reply,
-    ReplyStatus,
     begin,
     is_about_to_evict,
     on_reply,

@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import pytest
 
+from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.nodes import HOSTNAME, Node
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.selectors import EVERYTHING
-from rescheduler.core.planner.plan import Victim
-from rescheduler.core.planner.planner import plan_for
-from rescheduler.core.rescue.ledger import EvictionResult, Ledger, ScaleRecord
+from rescheduler.core.planner.room import plan_for
+from rescheduler.core.plans.move import Move
+from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
 from rescheduler.core.rescue.machine import Phase
 from rescheduler.core.rescue.observe import assume_rescues, recheck_rescue, touches_a_surge
 from rescheduler.core.rescue.replacements import Landings
@@ -40,9 +41,9 @@ def test_an_unanswered_eviction_does_not_block_its_own_retry():
 
 
 def test_another_rescues_victims_count_against_a_shared_budget():
-    sibling, second = Victim(pod("web-2", 1000, "b"), "", None), critical(1000, "second")
+    sibling, second = Move(pod("web-2", 1000, "b"), "", None), critical(1000, "second")
     other = a_rescue(victims=(sibling,), rescue_id="r2", pending=second)
-    other = replace(other, plan=replace(other.plan, node="b"))
+    other = replace(other, plan=replace(other.plan, targets={second.uid: "b"}))
     cluster = a_cluster(budget("web", 1), sibling.pod, second, node("c", 1000), node("d", 1000))
     assert why_stop(EVICTING, [], Landings(), cluster, Policy(), NOW) is None
     assert "budget" in why_stop(EVICTING, [other], Landings(), cluster, Policy(), NOW)
@@ -126,5 +127,5 @@ def test_nor_may_another_spend_a_budget_that_counts_the_spare():
 def test_evictions_go_side_by_side_if_they_share_nothing_and_land_in_any_order(more, may):
     cluster = Cluster([node("a", 2000), POD, pod("web-1", 1500, "a"), pod("api-1", 500, "a"), *more])
     plan = plan_for(POD, cluster, Policy(), NOW)
-    rescue = replace(EVICTING, plan=plan, remaining=plan.victims)
-    assert (len(plan.victims), recheck_rescue(rescue, [], Landings(), cluster, Policy(), NOW)) == (2, (None, may))
+    rescue = replace(EVICTING, plan=plan, remaining=plan.moves)
+    assert (len(plan.moves), recheck_rescue(rescue, [], Landings(), cluster, Policy(), NOW)) == (2, (None, may))

@@ -8,7 +8,7 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import HOSTNAME, Taint
 from rescheduler.core.model.pods import Mark
 from rescheduler.core.model.policy import DEFAULT_TAINT_KEY, Policy
-from rescheduler.core.planner.planner import plan_for
+from rescheduler.core.planner.room import plan_for
 from rescheduler.core.rescue.machine import Ending
 from rescheduler.core.rescue.queue import Queue
 from rescheduler.core.rescue.waits import WaitsFor

@@ -1,8 +1,10 @@
 from dataclasses import replace
 
+from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
-from rescheduler.core.rescue.ledger import EvictionResult
+from rescheduler.core.model.policy import Policy
+from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.machine import Phase
 from rescheduler.core.rescue.replacements import GIVE_UP, SETTLE, SETTLE_AS_FORECAST, Fate, Landings
 from tests.core.build import NOW, pod, workload
@@ -107,7 +109,10 @@ def test_a_landing_stays_reserved_until_the_scheduler_has_tried_the_replacement(
     def reserved(replacement):
         scene.cluster.put(replacement)
         with scene.cluster.trial():
-            return [scene.cluster.pods[uid].node for uid, _ in scene.landings.expect_unseen(scene.cluster, NOW)]
+            return [
+                scene.cluster.pods[uid].node
+                for uid, _ in scene.landings.expect_unseen(World(scene.cluster, Policy(), NOW))
+            ]
 
     assert reserved(pod("web-2", 1000)) == ["b"]
     assert reserved(pod("web-2", 1000, unschedulable_since=NOW)) == []

@@ -6,8 +6,10 @@ import pytest
 
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.policy import Policy, Prefer
-from rescheduler.core.planner.cost import Cost
-from rescheduler.core.planner.plan import Blocker, Outcome, Plan, Preempted
+from rescheduler.core.plans.cost import Cost
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Preempted
+from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 from rescheduler.core.rescue.brakes import Brake
 from rescheduler.core.rescue.ledger import Eviction, Ledger, ScaleRecord, Strike
 from rescheduler.core.rescue.machine import Phase
@@ -32,9 +34,9 @@ from tests.core.rescue.rescues import ONE, POD, TWO, a_rescue
 
 PLAN = a_rescue().plan
 WORKLOAD = "ReplicaSet kube-system/critical"
-NO_PLAN = Plan(POD, Outcome.BLOCKED, "no plan", blocker=Blocker.BUDGET)
+NO_PLAN = Plan(Goal.room_for(POD), Outcome.BLOCKED, "no plan", blocker=Blocker.BUDGET)
 PATIENCE = Policy().patience
-FITS = Plan(POD, Outcome.FITS, "it fits", "a")
+FITS = Plan(Goal.room_for(POD), Outcome.FITS, "it fits", {POD.uid: "a"})
 SURGING = Ledger(scale_records=(ScaleRecord("other", "web", "/scale", "replicas", 1, 2),))
 
 
@@ -124,7 +126,7 @@ def test_room_that_was_made_for_the_pod_gets_no_alternative():
 
 
 def costing(on, *, victims, stranded=0, excess=0):
-    return replace(PLAN, node=on, cost=Cost(0, stranded, 0, victims, 0, excess))
+    return replace(PLAN, targets={POD.uid: on}, cost=Cost(0, stranded, 0, victims, 0, excess))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rescheduler.analysis.simulate import simulate
 from rescheduler.core.model.policy import DEFAULT_TAINT_KEY, Policy
 from rescheduler.core.model.selectors import Selector
-from rescheduler.core.planner.plan import Outcome
+from rescheduler.core.plans.plan import Outcome
 from rescheduler.core.rescue.hold import Hold
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.schema.kubernetes.kinds import source_of
@@ -58,7 +58,7 @@ def answers(items, policy):
     }
     plans = []
     for plan in (step.plan for step in simulate(cluster, policy, snapshot.now).steps):
-        moves = [(pod(victim.pod), node(victim.lands_on)) for victim in plan.victims]
+        moves = [(pod(victim.pod), node(victim.lands_on)) for victim in plan.moves]
         plans.append((pod(plan.pod), plan.outcome, plan.blocker, plan.cost, node(plan.node), len(plan.holds), moves))
     return verdicts, plans
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from rescheduler.core.model.policy import Prefer
-from rescheduler.core.planner.cost import Cost
+from rescheduler.core.plans.cost import Cost
 
 BASE = Cost(top_priority=0, stranded=1, surges=1, victims=2, work_lost=1, excess=1)
 

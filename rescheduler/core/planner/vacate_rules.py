@@ -1,19 +1,15 @@
 """Which pods a drain moves, and the rules that keep it from moving one."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rescheduler.core.eviction.owner_response import PER_NODE_KINDS
 from rescheduler.core.eviction.protection import every_protection
 from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.nodes import tolerates
 from rescheduler.core.model.pods import Mark, Pod
-from rescheduler.core.model.policy import Policy
-from rescheduler.core.model.selectors import EVERYTHING, Selector
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
 
 EMPTY_DIR, COMES_BACK = "empty_dir", "comes_back"
@@ -30,38 +26,6 @@ OVERRIDABLE = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
-    """What the operator has allowed."""
-
-    overridden: frozenset[str] = frozenset()  # rules, by --override or by one of kubectl's flags
-    pod_selector: Selector = EVERYTHING
-    max_stranded: int = 0
-
-
-@dataclass(slots=True)
-class Effort:
-    """Bounds the work on preemptions. Playing one looks at every pod on every node that has a pod of lower priority."""
-
-    left: int = 8_000  # such pods: a few seconds' worth. The last play may overdraw it
-
-    def spend_on(self, pod: Pod, nodes: Iterable[NodeState]) -> None:
-        exposed = (
-            state.pods for state in nodes if any(each.spec.priority < pod.spec.priority for each in state.pods.values())
-        )
-        self.left -= sum(map(len, exposed))
-
-
-class Scene(NamedTuple):
-    """A cluster in which the nodes to drain are cordoned, with all else that a move depends on."""
-
-    cluster: Cluster
-    policy: Policy
-    terms: Terms
-    now: float
-    effort: Effort
-
-
 class Obstacle(NamedTuple):
     """Why a pod cannot be moved."""
 
@@ -75,18 +39,18 @@ class Obstacle(NamedTuple):
         return KUBECTLS_FLAGS.get(self.rule) or (f"--override={self.rule}" if self.rule in OVERRIDABLE else None)
 
 
-def must_move(pod: Pod, terms: Terms) -> bool:
+def must_move(pod: Pod, goal: Goal) -> bool:
     """False for a pod that stays, as under `kubectl drain`, or that is leaving already."""
     kind = pod.owner.kind if pod.owner else None
     stays = (
-        Mark.MIRROR in pod.marks or kind == "Node" or (kind in PER_NODE_KINDS and Rule.DAEMON_SET in terms.overridden)
+        Mark.MIRROR in pod.marks or kind == "Node" or (kind in PER_NODE_KINDS and Rule.DAEMON_SET in goal.overridden)
     )
-    return not (stays or pod.terminating) and terms.pod_selector.matches(pod.labels)
+    return not (stays or pod.terminating) and goal.pod_selector.matches(pod.labels)
 
 
-def rules_against(pod: Pod, scene: Scene) -> list[Obstacle]:
+def rules_against(pod: Pod, world: World) -> list[Obstacle]:
     """Return every rule that applies to the pod, overridden or not, but for budgets. A critical pod moves like any."""
-    found = {each.rule: each.detail for each in reversed(every_protection(pod, scene.cluster, scene.policy, scene.now))}
+    found = {each.rule: each.detail for each in reversed(every_protection(pod, world.cluster, world.policy, world.now))}
     rules: dict[str, str] = dict(reversed(found.items()))
     if Rule.DAEMON_SET in rules:
         return [Obstacle(Rule.DAEMON_SET, rules[Rule.DAEMON_SET])]

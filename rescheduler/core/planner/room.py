@@ -17,15 +17,18 @@ from rescheduler.core.model.policy import Policy, queue_order, why_not_rescuable
 from rescheduler.core.model.wording import roughly
 from rescheduler.core.planner.blocked import Obstacle, summarize
 from rescheduler.core.planner.evaluate import Evaluator
-from rescheduler.core.planner.forecast import Move
+from rescheduler.core.planner.forecast import VictimSet
 from rescheduler.core.planner.landing_room import LandingRoom
-from rescheduler.core.planner.plan import NO_OTHERS, Blocker, OtherRescues, Outcome, Plan, RunnerUp, Victim
 from rescheduler.core.planner.reasons import why_evict, why_placed, why_victim
 from rescheduler.core.planner.reservation import Reservation
 from rescheduler.core.planner.search_cluster import SearchResult, search_cluster
 from rescheduler.core.planner.search_node import SearchState
-from rescheduler.core.planner.step_budget import STEP_BUDGET, Steps
 from rescheduler.core.planner.timing import horizon, long_wait
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Blocker, Outcome, Plan, RunnerUp
+from rescheduler.core.plans.steps import STEP_BUDGET, Steps
+from rescheduler.core.plans.world import NO_OTHERS, OtherRescues, World
 from rescheduler.core.scheduler.fit import NO_SUCH_NODE, Fit
 from rescheduler.core.scheduler.kubelet import refusing_nodes
 from rescheduler.core.scheduler.placement import largest_first
@@ -77,7 +80,10 @@ def plan_for(
 ) -> Plan:
     """Return the best plan for the pod. This is `plan_in_steps` run to its end."""
     planning = plan_in_steps(
-        pod, cluster, policy, now, avoid=avoid, exclude=exclude, others=others, step_budget=step_budget
+        Goal.room_for(pod, policy.max_stranded),
+        World(cluster, policy, now, others, Steps(step_budget)),
+        avoid=avoid,
+        exclude=exclude,
     )
     while True:
         try:
@@ -88,16 +94,12 @@ def plan_for(
 
 
 def plan_in_steps(
-    pod: Pod,
-    cluster: Cluster,
-    policy: Policy,
-    now: float,
+    goal: Goal,
+    world: World,
     *,
     avoid: Collection[str] = (),
     keep_off: Collection[str] = (),
     exclude: Collection[str] = (),
-    others: OtherRescues = NO_OTHERS,
-    step_budget: int = STEP_BUDGET,
 ) -> Generator[None, None, Plan]:
     """Plan for the pod, yielding every few milliseconds, and return the plan.
 
@@ -105,20 +107,22 @@ def plan_in_steps(
     node that is held, and must then wait for it, but no replacement may. No node in `avoid` is chosen for evictions,
     none in `keep_off` is chosen at all, and no pod whose UID is in `exclude` is evicted.
     """
+    (pod,), step_budget = goal.place, world.steps.left
+    cluster, policy, now, others = world.cluster, world.policy, world.now, world.others
     if obstacle := why_not_rescuable(pod, policy):
-        return Plan(pod, Outcome.BLOCKED, f"it cannot be rescued: {obstacle}", blocker=Blocker.NOT_RESCUABLE)
+        return Plan(goal, Outcome.BLOCKED, f"it cannot be rescued: {obstacle}", blocker=Blocker.NOT_RESCUABLE)
     if need := unmodelled_need(pod, cluster):
         reason = f"it has {need}, which we do not model, so no eviction is sure to help"
-        return Plan(pod, Outcome.BLOCKED, reason, blocker=Blocker.UNMODELLED)
+        return Plan(goal, Outcome.BLOCKED, reason, blocker=Blocker.UNMODELLED)
     if not cluster.nodes:
-        return Plan(pod, Outcome.BLOCKED, "no plan: the cluster has no nodes", blocker=Blocker.NO_NODE)
+        return Plan(goal, Outcome.BLOCKED, "no plan: the cluster has no nodes", blocker=Blocker.NO_NODE)
     if not nodes_in_question(pod, cluster):
-        return Plan(pod, Outcome.BLOCKED, f"no plan: {NO_SUCH_NODE}", blocker=Blocker.NO_NODE)
+        return Plan(goal, Outcome.BLOCKED, f"no plan: {NO_SUCH_NODE}", blocker=Blocker.NO_NODE)
     fit = Fit(pod, cluster, policy.taint_key)
     stuck_because, allowed = fit.summary(), ~cluster.nodes.named(keep_off)
     if fitting := fit.nodes() & targets_for(pod, fit.curable(), cluster) & allowed:
         node = best_nodes(pod, cluster, fitting, policy)[0].name
-        return Plan(pod, Outcome.FITS, why_placed(node, ()), node, stuck_because=stuck_because)
+        return Plan(goal, Outcome.FITS, why_placed(node, ()), {pod.uid: node}, stuck_because=stuck_because)
 
     def plan_within(seconds: float) -> Generator[None, None, Plan]:
         """Plan with only the terminating pods, and the victims, that take less than so long to leave."""
@@ -128,7 +132,7 @@ def plan_in_steps(
             leaving = free_coming_room(cluster, now, seconds)
             if is_left_to_the_scheduler:
                 reason = f"the scheduler is making room for it on {pod.nominated_node}"
-                plan = Plan(pod, Outcome.FITS, reason, pod.nominated_node)
+                plan = Plan(goal, Outcome.FITS, reason, {pod.uid: pod.nominated_node or ""})
             else:
                 candidates, steps = Candidates(pod, cluster, hurried, now, exclude, others.moved), Steps(step_budget)
                 evaluator = Evaluator(pod, cluster, policy, now, steps, leaving, others)
@@ -142,7 +146,7 @@ def plan_in_steps(
         quicker = yield from plan_within(wait - policy.patience)
         if quicker.node is None:
             break
-        passed_over = f"; the room that is coming on {plan.node} may take {roughly(wait)}" if quicker.victims else ""
+        passed_over = f"; the room that is coming on {plan.node} may take {roughly(wait)}" if quicker.moves else ""
         plan = replace(quicker, reason=quicker.reason + passed_over)
     return plan
 
@@ -171,7 +175,13 @@ def _plan_with_coming_room(
     blocker, causes = summarize(
         result.obstacles + _off_limits(pod, fit, targets, avoided, cluster), own_node(pod, cluster)
     )
-    return Plan(pod, Outcome.BLOCKED, f"no plan: {causes}", blocker=blocker, proven=result.proven)
+    return Plan(
+        Goal.room_for(pod, policy.max_stranded),
+        Outcome.BLOCKED,
+        f"no plan: {causes}",
+        blocker=blocker,
+        proven=result.proven,
+    )
 
 
 def _wait_for_room(fitting: NodeSet, leaving: list[Pod], search: SearchState) -> Plan:
@@ -184,16 +194,16 @@ def _wait_for_room(fitting: NodeSet, leaving: list[Pod], search: SearchState) ->
     reserved = (
         (state, reservation)
         for state in states
-        if isinstance(reservation := evaluator.reserve(Move(state, ())), Reservation)
+        if isinstance(reservation := evaluator.reserve(VictimSet(state, ())), Reservation)
     )
     in_hope = Reservation(states[0].bit, soft=search.policy.may_hold_softly(pod))
     state, reservation = next(reserved, (states[0], in_hope))
     reason = f"room is being freed on {state.name}, so no eviction is needed"
     return Plan(
-        pod,
+        Goal.room_for(pod, search.policy.max_stranded),
         Outcome.FITS,
         reason,
-        state.name,
+        {pod.uid: state.name},
         holds=_holds(state.name, reservation, cluster),
         soft=reservation.soft,
         needs_nomination=reservation.needs_nomination,
@@ -210,7 +220,7 @@ def _eviction(pod: Pod, result: SearchResult, fit: Fit, cluster: Cluster, policy
     reservation, aftermath = valid.reservation, valid.with_nodes()
     replaced = {each.origin: each.when for each in valid.forecast.replacements}
     victims = tuple(
-        Victim(
+        Move(
             victim,
             why_victim(victim, refusals),
             aftermath.lands_on(victim.uid),
@@ -228,10 +238,10 @@ def _eviction(pod: Pod, result: SearchResult, fit: Fit, cluster: Cluster, policy
         for each in others
     )
     return Plan(
-        pod,
+        Goal.room_for(pod, policy.max_stranded),
         Outcome.EVICT,
         why_evict(node, refusals, victims, aftermath.preempted),
-        node,
+        {pod.uid: node},
         victims,
         holds=_holds(node, reservation, cluster),
         soft=reservation.soft,

@@ -1,0 +1,1 @@
+"""What follows a set of moves, and what the cluster then looks like."""

@@ -1,0 +1,26 @@
+"""What a plan is to achieve, and what it may cost."""
+
+from dataclasses import dataclass
+
+from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.selectors import EVERYTHING, Selector
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    """A rescue's goal has one pod to place, and a drain's has only nodes to vacate."""
+
+    place: tuple[Pod, ...] = ()  # pods that need room: all of them get it, or none
+    vacate: tuple[str, ...] = ()  # nodes to empty
+    ceiling: int | None = None  # the highest priority that a victim may have. None: any
+    overridden: frozenset[str] = frozenset()  # rules, by --override or by one of kubectl's flags
+    max_stranded: int | None = 0  # None: any number
+    pod_selector: Selector = EVERYTHING  # of the pods on the nodes to vacate, those that must move
+
+    @staticmethod
+    def room_for(pod: Pod, max_stranded: int | None = None) -> "Goal":
+        """Return the goal of giving one pod a node, with victims of no higher priority."""
+        return Goal((pod,), ceiling=pod.spec.priority, max_stranded=max_stranded)
+
+    def strands_too_many(self, stranded: int) -> bool:
+        return self.max_stranded is not None and stranded > self.max_stranded

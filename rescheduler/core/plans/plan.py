@@ -1,0 +1,75 @@
+"""A plan: what the planner answers for one pod."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rescheduler.core.model.frozen import EMPTY
+from rescheduler.core.model.pods import Pod
+from rescheduler.core.plans.cost import Cost
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Move, Preempted
+
+
+class Outcome(StrEnum):
+    FITS = "fits"
+    EVICT = "evict"
+    BLOCKED = "blocked"
+
+
+class Blocker(StrEnum):
+    """Why there is no plan. The values are stable: metrics and JSON carry them."""
+
+    NOT_RESCUABLE = "not_rescuable"  # gated, terminating, another scheduler's or part of a gang
+    UNMODELLED = "unmodelled"
+    NO_NODE = "no_node"  # no eviction could help on any node
+    PROTECTED = "protected"  # the pods in the way may not be evicted
+    BUDGET = "budget"
+    LIMIT = "limit"  # --max-victims or --max-stranded
+    UNSAFE = "not_whole"  # the room could be taken back, or the scheduler would do harm for a replacement
+    SEARCH_EXHAUSTED = "search_exhausted"
+
+
+@dataclass(frozen=True, slots=True)
+class RunnerUp:
+    """The next best plan, which may be on the same node."""
+
+    node: str
+    victims: tuple[Pod, ...]
+    cost: Cost
+    lost_because: str  # "it strands 2 victims, not 0"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    goal: Goal
+    outcome: Outcome
+    reason: str  # one sentence for people. It names no pod, so an Event may carry it
+    targets: Mapping[str, str] = EMPTY  # the node of each pod to place, by its UID. Empty when blocked
+    moves: tuple[Move, ...] = ()  # in the order of eviction: hardest to place first
+    holds: tuple[str, ...] = ()  # the nodes to hold, `node` first. Empty: it fits now, and needs nothing from us
+    awaits: tuple[Pod, ...] = ()  # terminating pods whose room the plan counts on
+    soft: bool = False  # a soft hold will do
+    needs_nomination: bool = False  # a competitor tolerates a hard hold, so only the nomination keeps the room
+    blocker: Blocker | None = None
+    stuck_because: str = ""  # "3 nodes: 2 not enough CPU, 1 untolerated taint"
+    cost: Cost | None = None
+    runner_up: RunnerUp | None = None
+    preempted: tuple[Preempted, ...] = ()  # in the order in which it happens
+    proven: bool = True  # False: the search ran out of steps, so a better plan may exist
+
+    @property
+    def pod(self) -> Pod:
+        """The pod to place, of a goal that has one."""
+        (pod,) = self.goal.place
+        return pod
+
+    @property
+    def node(self) -> str | None:
+        """That pod's target, or None if it is blocked."""
+        return self.targets.get(self.pod.uid)
+
+    @property
+    def lost(self) -> list[Pod]:
+        """Every pod that leaves its node: the victims, then those that the scheduler preempts."""
+        return [each.pod for each in self.moves] + [each.pod for each in self.preempted]
