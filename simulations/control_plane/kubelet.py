@@ -1,17 +1,19 @@
 """A stand-in for every node's kubelet. It runs nothing, and reports what a real one would.
 
-A bound pod is refused or becomes Ready. A deleted pod reaches Succeeded or Failed, and then goes.
+A bound pod is refused or starts. A deleted pod reaches Succeeded or Failed, and then goes.
 """
 
 import heapq
 import itertools
 import threading
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
+from simulations.control_plane import starts
 from simulations.control_plane.admission import NodeState, refusal
 from simulations.control_plane.api import STRATEGIC_MERGE, Api
+from simulations.control_plane.starts import Start, State, Step
 from simulations.objects import EXIT_CODE, NEVER, READY_SECONDS, SHUTDOWN_SECONDS, Json, has_condition
 
 _WORKERS = 4
@@ -23,10 +25,14 @@ _Chore = Callable[[], int]  # returns the HTTP status of its write
 
 
 class Kubelet:
-    """Pods choose their own pace by annotation. On a node that is not Ready all work waits until it is again."""
+    """Starts and stops pods. On a node that is not Ready all work waits until it is again.
+
+    A pod starts as its annotation says, or else as the last of `start_rules` that has a start for it, or else at once.
+    """
 
     def __init__(self, api: Api) -> None:
         self.on_removal: Callable[[Json], object] | None = None
+        self.start_rules: list[Callable[[Json], Start | None]] = []
         self.removed: list[Json] = []
         self.dead_nodes: set[str] = set()
         self.nodes: dict[str, NodeState] = {}
@@ -57,7 +63,7 @@ class Kubelet:
         with self._changed:
             self._forgotten_until = revision
             self.removed = []
-            for memory in (self.dead_nodes, self.nodes, self._started, self._stopping, self._chores):
+            for memory in (self.start_rules, self.dead_nodes, self.nodes, self._started, self._stopping, self._chores):
                 memory.clear()
 
     def _follow(self, path: str, fields: str, see: Callable[[Json, bool], None]) -> None:
@@ -106,16 +112,29 @@ class Kubelet:
             node = NodeState.of(found if status == 200 else {})
         if refused := refusal(pod, node):
             return self._report(pod, refused)
-        return self._run(pod, _seconds(pod, READY_SECONDS, 0))
+        start = self._start_of(pod)
+        self._plan_step(pod, start, starts.statuses(pod, start))
+        return 200
 
-    def _run(self, pod: Json, ready_in: float | None) -> int:
-        if pod["metadata"]["uid"] in self._stopping:  # Running must not follow a final phase
-            return 200
-        conditions = _conditions(ready=ready_in == 0)
-        status = self._report(pod, {"phase": "Running", "startTime": _now(), "conditions": conditions})
-        if status == 200 and ready_in:
-            self._plan(ready_in, pod["spec"]["nodeName"], partial(self._run, pod, 0))
-        return status
+    def _start_of(self, pod: Json) -> Start:
+        if (seconds := _seconds(pod, READY_SECONDS, 0)) is None:
+            return starts.NEVER_READY
+        if seconds:
+            return Step(0, State.RUNNING), Step(seconds, State.READY)
+        return next(filter(None, (rule(pod) for rule in reversed(self.start_rules))), starts.AT_ONCE)
+
+    def _plan_step(self, pod: Json, steps: Start, statuses: Iterator[Json]) -> None:
+        """Plan the first of these steps, which plans the next once the API server has its status."""
+        status = cache(lambda: next(statuses, None))  # the same one if the write has to be tried again
+
+        def take() -> int:
+            if pod["metadata"]["uid"] in self._stopping or not (due := status()):  # nothing follows a final phase
+                return 200
+            if (answer := self._report(pod, due)) == 200 and steps[1:]:
+                self._plan_step(pod, steps[1:], statuses)
+            return answer
+
+        self._plan(steps[0].after, pod["spec"]["nodeName"], take)
 
     def _finish(self, pod: Json) -> int:
         if pod["status"]["phase"] not in ("Succeeded", "Failed"):
@@ -153,19 +172,10 @@ class Kubelet:
 def _final_status(pod: Json) -> Json:
     """Return the status of a pod whose containers have all exited, with the code in its annotation."""
     code = int(pod["metadata"].get("annotations", {}).get(EXIT_CODE, _ENDED_BY_SIGTERM))
-    state = {"terminated": {"exitCode": code, "reason": "Error" if code else "Completed", "finishedAt": _now()}}
-    containers = [{"name": each["name"], "image": each["image"], "state": state} for each in pod["spec"]["containers"]]
+    ended = {"exitCode": code, "reason": "Error" if code else "Completed", "finishedAt": starts.now()}
+    containers = starts.containers(pod, {"state": {"terminated": ended}})
     phase = "Failed" if code else "Succeeded"
-    return {"phase": phase, "conditions": _conditions(ready=False), "containerStatuses": containers}
-
-
-def _conditions(*, ready: bool) -> list[Json]:
-    truths = {"Initialized": True, "ContainersReady": ready, "Ready": ready}
-    return [{"type": kind, "status": str(truth), "lastTransitionTime": _now()} for kind, truth in truths.items()]
-
-
-def _now() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return {"phase": phase, "conditions": starts.conditions(starts.now(), ready=False), "containerStatuses": containers}
 
 
 def _seconds(pod: Json, annotation: str, default: float) -> float | None:

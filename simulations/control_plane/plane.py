@@ -16,6 +16,7 @@ from simulations.control_plane.credentials import Credentials
 from simulations.control_plane.kubelet import Kubelet
 from simulations.control_plane.ports import free_port
 from simulations.control_plane.processes import Process, Processes, kill
+from simulations.control_plane.starts import Start
 from simulations.control_plane.storage import Storage
 from simulations.control_plane.workloads import Layout, Workloads
 from simulations.objects import Json
@@ -129,6 +130,15 @@ class ControlPlane(Workloads):
 
     def removed_apps(self) -> list[str]:
         return sorted(pod["metadata"]["labels"]["app"] for pod in self.removed)
+
+    def start_pods(self, start: Start, *, node: str | None = None, app: str | None = None) -> None:
+        """Say how the pods that are bound from now on start: all, or those of a node or an app. A later call wins."""
+
+        def rule(pod: Json) -> Start | None:
+            is_of_app = app in (None, pod["metadata"].get("labels", {}).get("app"))
+            return start if is_of_app and node in (None, pod["spec"]["nodeName"]) else None
+
+        self.kubelet.start_rules.append(rule)
 
     def set_node_ready(self, name: str, ready: bool) -> None:
         """Changes the condition alone: no controller here adds the taints that follow it on a real cluster."""

@@ -3,12 +3,13 @@
 import os
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 
 import pytest
 
 from simulations import objects as o
-from simulations.control_plane import ApiError, StartFailed
+from simulations.control_plane import ApiError, StartFailed, starts
 from simulations.control_plane.api import Api
 from simulations.real_nodes import RealCluster
 from simulations.waiting import wait_for
@@ -95,6 +96,41 @@ def test_pods_set_their_own_pace(plane):
 
     assert o.has_condition(plane.get("Pod", "never-ready"), "Ready", "False")
     assert "deletionTimestamp" in plane.get("Pod", "never-stops")["metadata"]
+
+
+def states(plane, name, version):
+    """Yields what `kubectl get pod` would show at each report of the kubelet, and the restarts."""
+    query = {"resourceVersion": version, "fieldSelector": f"metadata.name={name}", "timeoutSeconds": "60"}
+    for event in plane.watch("/api/v1/pods", **query):
+        pod = event["object"]
+        for container in pod["status"].get("containerStatuses", []):
+            [(state, detail)] = container["state"].items()
+            shown = "Ready" if o.has_condition(pod, "Ready") else detail.get("reason", state)
+            yield f"{pod['status']['phase']} {shown} {container['restartCount']}"
+
+
+def test_pods_start_as_their_node_or_their_app_is_told_to(plane):
+    version = plane.create(o.node("a"), o.node("b"))[-1]["metadata"]["resourceVersion"]
+    plane.start_pods(starts.NO_IMAGE, node="b")
+    plane.start_pods(starts.slow(0.2), app="slow")
+    plane.start_pods(starts.crash_loop(0.1, ready=True), node="a", app="crashing")
+    plane.start_pods(starts.crash_loop(0.1), app="once")
+
+    plane.create(o.pod("plain", nodeName="a"), o.pod("on-b", nodeName="b"), o.pod("slow", nodeName="b"))
+    plane.create(o.pod("crashing", nodeName="a"), o.pod("once", nodeName="a", restartPolicy="Never"))
+
+    for name, expected in {
+        "plain": ["Running Ready 0"],
+        "on-b": ["Pending ContainerCreating 0", "Pending ErrImagePull 0", "Pending ImagePullBackOff 0"],
+        "slow": ["Pending ContainerCreating 0", "Running running 0", "Running Ready 0"],
+        "once": ["Running running 0", "Failed Error 0"],
+        "crashing": [
+            *("Running Ready 0", "Running Error 0"),
+            *("Running Ready 1", "Running Error 1", "Running CrashLoopBackOff 1"),
+        ],
+    }.items():
+        assert list(islice(states(plane, name, version), len(expected))) == expected
+    assert plane.get("Pod", "once")["status"]["phase"] == "Failed"
 
 
 @pytest.mark.parametrize(
