@@ -1,9 +1,9 @@
 """Finds the cluster that kubectl would talk to. The client library is not used: it merges files by other rules."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 import yaml
@@ -17,13 +17,6 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
-class Origin(NamedTuple):
-    """The file that defines a user, and the user's name in it."""
-
-    path: Path
-    name: str
-
-
 @dataclass(frozen=True)
 class Target:
     """One context, with its cluster and user as a kubeconfig spells them, and every path absolute."""
@@ -33,7 +26,8 @@ class Target:
     cluster: Entry
     user: Entry = field(repr=False)
     in_cluster: bool = False
-    user_origin: Origin | None = None
+    kubeconfig: Path | None = None  # the value of --kubeconfig
+    user_file: Path | None = None  # the file that defines the user
 
     @property
     def server(self) -> str:
@@ -54,7 +48,8 @@ def resolve(kubeconfig: Path | None, context: str | None) -> Target:
     They come from --kubeconfig, else the KUBECONFIG list, else ~/.kube/config, else the pod's own service account.
     """
     if kubeconfig:
-        return _from_files([kubeconfig.expanduser()], context)
+        path = kubeconfig.expanduser()
+        return replace(_from_files([path], context), kubeconfig=path)
     listed = [Path(path).expanduser() for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
     candidates = listed or [Path("~/.kube/config").expanduser()]
     if present := [path for path in candidates if os.access(path, os.F_OK)]:
@@ -83,15 +78,15 @@ def _from_pod() -> Target:
 def _from_files(paths: list[Path], wanted: str | None) -> Target:
     """Merge the kubeconfigs and return the chosen context. The first file to set a value or name an entry wins."""
     entries: dict[str, dict[str, Entry]] = {"context": {}, "cluster": {}, "user": {}}
-    origins: dict[str, Origin] = {}
+    user_files: dict[str, Path] = {}
     for path in paths:
         try:
-            config = yaml.load(path.read_bytes(), Loader=TextLoader) or {}
+            config = yaml.load(path.read_bytes(), Loader=_TextLoader) or {}
             wanted = wanted or str(config.get("current-context") or "")
             for kind, named in entries.items():
                 for entry in config.get(f"{kind}s") or ():
                     named.setdefault(entry["name"], _anchored(entry.get(kind) or {}, path.absolute().parent))
-            origins = {name: Origin(path.absolute(), name) for name in entries["user"]} | origins
+            user_files = dict.fromkeys(entries["user"], path) | user_files
         except OSError as error:
             raise BadInput(f"cannot read the kubeconfig {path}: {error.strerror}; check the path") from error
         except (yaml.YAMLError, AttributeError, KeyError, TypeError, RecursionError) as error:
@@ -113,8 +108,8 @@ def _from_files(paths: list[Path], wanted: str | None) -> Target:
     if user is None or not server:
         lack = f"no user {context['user']!r}" if user is None else "no valid server address"
         raise BadInput(f"the kubeconfig {source} has {lack} for context {wanted!r}; mend it, or choose another")
-    namespace, origin = context.get("namespace") or "default", origins.get(str(context.get("user")))
-    return Target(wanted, namespace, cluster | {"server": server}, user, user_origin=origin)
+    namespace, user_file = context.get("namespace") or "default", user_files.get(str(context.get("user")))
+    return Target(wanted, namespace, cluster | {"server": server}, user, user_file=user_file)
 
 
 def _server_url(cluster: Entry) -> str | None:
@@ -136,9 +131,9 @@ def _anchored(entry: Entry, folder: Path) -> Entry:
     return entry
 
 
-class TextLoader(yaml.SafeLoader):
+class _TextLoader(yaml.SafeLoader):
     """A YAML loader that keeps numbers and dates as text. A kubeconfig has none, but a context may be named 1.30."""
 
 
 for _tag in ("int", "float", "timestamp", "value"):
-    TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _loader, node: str(node.value))
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _loader, node: str(node.value))

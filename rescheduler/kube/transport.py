@@ -114,9 +114,8 @@ class Transport:
     async def _load(self) -> None:
         user, good_for = self._target.user, _REREAD_SECONDS
         try:
-            provider, origin = user.get("auth-provider", {}), self._target.user_origin
-            if origin and provider.get("name") == "oidc":
-                token, due_in = await oidc.id_token(provider.get("config") or {}, origin, self._patience)
+            if user.get("auth-provider", {}).get("name") == "oidc":
+                token, due_in = await oidc.id_token(self._target, self._patience)
                 # Left with the provider, the library would refresh the token too, and save nothing.
                 user = {key: value for key, value in user.items() if key not in _TOKEN_SOURCES} | {"token": token}
                 good_for = min(max(due_in, _RETRY_SECONDS), _REREAD_SECONDS)

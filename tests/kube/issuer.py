@@ -30,9 +30,6 @@ class Issuer:
     def reset(self):
         self.refresh_token = f"s3cret-{secrets.token_hex(8)}"
         self.exchanges = 0
-        self.client_in = "header"
-        self.client_secret = SECRET
-        self.omits = None
         self.on_request = self.on_spent = lambda: None
 
     def id_token(self, seconds=3600):
@@ -50,20 +47,14 @@ class Issuer:
 
     def exchange(self, authorization, form):
         self.on_request()
-        clients = {
-            "header": [unquote_plus(part) for part in base64.b64decode(authorization[6:]).decode().split(":")],
-            "form": [form.get("client_id"), form.get("client_secret", "")],
-        }
-        if clients[self.client_in] != [CLIENT, self.client_secret]:
-            return 401, {"error": "invalid_client"}
         if form["refresh_token"] != self.refresh_token:
             return 400, {"error": "invalid_grant", "error_description": f"{form} is not known"}
+        if [unquote_plus(part) for part in base64.b64decode(authorization[6:]).decode().split(":")] != [CLIENT, SECRET]:
+            return 401, {"error": "invalid_client"}
         self.exchanges += 1
-        if self.omits != "refresh_token":
-            self.refresh_token = f"s3cret-{secrets.token_hex(8)}"
+        self.refresh_token = f"s3cret-{secrets.token_hex(8)}"
         self.on_spent()
-        tokens = {"access_token": "unused", "id_token": self.id_token(), "refresh_token": self.refresh_token}
-        return 200, {name: token for name, token in tokens.items() if name != self.omits}
+        return 200, {"access_token": "unused", "id_token": self.id_token(), "refresh_token": self.refresh_token}
 
 
 @contextmanager

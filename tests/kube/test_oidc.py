@@ -1,10 +1,9 @@
 """Sharing an OIDC login with the real kubectl, on an API server that verifies the tokens."""
 
 import asyncio
-import base64
-import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -13,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rescheduler.kube import errors
+from rescheduler.kube import errors, oidc
 from rescheduler.kube.client import connect
 from rescheduler.schema.settings.common import ConnectionSettings
 from simulations.control_plane.ports import free_port
@@ -35,6 +34,11 @@ def running_issuer(tmp_path_factory):
 def issuer(running_issuer):
     running_issuer.reset()
     return running_issuer
+
+
+@pytest.fixture(autouse=True)
+def pinned_kubectl(monkeypatch):
+    monkeypatch.setenv("PATH", str(kubernetes_program("kubectl").parent), prepend=os.pathsep)
 
 
 @pytest.fixture
@@ -79,9 +83,9 @@ def replace(path, old, new):
     path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
 
 
-def use(path):
+def use(path, **more):
     async def read():
-        async with connect(ConnectionSettings(kubeconfig=path)) as client:
+        async with connect(ConnectionSettings(kubeconfig=path, **more)) as client:
             assert (await client.get(API))["kind"] == "APIVersions"
 
     asyncio.run(read())
@@ -108,65 +112,29 @@ def test_we_and_kubectl_take_turns_to_refresh(login, issuer):
     assert issuer.exchanges == 4
 
 
-def test_a_valid_token_is_not_refreshed(login, issuer):
-    path = login({"id-token": issuer.id_token(120)})
-    before = path.read_bytes()
-    use(path)
-    assert (issuer.exchanges, path.read_bytes()) == (0, before)
+def test_a_valid_token_needs_no_kubectl(login, issuer, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    use(login({"id-token": issuer.id_token(120)}))
+    assert issuer.exchanges == 0
 
 
-def test_only_the_tokens_change_in_the_file_that_defines_the_user(login, issuer, tmp_path, monkeypatch):
-    real = login()
-    real.write_text(f"# Café\n{real.read_text()}preferences: {{}}  # mine\n")
-    real.chmod(0o640)
-    (link := tmp_path / "link").symlink_to(real)
-    first, shadowed = write(tmp_path / "first", "other", current="one"), tmp_path / "shadowed"
-    shadowed.write_bytes(real.read_bytes())
-    before, old = {path: path.read_text() for path in tmp_path.iterdir()}, saved(real)
-    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, (first, link, shadowed))))
-
-    use(None)
-
-    expected = before[real].replace(old["refresh-token"], f'"{issuer.refresh_token}"')
-    expected = expected.replace(old["id-token"], f'"{saved(real)["id-token"]}"')
-    assert {path: path.read_text() for path in tmp_path.iterdir()} == before | {real: expected, link: expected}
-    assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)
+def test_an_expired_token_without_kubectl_is_one_line(login, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    refused(login(), r"has expired, and kubectl, which refreshes it, cannot be run \(No such file.*on the PATH")
 
 
-@pytest.mark.parametrize("id_token", [None, "", "not-a-jwt" * 200])
-@pytest.mark.parametrize(
-    "spell",
-    [
-        json.dumps,
-        lambda config: yaml.safe_dump(config).replace("id-token: ''", "id-token:"),
-        lambda config: "\ufeff" + yaml.safe_dump(config, line_break="\r\n"),
-        lambda config: yaml.safe_dump(config).replace("refresh-token: ", "refresh-token: >-\n          "),
-    ],
-    ids=["json", "yaml", "windows", "folded"],
-)
-def test_however_the_file_is_spelled_kubectl_can_use_the_result(login, issuer, spell, id_token):
-    path = login({"id-token": id_token})
-    path.write_bytes(spell(yaml.safe_load(path.read_bytes())).encode())
-    use(path)
-    assert kubectl_works(path)
-    assert (issuer.exchanges, saved(path)["refresh-token"]) == (1, issuer.refresh_token)
+def test_a_kubectl_that_hangs_is_given_up(login, issuer, monkeypatch):
+    monkeypatch.setattr(oidc, "_KUBECTL_SECONDS", 1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        refused(login({"idp-issuer-url": f"https://127.0.0.1:{silent.getsockname()[1]}"}), "did not finish in 1 s")
 
 
-@pytest.mark.parametrize("secret", [SECRET, None])
-def test_an_issuer_that_wants_the_client_in_the_form_and_does_not_rotate(login, issuer, secret):
-    issuer.client_in, issuer.client_secret, issuer.omits = "form", secret or "", "refresh_token"
-    authority = base64.b64encode(issuer.ca_file.read_bytes()).decode()
-    path = login(
-        {"client-secret": secret, "idp-certificate-authority": None, "idp-certificate-authority-data": authority}
-    )
-    use(path)
-    assert saved(path)["refresh-token"] == issuer.refresh_token
-
-
-def test_a_rotated_token_is_saved_even_if_no_id_token_comes_with_it(login, issuer):
-    issuer.omits, path = "id_token", login()
-    refused(path, "gave no ID token")
-    assert (issuer.exchanges, saved(path)["refresh-token"]) == (1, issuer.refresh_token)
+def test_the_chosen_context_is_refreshed_in_the_file_that_defines_its_user(login, issuer, tmp_path, monkeypatch):
+    real = login({"id-token": None})
+    first = write(tmp_path / "first", "other", cluster={"server": f"https://127.0.0.1:{free_port()}"})
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, (first, real))))
+    use(None, context="one")
+    assert (issuer.exchanges, saved(real)["refresh-token"]) == (1, issuer.refresh_token)
 
 
 @pytest.mark.parametrize("kubectl_first", [True, False])
@@ -189,14 +157,7 @@ async def test_a_long_run_does_not_take_up_a_login_to_something_else(login, issu
             await client.get(API)
 
 
-async def test_commands_that_start_together_refresh_once(login, issuer):
-    path, requests = login(), []
-    issuer.on_request = lambda: requests.append(None)
-    await asyncio.gather(*(asyncio.to_thread(use, path) for _ in range(4)))
-    assert len(requests) == 1
-
-
-def test_kubectl_may_win_a_race_to_the_issuer(login, issuer):
+def test_another_kubectl_may_win_a_race_to_the_issuer(login, issuer):
     path = login()
 
     def overtake():
@@ -208,19 +169,12 @@ def test_kubectl_may_win_a_race_to_the_issuer(login, issuer):
     assert (issuer.exchanges, saved(path)["refresh-token"]) == (1, issuer.refresh_token)
 
 
-def test_a_login_made_during_the_refresh_is_kept(login, issuer):
-    path = login()
-    issuer.on_spent = lambda: login({"refresh-token": "newer"})
-    use(path)
-    assert saved(path)["refresh-token"] == "newer"
-
-
 def test_ctrl_c_during_a_refresh_does_not_lose_the_new_token(login, issuer):
     path, spent, interrupted = login(), threading.Event(), threading.Event()
     issuer.on_spent = lambda: (spent.set(), interrupted.wait(60))
-    with subprocess.Popen(command(path), stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command(path), stderr=subprocess.DEVNULL, process_group=0) as process:
         assert spent.wait(60)
-        process.send_signal(signal.SIGINT)
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
         interrupted.set()
     assert (process.returncode, saved(path)["refresh-token"]) == (130, issuer.refresh_token)
 
@@ -231,7 +185,7 @@ def test_a_read_only_kubeconfig_keeps_its_refresh_token(login, issuer):
     bound_by_modes = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     done = subprocess.run([*bound_by_modes, *command(path)], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr.count("\n"), issuer.exchanges) == (2, 1, 0)
-    assert "(Permission denied); make the file writable" in done.stderr
+    assert f"cannot be saved in {path}; keep the kubeconfig in a writable file" in done.stderr
 
 
 def test_a_kubeconfig_from_a_pipe_works_until_its_token_expires(plane, login, issuer):
@@ -241,39 +195,16 @@ def test_a_kubeconfig_from_a_pipe_works_until_its_token_expires(plane, login, is
             check(Path(f"/dev/fd/{cat.stdout.fileno()}"), *words)
 
     piped(login({"id-token": issuer.id_token()}), use)
-    piped(login(), refused, "not a regular file")
+    piped(login(), refused, "cannot be saved in /dev/fd/")
     assert issuer.exchanges == 0
-
-
-def test_kubectls_lock_stops_a_refresh_but_not_the_saving_of_one(login, issuer, tmp_path):
-    path, lock = login(), tmp_path / "config.lock"
-    lock.touch()
-    refused(path, r"remove .*config\.lock")
-    assert issuer.exchanges == 0
-    lock.unlink()
-    issuer.on_spent = lock.touch
-    use(path)
-    assert (saved(path)["refresh-token"], lock.exists()) == (issuer.refresh_token, True)
-
-
-def test_a_token_that_is_a_yaml_alias_is_left_to_kubectl(login, issuer):
-    path = login({"refresh-token": "ALIAS"})
-    path.write_text(f"mine: &token {issuer.refresh_token}\n" + path.read_text().replace("ALIAS", "*token"))
-    refused(path, "run a kubectl command")
-    assert issuer.exchanges == 0
-    assert kubectl_works(path)
-    use(path)
 
 
 def test_a_refresh_that_fails_is_one_line_and_changes_nothing(login, issuer):
     for changes, words in [
-        ({"refresh-token": "s3cret-revoked"}, "refused to refresh the token .*; log in again"),
-        ({"refresh-token": None}, "no valid id-token and no refresh-token"),
-        ({"idp-issuer-url": None}, "no idp-issuer-url"),
-        ({"idp-issuer-url": f"{issuer.url}/wrong"}, "answered 404 with no token endpoint"),
-        ({"idp-issuer-url": f"https://me:s3cret@127.0.0.1:{free_port()}"}, "cannot reach the OIDC issuer at 127"),
-        ({"idp-certificate-authority": None}, "cannot trust the OIDC issuer"),
-        ({"idp-certificate-authority": "absent.crt"}, "cannot load the OIDC issuer's authority"),
+        ({"refresh-token": "s3cret-revoked"}, r"kubectl did not refresh it \(.*invalid_grant.*log in again"),
+        ({"refresh-token": None}, "cannot refresh without refresh-token"),
+        ({"idp-issuer-url": f"https://me:s3cret@127.0.0.1:{free_port()}"}, "refused"),
+        ({"idp-certificate-authority": None}, "unknown authority"),
     ]:
         path = login(changes)
         before = path.read_bytes()
