@@ -20,12 +20,12 @@ from pydantic.fields import FieldInfo
 from rescheduler.cli.console import warn
 from rescheduler.errors import BadInput
 from rescheduler.schema.durations import format_duration
-from rescheduler.schema.settings.installed import VARIABLE_PREFIX
 from rescheduler.schema.settings.types import DURATION_FLAG, Address, Flag, Settings
 
 Command = Callable[..., int | None]
 
-_CONFIG_VARIABLE = VARIABLE_PREFIX + "CONFIG"
+_VARIABLE_PREFIX = "RESCHEDULER_"
+_CONFIG_VARIABLE = _VARIABLE_PREFIX + "CONFIG"
 _GO_BOOLEANS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
 
 
@@ -54,7 +54,7 @@ class Setting:
 
     @property
     def variable(self) -> str:
-        return VARIABLE_PREFIX + self.name.upper()
+        return _VARIABLE_PREFIX + self.name.upper()
 
     @property
     def hidden(self) -> bool:
@@ -166,7 +166,7 @@ def with_settings(command: Command, every_setting: Callable[[], Iterable[Setting
         envvar=_CONFIG_VARIABLE,
         show_envvar=False,
         metavar="FILE",
-        help=f"A YAML file with any of the flags below as keys. Each is also a {VARIABLE_PREFIX}* variable. "
+        help=f"A YAML file with any of the flags below as keys. Each is also a {_VARIABLE_PREFIX}* variable. "
         "A flag beats a variable, which beats the file.",
     )
     parameters = [
@@ -242,12 +242,12 @@ def _warn_of_misspelt_variables(own: list[Setting], every_setting: Callable[[], 
     """
     known = {setting.name.upper() for setting in own}
     for variable in sorted(os.environ):
-        name = variable.removeprefix(VARIABLE_PREFIX)
+        name = variable.removeprefix(_VARIABLE_PREFIX)
         if name == variable or name in known:
             continue
         guesses = get_close_matches(name, sorted(known), n=1, cutoff=0.85)
         if guesses and all(setting.variable != variable for setting in every_setting()):
-            warn(f"{variable} is not a setting and has no effect; did you mean {VARIABLE_PREFIX}{guesses[0]}?")
+            warn(f"{variable} is not a setting and has no effect; did you mean {_VARIABLE_PREFIX}{guesses[0]}?")
 
 
 def _validate(group: type[Settings], given: Mapping[str, _Given | None]) -> Settings:

@@ -16,8 +16,7 @@ from rescheduler.schema.settings.common import ConnectionSettings
 from rescheduler.schema.settings.installed import ControllerSettings
 from rescheduler.schema.stored.snapshot_header import Recording
 from rescheduler.snapshots.assembly import Assembly
-from rescheduler.snapshots.controller.containers import Sighting, sighting_in
-from rescheduler.snapshots.controller.finder import find_controller
+from rescheduler.snapshots.controller.finder import Sighting, find_controller, sighting_in
 from rescheduler.snapshots.snapshot import Snapshot
 
 _INDISPENSABLE = (kinds.NODE, kinds.POD, kinds.BUDGET)

@@ -171,5 +171,5 @@ def test_the_commands_plan_by_a_dry_runs_settings_though_it_writes_nothing(plane
 
     answer = ask("status", "--kubeconfig", plane.kubeconfig, "-o", "json")
 
-    assert "settings: the controller's, from the Pod kube-system/rescheduler-" in answer.err
+    assert "settings: the controller's, from the ConfigMap kube-system/rescheduler-settings" in answer.err
     assert (answer.json()["controller"]["mode"], answer.json()["problems"][0]["critical"]) == ("dry_run", True)

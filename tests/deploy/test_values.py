@@ -11,6 +11,8 @@ from rescheduler import __version__
 from rescheduler.cli.main import load_command
 from rescheduler.cli.options import settings_of
 from rescheduler.schema.durations import parse_duration
+from rescheduler.schema.settings.installed import Installed
+from rescheduler.snapshots.controller.finder import sighting_in
 from tests.deploy.chart import CHART, EVERYTHING, Refused, container, named, of_kind, pod_spec, render, run
 
 VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
@@ -161,9 +163,20 @@ def test_the_usual_values_reach_every_object():
 
 
 def test_the_chart_never_renders_the_controllers_state():
-    assert [each["metadata"]["name"] for each in of_kind(render(**EVERYTHING), "ConfigMap", "Lease")] == [
-        "rescheduler-dashboard"
-    ]
+    names = {each["metadata"]["name"] for each in of_kind(render(**EVERYTHING), "ConfigMap", "Lease")}
+    assert names == {"rescheduler-dashboard", "rescheduler-settings"}
+
+
+def test_the_pods_name_a_config_map_that_has_their_flags():
+    settings = {"criticalNamespaces": ["a", "b"], "criticalSelector": "tier in (dns,cni),x=y", "maxStranded": 0}
+    objects = render(release="prod", settings=settings | {"maxEvictionsPerHour": 2_000_000}, surge={"enabled": True})
+    controller = named(objects, "Deployment", "prod-rescheduler")
+    data = named(objects, "ConfigMap", sighting_in("Deployment", controller).config_map)["data"]
+
+    assert {f"--{name}": value for name, value in data.items()} | {"--listen-address": ":9235"} == flags(controller)
+    read = Installed.model_validate(data)
+    assert (read.critical_namespaces, read.critical_selector) == (("a", "b"), settings["criticalSelector"])
+    assert (read.max_stranded, read.max_evictions_per_hour, read.surge, read.dry_run) == (0, 2_000_000, True, True)
 
 
 def test_the_chart_lints_and_has_the_programs_version():

@@ -1,12 +1,12 @@
 {{/* What the controller, the nannies and the uninstall Job have in common. */}}
 
-{{/* Takes root, and the labels that tell this pod from the others. */}}
+{{/* Takes root, the labels that tell this pod from the others, and optionally annotations. */}}
 {{- define "rescheduler.podMetadata" -}}
 {{- $labels := mustMergeOverwrite dict (.root.Values.commonLabels | default dict) (.root.Values.podLabels | default dict) }}
 {{- $own := include "rescheduler.releaseLabels" .root | fromYaml -}}
 labels:
   {{- mustMergeOverwrite $labels $own .labels | toYaml | nindent 2 }}
-{{- with .root.Values.podAnnotations }}
+{{- with mustMergeOverwrite dict (.root.Values.podAnnotations | default dict) (.annotations | default dict) }}
 annotations:
   {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -7,6 +7,18 @@
 {{- $name := include "rescheduler.fullname" . }}
 {{- $namespace := include "rescheduler.namespace" . }}
 {{- $selector := include "rescheduler.selectorLabels" . | fromYaml }}
+{{- $switches := dict "dryRun" .Values.dryRun "surge" .Values.surge.enabled "surgeOnCordon" (.Values.surge.onCordon | default false) }}
+{{- $settingsName := printf "%s-settings" $name }}
+---
+# Tells the commands what a dry run plans by. The controller does not read it, so keep it equal to the arguments below.
+apiVersion: v1
+kind: ConfigMap
+{{ include "rescheduler.metadata" (dict "root" . "name" $settingsName "namespace" $namespace) }}
+data:
+  {{- range concat (include "rescheduler.flags" $switches | fromYamlArray) (include "rescheduler.flags" .Values.settings | fromYamlArray) }}
+  {{- $flag := trimPrefix "--" . | splitn "=" 2 }}
+  {{ $flag._0 }}: {{ $flag._1 | quote }}
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -29,7 +41,7 @@ spec:
       {{- toYaml $selector | nindent 6 }}
   template:
     metadata:
-      {{- include "rescheduler.podMetadata" (dict "root" . "labels" $selector) | nindent 6 }}
+      {{- include "rescheduler.podMetadata" (dict "root" . "labels" $selector "annotations" (dict "rescheduler.io/settings" $settingsName)) | nindent 6 }}
     spec:
       serviceAccountName: {{ include "rescheduler.serviceAccount" . | quote }}
       # Time to lift every hold and hand the Lease over.
@@ -50,9 +62,7 @@ spec:
           {{- include "rescheduler.container" . | nindent 10 }}
           args:
             - run
-            - --dry-run={{ .Values.dryRun }}
-            - --surge={{ .Values.surge.enabled }}
-            - --surge-on-cordon={{ .Values.surge.onCordon | default false }}
+            {{- include "rescheduler.flags" $switches | nindent 12 }}
             - --listen-address=:{{ .Values.port }}
             {{- include "rescheduler.flags" .Values.settings | nindent 12 }}
           {{- include "rescheduler.serving" . | nindent 10 }}

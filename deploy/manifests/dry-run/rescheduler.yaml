@@ -45,6 +45,41 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 automountServiceAccountToken: false
 ---
+# Tells the commands what a dry run plans by. The controller does not read it, so keep it equal to the arguments below.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "rescheduler-settings"
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: rescheduler
+    app.kubernetes.io/name: rescheduler
+    app.kubernetes.io/version: 0.1.0
+data:
+  dry-run: "true"
+  surge: "false"
+  surge-on-cordon: "false"
+  hold: "soft"
+  housekeeping-interval: "10s"
+  initial-delay: "0s"
+  leader-elect: "true"
+  leader-elect-lease-duration: "15s"
+  leader-elect-renew-deadline: "10s"
+  leader-elect-retry-period: "2s"
+  log-level: "info"
+  max-concurrent-rescues: "10"
+  max-evictions-per-hour: "100"
+  max-victims: "10"
+  patience: "30s"
+  pending-for: "0s"
+  pod-scheduled-timeout: "10m"
+  prefer: "landing"
+  request-timeout: "30s"
+  surge-timeout: "5m"
+  system-namespace: "kube-system"
+  taint-key: "status-taint.cluster-autoscaler.kubernetes.io/rescheduler"
+  watch-timeout: "30s"
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -127,6 +162,7 @@ spec:
       annotations:
         consul.hashicorp.com/connect-inject: "false"
         linkerd.io/inject: disabled
+        rescheduler.io/settings: rescheduler-settings
     spec:
       serviceAccountName: "rescheduler"
       # Time to lift every hold and hand the Lease over.

@@ -10,3 +10,8 @@ patches:
     patch: |
       - {op: test, path: /spec/template/spec/containers/0/args/1, value: --dry-run=true}
       - {op: replace, path: /spec/template/spec/containers/0/args/1, value: --dry-run=false}
+  - target:
+      kind: ConfigMap
+      name: rescheduler-settings
+    patch: |
+      - {op: replace, path: /data/dry-run, value: "false"}

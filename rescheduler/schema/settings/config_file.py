@@ -14,7 +14,7 @@ _EXAMPLE = "write one setting a line, like `max-victims: 5`"
 
 
 def read_config(path: Path) -> dict[str, list[str]]:
-    """Return the settings in a file, as `parse_config` does."""
+    """Return each setting's values by its flag's name. Keys may be in kebab-case, snake_case or camelCase."""
     try:
         with path.open("rb") as file:
             content = file.read(_LARGEST_BYTES + 1)
@@ -22,12 +22,7 @@ def read_config(path: Path) -> dict[str, list[str]]:
         raise BadInput(f"cannot read the config file {path}: {error.strerror}; check --config") from error
     if len(content) > _LARGEST_BYTES:
         raise BadInput(f"{path} is over 1 MiB, too large for a config file; check the path given to --config")
-    return parse_config(content, str(path))
-
-
-def parse_config(content: bytes, path: str) -> dict[str, list[str]]:
-    """Return each setting's values by its flag's name. Keys may be in kebab-case, snake_case or camelCase."""
-    document = _compose(content, path)
+    document = _compose(content, str(path))
     if document is None or _is_null(document):
         return {}
     if not isinstance(document, yaml.MappingNode):

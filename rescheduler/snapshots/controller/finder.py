@@ -1,30 +1,58 @@
-"""Reads the controller's settings and state from a live cluster. What may not be read is noted, and is no error."""
+"""Reads the controller's settings and state from a live cluster. What may not be read is noted, and is no error.
+
+A leader publishes its settings beside its ledger. A dry run writes nothing, so the chart puts its settings in a
+ConfigMap of their own, and names that in an annotation on the pods.
+"""
 
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
 
-from rescheduler.errors import BadInput
 from rescheduler.kube.client import Client
 from rescheduler.kube.errors import Forbidden, NotFound
 from rescheduler.kube.ledgers import USUAL_NAMESPACE, ledger_namespaces
-from rescheduler.schema.kubernetes.fields import Json, timestamp
+from rescheduler.schema.kubernetes.fields import Json, find_condition, timestamp
+from rescheduler.schema.kubernetes.pods import FINISHED
 from rescheduler.schema.kubernetes.validation import describe
 from rescheduler.schema.settings.installed import Installed
 from rescheduler.schema.stored.base import read_stored
 from rescheduler.schema.stored.controller import SETTINGS_KEY, ControllerRecord, LeaseRecord, Published
 from rescheduler.schema.stored.ledger import LEDGER_KEY, PAUSE_KEY, STATE_NAME, is_paused
-from rescheduler.snapshots.controller.containers import Sighting, settings_of
 
+_SETTINGS_ANNOTATION = "rescheduler.io/settings"
 _RENEWAL_SECONDS = 2.5  # a little over the default time between renewals
 _WIDEST_SKEW = 3600
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A pod that runs the controller, or a Deployment that would."""
+
+    namespace: str
+    config_map: str  # that holds its settings
+    is_ready: bool
+    created: str  # empty for a Deployment, so that its pods come first
+
+
+def sighting_in(kind: str, item: Json) -> Sighting | None:
+    """Return the sighting if this Pod or Deployment has the chart's annotation, and has not ended."""
+    metadata, status, is_pod = item["metadata"], item.get("status", {}), kind == "Pod"
+    pod = item if is_pod else item["spec"]["template"]
+    config_map = pod.get("metadata", {}).get("annotations", {}).get(_SETTINGS_ANNOTATION)
+    if not config_map or status.get("phase") in FINISHED or "deletionTimestamp" in metadata:
+        return None
+    ready = find_condition(status.get("conditions", ()), "Ready")
+    created = metadata["creationTimestamp"] if is_pod else ""
+    return Sighting(metadata["namespace"], config_map, bool(ready and ready["status"] == "True"), created)
 
 
 async def find_controller(client: Client, sightings: Sequence[Sighting], namespace: str | None) -> ControllerRecord:
     """Return the record of the controller in this namespace or, with none given, wherever it is found."""
     homes = [] if namespace else await ledger_namespaces(client)
-    credible = {each.namespace for each in sightings if each.is_certain or each.namespace in (USUAL_NAMESPACE, *homes)}
-    seen = sorted(credible, key=lambda name: (name != USUAL_NAMESPACE, name not in homes, name))
+    running = {each.namespace for each in sightings}
+    seen = sorted(running, key=lambda name: (name != USUAL_NAMESPACE, name not in homes, name))
     home = namespace or [*seen, *homes, USUAL_NAMESPACE][0]
     reader = _Reader(client, home)
     if not namespace and seen[1:]:
@@ -40,18 +68,18 @@ class _Reader:
     async def record(self, sightings: Sequence[Sighting]) -> ControllerRecord:
         newest = max(sightings, key=lambda each: (each.is_ready, each.created), default=None)
         pods = sum(each.is_ready for each in sightings) if sightings else None
-        declared, problem = await self._declared(newest) if newest else (None, "")
+        declared, problem = await self._declared(newest.config_map) if newest else (None, "")
         state: Mapping[str, str] = {}
         lease, is_known = None, True
         try:
-            if not (declared and declared.dry_run):
+            if not (declared and declared.dry_run) or await self._has_leader():
                 state, lease = await self._config_map(STATE_NAME), await self._lease(is_expected=bool(pods))
         except Forbidden:
             is_known = False
             self.unread.append(f"its state may not be read (ask for `get` on the ConfigMap and the Lease {self._name})")
         if is_known and not (sightings or lease or LEDGER_KEY in state):
             return ControllerRecord()
-        settings, origin = declared, newest.title if newest else None
+        settings, origin = declared, f"ConfigMap {self._namespace}/{newest.config_map}" if newest else None
         if published := self._published(state, lease if declared else None):
             settings, origin = published, f"ConfigMap {self._name}"
         elif problem:
@@ -72,13 +100,23 @@ class _Reader:
     def _name(self) -> str:
         return f"{self._namespace}/{STATE_NAME}"
 
-    async def _declared(self, sighting: Sighting) -> tuple[Installed | None, str]:
-        """Return the settings in the container, or why they cannot be read."""
+    async def _declared(self, name: str) -> tuple[Installed | None, str]:
+        """Return the settings in the chart's ConfigMap, or why they cannot be read."""
         try:
-            return await settings_of(sighting, self._config_map), ""
-        except (Forbidden, BadInput, ValueError) as error:
+            if not (settings := await self._config_map(name)):
+                raise ValueError("it is missing or empty")
+            return Installed.model_validate(settings), ""
+        except (Forbidden, ValueError) as error:
             cause = describe(error) if isinstance(error, ValueError) else error
-            return None, f"the settings of {sighting.title} cannot be read ({cause})"
+            return None, f"the settings in the ConfigMap {self._namespace}/{name} cannot be read ({cause})"
+
+    async def _has_leader(self) -> bool:
+        """True if the Lease is seen to be held, as when a dry run was made live by editing only its arguments."""
+        try:
+            lease = await self._read_lease()
+        except Forbidden:
+            return False
+        return lease is not None and lease.is_current
 
     def _published(self, state: Mapping[str, str], lease: LeaseRecord | None) -> Installed | None:
         """Return the settings that a leader published, unless the Lease shows that another has led since."""
@@ -93,7 +131,8 @@ class _Reader:
             return None
 
     async def _config_map(self, name: str) -> Mapping[str, str]:
-        return (await self._get(f"/api/v1/namespaces/{self._namespace}/configmaps/{name}")).get("data") or {}
+        path = f"/api/v1/namespaces/{self._namespace}/configmaps/{quote(name, safe='')}"
+        return (await self._get(path)).get("data") or {}
 
     async def _lease(self, *, is_expected: bool) -> LeaseRecord | None:
         """One that seems to have no leader is read again, since our clock may be wrong or a failover under way."""
