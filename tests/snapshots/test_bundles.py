@@ -121,16 +121,16 @@ def test_files_that_hold_nothing_needed_cost_one_warning(items, bundle):
         (troubleshoot, "cluster-resources/custom-resources/pools.example.com/a.yaml", "- kind: Pool\n  ip: ***:1\n"),
         (troubleshoot, "cluster-resources/events/shop.json", '{"items": [{"involvedObject": {"kind": "Pod"'),
         (insights, "config/clusteroperator/dns.json", '{"metadata": {"name": "dns"'),
-        (plain, "secrets.json", "Error from server (Forbidden): secrets is forbidden\n"),
-        (plain, "roles.json", '{"kind": "RoleList", "items": [{"metadata": {'),
-        (plain, "metrics.json", '{"status": "success", "data": [1, '),
-        (plain, "Chart.json", '{"name": "shop",}'),
+        (must_gather, "image/namespaces/shop/core/secrets.yaml", "Error from server (Forbidden): it is forbidden\n"),
+        (troubleshoot, "analysis.json", '[{"name": "a", "involvedObject": {"kind": "Pod"'),
+        (troubleshoot, "metrics.json.gz", gzip.compress(b'{"status": "success"}', mtime=0)[:20]),
     ],
+    ids=lambda value: value[:40] if isinstance(value, str) else None,
 )
-def test_a_damaged_file_of_something_else_is_passed_over(layout, path, content, items, bundle):
+def test_in_a_bundle_a_damaged_file_in_the_place_of_something_else_is_passed_over(layout, path, content, items, bundle):
     snapshot = read_snapshot([bundle(layout(items) | {path: content})])
     assert values(snapshot) == values(snapshot_of(items))
-    assert snapshot.warnings[-1].endswith(f"cannot be read, with no sign of a kind that plans need: b/{path}")
+    assert snapshot.warnings[-1].endswith(f"cannot be read, outside the places of the kinds that plans need: b/{path}")
 
 
 @pytest.mark.parametrize(
@@ -149,14 +149,17 @@ def test_a_damaged_file_of_something_else_is_passed_over(layout, path, content, 
         (plain, "nodes/hardware.json", '{"metadata": {"name": "hw"}, "cpus": 4}'),
         (plain, "pods/shop/web-1.json", '{"metadata": {"name": "d"'),
         (troubleshoot, "cluster-resources/resource-quota/shop.json", '{"items": ['),
-        (troubleshoot, "extra.json", CUT_POD),
-        (troubleshoot, "extra.json", '{"apiVersion": "v1", "items": [{"kind": "Service"'),
-        (troubleshoot, "extra.json.gz", gzip.compress(CUT_POD.encode(), mtime=0)[:30]),
+        (troubleshoot, "extra.json", json.dumps(objects.pod("whole")) + CUT_POD),
+        (troubleshoot, "pdbs.json", '{"api'),
+        (plain, "secrets.json", "Error from server (Forbidden): secrets is forbidden\n"),
+        (plain, "roles.json", '{"kind": "RoleList", "items": [{"metadata": {'),
+        (plain, "metrics.json", '{"status": "success", "data": [1, '),
+        (plain, "Chart.json", '{"name": "shop",}'),
+        (plain, "pods-errors.json", '{"a": "it is forbid'),
         (insights, "config/node/d.json", '{"metadata": {"name": "d"'),
         (plain, "more.json", '{"metadata": {"name": "d"'),
         (plain, "more.json", '{"api'),
         (plain, "more.json", json.dumps({"items": [bare(objects.budget("web", minAvailable=1))]})),
-        (plain, "more.yaml", "name: x\nbad: [}\n" + "# filling\n" * 40_000 + "---\nkind: Pod\n"),
         (plain, "services.json", json.dumps(objects.pod("whole")) + CUT_POD),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else None,
@@ -222,10 +225,9 @@ def low_limits(monkeypatch):
 
 @OVERSIZED
 @pytest.mark.usefixtures("low_limits")
-@pytest.mark.parametrize("layout", [troubleshoot, plain])
 @pytest.mark.parametrize("path", ["monitoring/targets.json", "nodes/a/stats.json", "configmaps/shop.json"])
-def test_an_oversized_unrelated_file_is_passed_over(path, layout, data, items, bundle):
-    snapshot = read_snapshot([bundle(layout(items) | {path: f'{{"kind": "Report", "data": {data}}}'})])
+def test_in_a_bundle_an_oversized_unrelated_file_is_passed_over(path, data, items, bundle):
+    snapshot = read_snapshot([bundle(troubleshoot(items) | {path: f'{{"kind": "Report", "data": {data}}}'})])
     assert values(snapshot) == values(snapshot_of(items))
     (warning,) = snapshot.warnings
     assert "passed over 1 file past a limit on one object" in warning
@@ -233,11 +235,11 @@ def test_an_oversized_unrelated_file_is_passed_over(path, layout, data, items, b
 
 @OVERSIZED
 @pytest.mark.usefixtures("low_limits")
-@pytest.mark.parametrize(("path", "rest"), [("pods/shop.json", ""), ("more.json", json.dumps(objects.pod("p")))])
-def test_an_oversized_file_that_may_be_needed_stops_the_command(path, rest, data, items, bundle):
-    content = f'{{"apiVersion": "v1", "kind": "ConfigMap", "data": {data}}}{rest}'
+@pytest.mark.parametrize(("layout", "path"), [(troubleshoot, "cluster-resources/jobs/a.json"), (plain, "more.json")])
+def test_an_oversized_file_that_may_be_needed_stops_the_command(layout, path, data, items, bundle):
+    content = f'{{"apiVersion": "v1", "kind": "ConfigMap", "data": {data}}}'
     with pytest.raises(BadInput, match=f"{path}.*than the limit"):
-        read_snapshot([bundle(plain(items) | {path: content})])
+        read_snapshot([bundle(layout(items) | {path: content})])
 
 
 def test_of_two_copies_the_later_name_counts(items, bundle):

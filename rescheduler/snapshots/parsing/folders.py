@@ -1,7 +1,7 @@
 """Reads the files of a directory or archive, and decides which of them can be passed over."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -10,7 +10,7 @@ from rescheduler.core.model.wording import counted, some_of
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.kubernetes.kinds import Source
-from rescheduler.snapshots.parsing import coverage, limits, traces
+from rescheduler.snapshots.parsing import coverage, limits, shapes
 from rescheduler.snapshots.parsing.archive import Opener
 from rescheduler.snapshots.parsing.compression import Decompressed
 from rescheduler.snapshots.parsing.contents import Warn, objects_in_text
@@ -33,7 +33,6 @@ class _File:
     name: str
     path: PurePosixPath
     place: Place
-    text: Text | None = None  # None if not even its head could be read
     head: str = ""
     has_objects: bool = False
     has_needed_objects: bool = False
@@ -45,7 +44,7 @@ class _File:
         Return None, which makes it an error, for a node, pod or budget that is not in a place for one, for anything
         else in such a place, and for something without metadata in the place of a kind that we need.
         """
-        shape, named = traces.shape_of(item), self.place.sources
+        shape, named = shapes.shape_of(item), self.place.sources
         if not isinstance(item.get("metadata"), dict):
             if shape or self.place.is_needed:
                 return None
@@ -64,7 +63,7 @@ class _File:
         place = self.place
         if shape or place.is_foreign:
             return shape if shape in place.sources else None
-        agreeing = (each for each in place.sources if traces.could_be(each, item, is_promised=each in place.promised))
+        agreeing = (each for each in place.sources if shapes.could_be(each, item, is_promised=each in place.promised))
         return next(agreeing, None)
 
     @property
@@ -72,14 +71,9 @@ class _File:
         """True if all of its text is `[]` or `null`, as Go writes a list of nothing."""
         return len(self.head) < _HEAD and "".join(self.head.split()) in _EMPTY_LISTS
 
-    def shows_needed_kind(self) -> bool:
-        """True if the text does, or cannot be read to its end."""
-        try:
-            return self.text is None or traces.shows_needed_kind(self.head, self.text.rest())
-        except PastLimit:
-            raise
-        except BadFile:
-            return True
+    def is_other_data(self, error: BadFile) -> bool:
+        """True if the error says that the file is not Kubernetes data at all, as opposed to damaged."""
+        return isinstance(error, NotKubernetes) and not self.has_objects
 
 
 class Folder:
@@ -103,7 +97,7 @@ class Folder:
         self._warn_of_passed_over()
 
     def recordings(self) -> Iterator[tuple[str, Iterator[Json]]]:
-        """Yield each file's name and objects. A damaged file is passed over too, unless it may hold what we need."""
+        """Yield each file's name and objects. In a support bundle, a damaged file that is not needed is passed over."""
         for file in self._in_order():
             yield file.name, self._recorded_in(file)
         for warning in (
@@ -129,9 +123,8 @@ class Folder:
             self._unneeded.append(str(file.path))
 
     def _recorded_in(self, file: _File) -> Iterator[Json]:
-        with ExitStack() as stack:  # the file stays open after an error, to see what the rest of it holds
-            try:
-                text = stack.enter_context(self._opened(file))
+        try:
+            with self._opened(file) as text:
                 if file.place.promised and file.is_empty_list:
                     source = file.place.promised[0]
                     yield {"apiVersion": source.api_version, "kind": f"{source.name}List", "items": None}
@@ -143,23 +136,19 @@ class Folder:
                     file.has_objects = True
                     file.has_needed_objects = file.has_needed_objects or _is_needed(item)
                     yield item
-            except Oversized:
-                if _may_be_needed_though_oversized(file):
-                    raise
-                self._oversized.append(str(file.path))
-            except PastLimit:
+        except BadFile as error:
+            if not self._can_do_without(file, error):
                 raise
-            except BadFile as error:
-                self._pass_over(file, error)
-            else:
-                if file.has_unknown_objects:
-                    self._kindless.append(str(file.path))
+            self._note_passed_over(file, error)
+        else:
+            if file.has_unknown_objects:
+                self._kindless.append(str(file.path))
 
     @contextmanager
     def _opened(self, file: _File) -> Iterator[Text]:
         with self._files[file.path]() as stream:
             text = Text(file.name, map(self._counted, Decompressed(file.name, stream).pieces))
-            file.head, file.text = text.peek(_HEAD), text
+            file.head = text.peek(_HEAD)
             yield text
 
     def _counted(self, piece: bytes) -> bytes:
@@ -168,33 +157,27 @@ class Folder:
         limits.check_expansion(self._name, self._stored, self._expanded)
         return piece
 
-    def _pass_over(self, file: _File, error: BadFile) -> None:
-        """Note a file that could not be read, or raise the error if the file may hold something that we need."""
-        place = file.place
-        if file.has_needed_objects:
-            raise error
-        if place.errors_of and (isinstance(error, NotKubernetes) or not file.shows_needed_kind()):
+    def _can_do_without(self, file: _File, error: BadFile) -> bool:
+        """True if a file that could not be read holds nothing that plans need.
+
+        What a damaged file held is known only in a support bundle, and there by its path.
+        """
+        if file.has_needed_objects or (isinstance(error, PastLimit) and not isinstance(error, Oversized)):
+            return False
+        if file.is_other_data(error):
+            return not file.place.is_indispensable
+        return self._has_known_layout and not file.place.is_needed
+
+    def _note_passed_over(self, file: _File, error: BadFile) -> None:
+        if file.place.errors_of:
             if (words := " ".join(file.head.split())) not in _NO_ERRORS:
-                self._errors[place.errors_of] = words.strip("[]{} ").replace('\\"', "'")[:_LONGEST_QUOTE]
-        elif place.is_indispensable:
-            raise error
-        elif isinstance(error, NotKubernetes) and not file.has_objects:
+                self._errors[file.place.errors_of] = words.strip("[]{} ").replace('\\"', "'")[:_LONGEST_QUOTE]
+        elif file.is_other_data(error):
             self._unneeded.append(str(file.path))
-        elif self._may_be_needed(file):
-            raise error
+        elif isinstance(error, Oversized):
+            self._oversized.append(str(file.path))
         else:
             self._damaged.append(str(file.path))
-
-    def _may_be_needed(self, file: _File) -> bool:
-        """True unless a damaged file's place or text shows that it holds something else."""
-        place = file.place
-        if place.is_needed or place.errors_of:
-            return True
-        is_hinted = not traces.NEEDED.isdisjoint(place.sources)
-        if not is_hinted and (place.is_foreign or place.sources):
-            return False
-        is_elsewhere = self._has_known_layout and not is_hinted
-        return file.shows_needed_kind() or not (traces.begins_as_something_else(file.head) or is_elsewhere)
 
     @cached_property
     def _has_known_layout(self) -> bool:
@@ -203,7 +186,7 @@ class Folder:
 
     def _warn_of_passed_over(self) -> None:
         for paths, what in (
-            (self._damaged, "that cannot be read, with no sign of a kind that plans need"),
+            (self._damaged, "that cannot be read, outside the places of the kinds that plans need"),
             (self._oversized, "past a limit on one object, outside the places of the kinds that plans need"),
             (self._kindless + self._unneeded, "with no object of a known kind"),
         ):
@@ -211,15 +194,5 @@ class Folder:
                 self._warn(f"{self._name}: passed over {counted(len(paths), 'file')} {what}: {some_of(paths)}")
 
 
-def _may_be_needed_though_oversized(file: _File) -> bool:
-    """True if the file's place promises a kind that we need, or it is Kubernetes data that shows one."""
-    place = file.place
-    if file.has_needed_objects or place.is_needed or place.errors_of:
-        return True
-    if place.is_foreign or place.promised:
-        return False
-    return traces.has_kubernetes_keys(file.head) and file.shows_needed_kind()
-
-
 def _is_needed(item: Json) -> bool:
-    return kinds.source_of(str(item.get("apiVersion") or ""), item["kind"]) in traces.NEEDED
+    return kinds.source_of(str(item.get("apiVersion") or ""), item["kind"]) in shapes.NEEDED

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.kinds import Source
-from rescheduler.snapshots.parsing.traces import INDISPENSABLE, NEEDED
+from rescheduler.snapshots.parsing.shapes import INDISPENSABLE, NEEDED
 
 _SUFFIX = re.compile(r"\.(json|jsonl|ndjson|yaml|yml)(\.gz)?$", re.IGNORECASE)
 _BY_RESOURCE: dict[str, Source] = {source.resource: source for source in kinds.SOURCES} | {

@@ -69,10 +69,6 @@ class Text:
         start, self.position = self.position, end + 1 if end >= 0 else len(self.window)
         return self.window[start : self.position]
 
-    def rest(self) -> Iterator[str]:
-        """Yield the window and then all that follows it, in pieces. Nothing can be parsed afterwards."""
-        return chain([self.window], self._pieces)
-
     def line_number(self, position: int | None = None) -> int:
         return self._lines_dropped + self.window.count("\n", 0, self.position if position is None else position) + 1
 
