@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import json
+import re
 import sys
 import textwrap
 from itertools import groupby
@@ -235,6 +236,38 @@ def test_yaml_as_it_is_written_by_hand(write):
     assert (node.node.cordoned, node.free["cpu"], snapshot.now) == (True, 2000, 60)
     assert (one.spec.priority, two.spec.priority, two.marks.name) == (1000, 7, "DO_NOT_EVICT")
     assert [job.failures_left for job in snapshot.cluster.owners_of(one)] == [2]
+
+
+REDACTED = "{peers: [{REDACTED: up, REDACTED: down, REDACTED: up}]}"
+WIDGET = f"apiVersion: example.com/v1, metadata: {{name: w}}, spec: {{replicas: 2}}, status: {REDACTED}"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        f"{{kind: Widget, {WIDGET}}}",
+        f"- {{{WIDGET}, kind: Node}}",
+        f"items: [{{{WIDGET}}}]\nkind: WidgetList",
+        f"kind: List\nitems: [{{kind: List, items: [{{kind: Widget, {WIDGET}}}]}}]",
+        "kind: ConfigMap\ndata: {a: b}\ndata: {a: c}",
+    ],
+)
+def test_a_repeated_key_in_a_kind_that_is_not_read_is_no_error(other, items, write):
+    snapshot = read_snapshot([write(f"---\n{other}\n---\n{to_yaml(items)}")])
+    assert contents(snapshot) == contents(snapshot_of(items))
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        (f"- {{kind: Widget, {WIDGET}}}\n- {{status: {REDACTED}, kind: Pod}}", 2),
+        (f"items:\n- {{status: {REDACTED}}}\nkind: PodList", 2),
+        (f"- {{kind: Widget, status: &shared {REDACTED}}}\n- {{kind: Pod, status: {{<<: *shared}}}}", 1),
+        (f"kind: CronJob\nspec: {REDACTED}", 2),
+    ],
+)
+def test_a_repeated_key_in_a_kind_that_is_read_is_refused(content, line, write):
+    assert re.search(f"dump, line {line}, .*'REDACTED' is given twice", refusal(write(content)))
 
 
 def test_a_hand_written_pod_gets_the_gentle_class_that_the_file_lacks(items):

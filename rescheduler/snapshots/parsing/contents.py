@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.kubernetes.kinds import kind_of
 from rescheduler.snapshots.parsing import limits
-from rescheduler.snapshots.parsing.documents import USE_JSON, Identify, NoData, NotKubernetes, objects_in
+from rescheduler.snapshots.parsing.documents import USE_JSON, Identify, NoData, NotKubernetes, is_read, objects_in
 from rescheduler.snapshots.parsing.json_stream import json_documents
 from rescheduler.snapshots.parsing.kubectl_noise import is_kubectl_noise, skip_kubectl_noise
 from rescheduler.snapshots.parsing.limits import BadFile
@@ -78,6 +78,8 @@ def _yaml_objects(text: Text, complain: Warn, identify: Identify) -> Iterator[Js
     open_ended = False
     for document in documents:
         for item in objects_in(document, identify):
+            if is_read(item):
+                documents.refuse_repeated_keys(item)
             is_list = "items" in item
             open_ended = document.may_be_cut and (not is_list or list(item)[-1] == "items")
             last = last if is_list else item

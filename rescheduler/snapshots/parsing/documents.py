@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from rescheduler.schema.kubernetes.fields import Json
+from rescheduler.schema.kubernetes.kinds import source_of
 from rescheduler.snapshots.parsing import limits
 from rescheduler.snapshots.parsing.limits import BadFile
 
 USE_JSON = "record the cluster with `rescheduler snapshot -o FILE`, or give kubectl `-o json`"
+_OPENING_FIELDS = ("apiVersion", "kind", "items")
 
 Identify = Callable[[Json], Json | None]
 """Returns an object that has no kind with the one that its file's place gives it, or None if it gives none."""
@@ -68,7 +70,7 @@ def objects_in(document: Document, identify: Identify, depth: int = 0) -> Iterat
     fields: Json = {}
     kindless = _Waiting()
     for name, value in document.fields:
-        if name in fields and "kind" in fields:  # `kubectl get -o yaml >> FILE` puts no `---` between its outputs
+        if _begins_another(name, fields):
             yield from _finished(fields, kindless, document, identify)
             fields, kindless = {}, _Waiting()
         if name != "items" or not isinstance(value, Iterator | list):
@@ -87,6 +89,17 @@ def objects_in(document: Document, identify: Identify, depth: int = 0) -> Iterat
             else:
                 kindless.add(item, document)
     yield from _finished(fields, kindless, document, identify)
+
+
+def is_read(item: Json) -> bool:
+    """True for an object of a kind that a snapshot or a manifest is read for, and for a list that may hold one."""
+    kind = str(item["kind"])
+    return kind in ("List", "CronJob") or bool(source_of(str(item.get("apiVersion") or ""), kind.removesuffix("List")))
+
+
+def _begins_another(name: str, fields: Json) -> bool:
+    """True if a repeated field starts the next object: `kubectl get -o yaml >> FILE` puts no `---` between outputs."""
+    return name in fields and "kind" in fields and (name in _OPENING_FIELDS or is_read(fields))
 
 
 def _finished(fields: Json, kindless: _Waiting, document: Document, identify: Identify) -> Iterator[Json]:

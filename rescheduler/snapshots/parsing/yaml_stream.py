@@ -19,6 +19,7 @@ from yaml import (
     SequenceStartEvent,
 )
 
+from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.snapshots.parsing import limits
 from rescheduler.snapshots.parsing.documents import Document, NoData, NotKubernetes
 from rescheduler.snapshots.parsing.kubectl_noise import is_kubectl_noise, skip_kubectl_noise
@@ -67,11 +68,28 @@ class YamlDocuments:
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # each with the number of its values and characters
         self._written = self._aliased = 0  # values
         self._written_text = self._aliased_text = 0  # characters
+        self._has_repeated_key = False
 
     @property
     def ends_in_mid_line(self) -> bool:
         """True if anything follows the last line break, even if it is only indentation."""
         return self._feed.ends_in_mid_line
+
+    def refuse_repeated_keys(self, item: Json) -> None:
+        """Raise BadFile if a key within this object was given twice, with different values.
+
+        The parser does not know an object's kind, so it only puts a mark in place of such a key's value. The mark is
+        plain data, which can wait as JSON for the kind of its list.
+        """
+        pending: list[Any] = [item] if self._has_repeated_key else []
+        while pending:
+            match pending.pop():
+                case {"\0place": str(place), "\0repeated": str(key)}:
+                    raise BadFile(place, f"{key!r} is given twice, with different values", "remove one")
+                case dict(mapping):
+                    pending += mapping.values()
+                case list(values):
+                    pending += values
 
     def __iter__(self) -> Iterator[Document]:
         while self._advance():
@@ -145,7 +163,8 @@ class YamlDocuments:
             if key == _MERGE and isinstance(value, dict | list):
                 merged += value if isinstance(value, list) else [value]
             elif (first := mapping.setdefault(key, value)) is not value and first != value:
-                raise BadFile(self._place(event), f"{key[:80]!r} is given twice, with different values", "remove one")
+                self._has_repeated_key = True
+                mapping[key] = {"\0place": self._place(event), "\0repeated": key[:80]}
         if not merged:
             return mapping
         sources = (source for source in (*reversed(merged), mapping) if isinstance(source, dict))
