@@ -6,6 +6,7 @@ from rescheduler.kube.client import connect
 from rescheduler.schema.settings.common import ConnectionSettings
 from simulations.objects import manifest
 from simulations.proxy import FaultProxy
+from tests.kube.rights import wait_rules
 
 
 @pytest.fixture
@@ -44,6 +45,8 @@ def kubeconfig_with(plane):
                 "subjects": [{"kind": "ServiceAccount", "name": "limited", "namespace": "default"}],
             },
         )
-        return plane.kubeconfig_for(token=plane.service_account_token("default", "limited"))
+        token = plane.service_account_token("default", "limited")
+        wait_rules(plane, token, "default", rules)
+        return plane.kubeconfig_for(token=token)
 
     return build

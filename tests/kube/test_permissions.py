@@ -1,10 +1,8 @@
-import asyncio
-
 import pytest
 
 from rescheduler.kube import errors
 from rescheduler.kube.client import connect
-from rescheduler.kube.permissions import Permission, missing_permissions, require_permissions
+from rescheduler.kube.permissions import Permission, require_permissions
 from rescheduler.schema.settings.common import ConnectionSettings
 
 
@@ -16,9 +14,6 @@ async def test_missing_permissions_are_all_named(kubeconfig_with):
         Permission("patch", "leases", "coordination.k8s.io", "default", "ours"),
     ]
     async with connect(ConnectionSettings(kubeconfig=kubeconfig)) as client:
-        async with asyncio.timeout(60):
-            while await missing_permissions(client, [granted]):  # noqa: ASYNC110
-                await asyncio.sleep(0.05)
         with pytest.raises(errors.KubeError) as refusal:
             await require_permissions(client, [granted, *lacking])
     assert "to create pods/eviction in default, patch leases.coordination.k8s.io named ours in default;" in str(

@@ -91,8 +91,11 @@ async def read(settings):
 @pytest.mark.parametrize("scheme", ["socks5", "socks5h", "http"])
 async def test_a_write_and_a_watch_go_through_the_proxy(behind, tunnel, scheme):
     async with connect(behind(f"{scheme}://{tunnel.address}")) as client:
+        # With no version, a watch fails unless the server's cache soon hears of the latest write, of whatever kind.
+        version = (await client.get(MAPS))["metadata"]["resourceVersion"]
         await client.post(MAPS, {"metadata": {"name": "sent"}, "data": {"large": "x" * 500_000}})
-        query = {"watch": "true", "fieldSelector": "metadata.name=sent"}
+        await client.post("/api/v1/namespaces/default/secrets", {"metadata": {"name": "later"}})
+        query = {"watch": "true", "resourceVersion": version, "fieldSelector": "metadata.name=sent"}
         async with aclosing(client.stream(MAPS, query, deadline=asyncio.get_running_loop().time() + 60)) as events:
             assert len((await anext(events))["object"]["data"]["large"]) == 500_000
     assert tunnel.hosts == {NAME}

@@ -15,6 +15,7 @@ from rescheduler.kube import errors, kubeconfig
 from rescheduler.kube.client import connect
 from rescheduler.schema.settings.common import ConnectionSettings
 from tests.kube.kubeconfigs import write
+from tests.kube.rights import wait_rules
 
 NODES = "/api/v1/nodes"
 
@@ -60,8 +61,10 @@ async def test_a_plugin_is_run_again_on_401_and_may_fail_meanwhile(plane, settin
 async def test_a_credential_is_replaced_when_it_expires_with_no_401(plane, settings_for, tmp_path):
     answer = tmp_path / "answer"
     answer.write_text(json.dumps({"status": {"token": plane.token, "expirationTimestamp": "2020-01-01T00:00:00Z"}}))
+    nobody = plane.service_account_token("default", "nobody")
+    wait_rules(plane, nobody, "default", [])
     async with connect(settings_for(plugin(f"print(open({str(answer)!r}).read())"))) as client:
-        answer.write_text(json.dumps({"status": {"token": plane.service_account_token("default", "nobody")}}))
+        answer.write_text(json.dumps({"status": {"token": nobody}}))
 
         async def keep_reading():
             async with asyncio.timeout(60):

@@ -83,7 +83,7 @@ async def test_a_quiet_resource_stays_current_but_a_frozen_process_does_not(plan
         began = time.monotonic()
         await until(lambda: time.monotonic() - watch.staleness() > began + 0.5)
         plane.create(config_map("a"), config_map("b"))
-        time.sleep(3.2)  # noqa: ASYNC251 (the freeze)
+        time.sleep(4.1)  # noqa: ASYNC251 (a freeze that outlasts the open watch by the timeout)
         await until(lambda: len(stale_at) == 2 and not watch.stale())
     assert (stale_at, stale_at.sweeps) == ({"default/a": True, "default/b": True}, 1)
 
