@@ -2,9 +2,13 @@ import io
 import json
 from pathlib import Path
 
+from rescheduler.analysis.controller import Presence
 from rescheduler.analysis.simulate import simulate
+from rescheduler.cli.installed import in_force
 from rescheduler.core.model.policy import Policy
 from rescheduler.schema.kubernetes.kinds import source_of
+from rescheduler.schema.settings.common import PolicySettings
+from rescheduler.schema.settings.installed import ControllerSettings
 from rescheduler.schema.stored.snapshot_header import Recording
 from rescheduler.snapshots.reader import read_snapshot
 from rescheduler.snapshots.recorder import write_snapshot
@@ -17,6 +21,15 @@ def test_format_1_is_still_read():
     (step,) = simulate(snapshot.cluster, Policy(), snapshot.now).steps
     assert (snapshot.minor_version, snapshot.warnings) == (34, ())
     assert (step.plan.node, [victim.lands_on for victim in step.plan.moves]) == ("rack-a", ["rack-c"] * 2)
+
+
+def test_settings_that_were_recorded_from_a_pods_arguments_still_count(capsys):
+    policy, controller = in_force(
+        read_snapshot([str(FORMAT_1.with_name("dry-run-snapshot-v1.json"))]), ControllerSettings()
+    )
+    assert policy == PolicySettings(critical_namespaces=["ingress"], max_victims=3, grace_period="45s").policy()
+    assert (controller.presence, controller.pods) == (Presence.DRY_RUN, 1)
+    assert "the controller's, from the Pod kube-system/rescheduler-" in capsys.readouterr().err
 
 
 def test_format_1_is_still_written():
