@@ -285,12 +285,13 @@ def test_an_archive_cut_anywhere_is_refused(pack, items, write):
     ("more", "message"),
     [
         (b"x" * 512, "truncated or damaged"),
+        (entry("a.log", size=2**50), "truncated or damaged"),
         (entry("x" * 2**18), "header is larger than the limit"),
         (entry("a.log") * 100, "more entries in the archive than the limit"),
         (entry("a.log", bytes(2**23)), "expands more than the limit"),
         (b"".join(entry(f"{n}.json.gz", gzip.compress(b" " * 2**19)) for n in range(20)), "expands more than the"),
     ],
-    ids=["bad header", "long name", "entries", "bomb", "bombs inside"],
+    ids=["bad header", "bad size", "long name", "entries", "bomb", "bombs inside"],
 )
 def test_an_archive_is_held_to_the_limits(more, message, write, monkeypatch):
     monkeypatch.setattr(limits, "MOST_ARCHIVE_ENTRIES", 50)

@@ -82,7 +82,11 @@ def _open(name: str, path: PurePosixPath, contents: dict[PurePosixPath, bytes | 
 
 
 class _Stream:
-    """The archive's bytes as a file for `tarfile`, which reads only the headers and seeks only forwards."""
+    """The archive's bytes as a file for `tarfile`, which reads only the headers and seeks only forwards.
+
+    The stream mode of `tarfile` will not do. It takes an archive that was cut between two files for a whole one, reads
+    a header of any size into memory, and skips on past the end for as long as a damaged size tells it to.
+    """
 
     def __init__(self, name: str, pieces: Iterator[bytes]) -> None:
         self._name, self._pieces = name, pieces
