@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rescheduler.analysis.simulator import Simulator, Step, running
+from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.core.eviction.starting import is_starting
+from rescheduler.core.forecast.recovery import become_ready, recover
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of
 from rescheduler.core.model.budgets import Budget
@@ -37,13 +38,12 @@ def with_recovery(steps: Sequence[Step], simulator: Simulator) -> list[Step]:
             for each in simulator.cluster.pods.values()
             if Mark.EXPECTED not in each.marks and is_starting(each, simulator.now)
         ]:
-            simulator.cluster.put(ready := running(pod))
-            simulator.count_healthy(ready, +1)
+            become_ready(pod, simulator.cluster)
         for step in steps:
-            simulator.settle(step)
+            recover(step.plan, simulator.world)
         for step in waiting if before != simulator.cluster.all(Budget) else ():
             retried = simulator.place(step.plan.pod)
-            simulator.settle(retried)
+            recover(retried.plan, simulator.world)
             if any(victim.budget for victim in retried.plan.moves):
                 later[step.plan.pod.uid] = replace(step, later=retried.plan)
     return [later.get(step.plan.pod.uid, step) for step in steps]

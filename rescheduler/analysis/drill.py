@@ -18,6 +18,7 @@ from rescheduler.analysis.stops import NOT_CREATED
 from rescheduler.analysis.what_if import AS_IT_IS, WhatIf, recount_added_budgets, set_stage, still_short
 from rescheduler.analysis.workloads import another_replica, workloads_of
 from rescheduler.core.eviction.missing_pods import Lack
+from rescheduler.core.forecast.recovery import recover
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import workload_name
 from rescheduler.core.model.nodes import ZONE
@@ -170,7 +171,7 @@ def drill(
         present = [*refused, *stage.steps, *placed]
         findings = [finding(Scenario(Kind.NOW), present)] if any(map(concerns, present)) else []
         for step in placed:
-            simulator.settle(step)
+            recover(step.plan, simulator.world)
         recount_added_budgets(what_if, cluster)
         critical = [
             pod for pod in cluster.pods.values() if policy.is_critical(pod) and asked(pod) and not pod.terminating

@@ -19,14 +19,15 @@ from rescheduler.core.eviction.departures import free_coming_room
 from rescheduler.core.eviction.protection import why_protected
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.surge import surge_obstacle
+from rescheduler.core.forecast.aftermath import Aftermath
+from rescheduler.core.forecast.judge import Proposal, judge
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.wording import counted, some_of
-from rescheduler.core.planner.aftermath import Aftermath
 from rescheduler.core.planner.timing import horizon
-from rescheduler.core.planner.unplanned import aftermath_of_evicting
+from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Preempted
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 from rescheduler.core.scheduler.profile import is_helped_by
@@ -181,7 +182,7 @@ def _expose(pod: Pod, simulator: Simulator, queue: tuple[Pod, ...]) -> Exposure:
     preempted_by = next((plan for plan in plans if any(each.pod.uid == pod.uid for each in plan.preempted)), None)
     aftermath = Aftermath({})
     if (barred is None or by_surge) and pod.node in cluster.nodes:
-        aftermath = aftermath_of_evicting(pod, cluster, policy, simulator.now)
+        aftermath = judge(Goal(), Proposal([pod]), simulator.world)
     barred = barred and with_surge_obstacle(pod, barred, simulator)
     return Exposure(
         pod,

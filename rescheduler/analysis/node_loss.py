@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.core.eviction.owner_response import PER_NODE_KINDS, When, unready_predecessor
+from rescheduler.core.forecast.arrival import Arrival, replacement_for
+from rescheduler.core.forecast.recovery import count_healthy, recover
+from rescheduler.core.forecast.scheduling import schedule
 from rescheduler.core.index.owners import job_of
 from rescheduler.core.model.nodes import NO_EXECUTE, NO_SCHEDULE, UNREACHABLE, Node, Taint
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import queue_order
-from rescheduler.core.planner.arrival import Arrival, replacement_for
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Preempted
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
@@ -90,7 +92,7 @@ def lose_nodes(simulator: Simulator, names: Collection[str], *, deleted: bool) -
                 Step(Plan(Goal.room_for(pod), Outcome.BLOCKED, reason, blocker=Blocker.NOT_RESCUABLE), critical=True)
             )
     for each in ordinary:
-        simulator.count_healthy(each.pod, -1)
+        count_healthy(each.pod, -1, cluster)
     ordinary = place_displaced(ordinary, simulator)
     waiting += simulator.critical_among(each for displaced in ordinary for each in displaced.preempted)
     for pod in waiting:
@@ -111,9 +113,9 @@ def place_displaced(displaced: Iterable[Displaced], simulator: Simulator, *, aga
         again = True
     for new in (new for old, new in zip(before, latest, strict=True) if old is not new):
         if new.preemption:
-            simulator.settle(new.preemption)
+            recover(new.preemption.plan, simulator.world)
         if new.lands_on:
-            simulator.count_healthy(new.pod, +1)
+            count_healthy(new.pod, +1, simulator.cluster)
     return latest
 
 
@@ -124,7 +126,7 @@ def _try(displaced: Displaced, simulator: Simulator, *, again: bool) -> Displace
         return displaced
     if again and arrival.pod.uid in cluster.pending and not looks_across_nodes(arrival.pod.spec):
         return displaced
-    node, step = simulator.schedule(arrival.pod), None
+    node, step = schedule(arrival.pod, simulator.world), None
     for plan in () if node else simulator.preemptions_for([arrival.pod]):
         node, step = plan.node, simulator.carry_out(plan)
     return Displaced(displaced.pod, None if arrival.doubt else node, step) if node or step else displaced

@@ -140,7 +140,7 @@ def examine(pod: Pod, node: NodeObstacles, simulator: Simulator) -> Miss:
     cluster, kept = simulator.cluster, []
     evictable: list[Pod] = []
     for other in _in_the_way(pod, node, simulator):
-        barred = why_protected(other, cluster, simulator.policy, simulator.now, pod)
+        barred = why_protected(other, cluster, simulator.policy, simulator.now, pod.spec.priority)
         if barred is None and (overspent := why_not_together([*evictable, other], cluster)):
             barred = _used_up(overspent)
         if barred:

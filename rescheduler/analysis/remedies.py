@@ -210,7 +210,7 @@ class _Search:
         return [
             each
             for each in residents
-            if not why_protected(each, simulator.cluster, simulator.policy, simulator.now, pod)
+            if not why_protected(each, simulator.cluster, simulator.policy, simulator.now, pod.spec.priority)
         ]
 
     def _shrunk_further(self, resource: str, below: int, beside: Changes) -> Changes:
@@ -274,7 +274,9 @@ def _freeing(kept: Kept, levers: set[Lever], case: Case) -> tuple[Changes, list[
     barred = kept.protection if not lifted else None
     if lifted:
         with supposing(case, lifted) as (pod, changed):
-            barred = why_protected(changed.cluster.pods[victim.uid], changed.cluster, changed.policy, changed.now, pod)
+            barred = why_protected(
+                changed.cluster.pods[victim.uid], changed.cluster, changed.policy, changed.now, pod.spec.priority
+            )
     if barred is None:
         return lifted, []
     if barred.rule is not Rule.BUDGET or barred.budget is None:

@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from rescheduler.analysis.node_loss import node_of_daemon
 from rescheduler.analysis.simulator import Simulator, Step, preempted_in
 from rescheduler.analysis.workloads import another_replica, next_revision, pods_of
+from rescheduler.core.forecast.recovery import recover
+from rescheduler.core.forecast.scheduling import offer_room
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import PREFER_NO_SCHEDULE, tolerates
 from rescheduler.core.model.pods import Pod
@@ -90,7 +93,7 @@ def roll(simulator: Simulator, workload: Workload, old: Sequence[Pod], new: Sequ
         for going, coming in _paired(old, new, lambda pod: node_of_daemon(pod) or ""):
             steps += _waves(simulator, going, coming, surge, unavailable=1 - surge)
     elif workload.kind == "StatefulSet":
-        for going, coming in reversed(_paired(old, new, lambda pod: pod.name.rstrip("+"))):
+        for going, coming in reversed(_paired(old, new, lambda pod: pod.original.name)):
             steps += _waves(simulator, going, coming, surge=0, unavailable=1)
             if steps and steps[-1].blocked:
                 break
@@ -136,7 +139,8 @@ def _waves(simulator: Simulator, old: list[Pod], unmade: list[Pod], surge: int, 
             simulator.delete(freed[-1])
         if not surge:  # the new pod is made only once the old one is gone, so others see the room first
             for pod in freed:
-                simulator.offer_room(pod.node)
+                pending = simulator.cluster.pending.values()
+                offer_room(pod.node, filterfalse(simulator.policy.is_critical, pending), simulator.world)
         room = max(0, replicas + surge - len(old) - len(placed) - len(stuck))
         made, unmade = unmade[:room], unmade[room:]
         turns = (*(step.plan.pod for step in stuck), *made)
@@ -146,5 +150,5 @@ def _waves(simulator: Simulator, old: list[Pod], unmade: list[Pod], surge: int, 
             return placed + stuck
         for step in wave:
             if not step.blocked:
-                simulator.settle(step)
+                recover(step.plan, simulator.world)
                 placed.append(step)

@@ -66,12 +66,12 @@ def _without_a_place(steps: Sequence[Step], displaced: Sequence[Displaced], clus
         *(pod for each in displaced for pod in each.preempted),
         *displaced,
     ]
-    pods = {each.pod.uid.rstrip("+"): each.pod for each in lost if each.lands_on is None}
+    pods = {each.pod.original.uid: each.pod for each in lost if each.lands_on is None}
     for step in steps:
         if step.blocked and not step.later:
-            pods[step.plan.pod.uid.rstrip("+")] = step.plan.pod
-        elif step.plan.pod.uid.endswith("+"):
-            pods.pop(step.plan.pod.uid.rstrip("+"), None)
+            pods[step.plan.pod.original.uid] = step.plan.pod
+        elif step.plan.pod.replaces:
+            pods.pop(step.plan.pod.original.uid, None)
     lost_nodes = [state.name for state in cluster.nodes.states(out_of_service(cluster)[LOST])]
     return (pod for pod in pods.values() if not lost_with(pod, lost_nodes))
 

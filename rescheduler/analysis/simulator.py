@@ -11,14 +11,15 @@ from rescheduler.analysis.stops import NOT_CREATED, Stop, advice_on_lack
 from rescheduler.core.eviction.departures import is_leaving
 from rescheduler.core.eviction.missing_pods import NotCreated, why_not_admitted
 from rescheduler.core.eviction.quotas import charged
+from rescheduler.core.eviction.replacement import replacement_uid
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.apply import apply
+from rescheduler.core.forecast.scheduling import preemptions_for
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Mark, Pod, PodSpec
 from rescheduler.core.model.policy import Policy, queue_order, why_not_judged, why_not_rescuable
 from rescheduler.core.planner.room import plan_for
-from rescheduler.core.planner.unplanned import preemptions_for
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
@@ -26,7 +27,6 @@ from rescheduler.core.plans.steps import STEP_BUDGET
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.ledger import Share, share_of
 from rescheduler.core.scheduler.fit import Fit
-from rescheduler.core.scheduler.placement import land
 from rescheduler.core.scheduler.preemption import can_preempt, could_preempt_at_all
 from rescheduler.core.scheduler.profile import is_helped_by, looks_across_nodes, shape_of
 from rescheduler.core.scheduler.ties import nodes_in_question, own_node
@@ -78,7 +78,7 @@ def preempted_in(steps: Iterable[Step]) -> list[Preempted]:
 
 def count_stranded(lost: Iterable[Move | Preempted]) -> int:
     """Count the pods that do not land. A pod and its replacements count once."""
-    return len({each.pod.uid.rstrip("+") for each in lost if each.lands_on is None})
+    return len({each.pod.original.uid for each in lost if each.lands_on is None})
 
 
 def why_not_critical(pod: Pod, policy: Policy) -> str:
@@ -96,6 +96,10 @@ class Simulator:
     now: float
     controller: Controller = UNKNOWN
     spent: Counter[Share] = field(default_factory=Counter)  # of the hourly caps, by the plans so far
+
+    @property
+    def world(self) -> World:
+        return World(self.cluster, self.policy, self.now)
 
     @contextmanager
     def trial(self) -> Iterator["Simulator"]:
@@ -140,7 +144,7 @@ class Simulator:
             if Mark.EXPECTED in pod.marks
             and not (why_not_rescuable(pod, self.policy) or unmodelled_need(pod, self.cluster))
         ]
-        return preemptions_for(new, self.cluster, self.policy, self.now)
+        return preemptions_for(new, self.world)
 
     def place_all(self, pods: Iterable[Pod]) -> list[Step]:
         """Place the pods, which are in the order of the queue, and return each one's last step.
@@ -197,7 +201,7 @@ class Simulator:
 
     def critical_among(self, preempted: Iterable[Preempted]) -> list[Pod]:
         """Return the replacements of these pods that are critical and still pending."""
-        pending = (self.cluster.pending.get(f"{each.pod.uid}+") for each in preempted)
+        pending = (self.cluster.pending.get(replacement_uid(each.pod)) for each in preempted)
         return [pod for pod in pending if pod and self.policy.is_critical(pod)]
 
     def create(self, pod: Pod) -> Step | None:
@@ -245,7 +249,7 @@ class Simulator:
         names += [each.lands_on for each in plan.preempted]
         states = [state for state in map(self.cluster.nodes.get, dict.fromkeys(names)) if state]
         before = [tuple(state.pods.values()) for state in states]
-        apply(plan, World(self.cluster, self.policy, self.now))
+        apply(plan, self.world)
         changes = (
             NodeChange(state.node, pods, tuple(filter(self._stays, state.pods.values())))
             for state, pods in zip(states, before, strict=True)
@@ -261,53 +265,7 @@ class Simulator:
     def _stays(self, pod: Pod) -> bool:
         return not is_leaving(pod, self.cluster, self.now)
 
-    def schedule(self, pod: Pod) -> str | None:
-        """Bind an ordinary pod where there is room and return its node, or leave it pending and return None."""
-        self.cluster.put(pod)
-        if why_not_rescuable(pod, self.policy):
-            return None
-        node = land([pod], usable_nodes(self.cluster), self.cluster, self.policy)[pod.uid]
-        if node:
-            self.cluster.put(running(self.cluster.pods[pod.uid]))
-        return node
-
-    def offer_room(self, node: str | None) -> None:
-        """Let the ordinary pods that are pending take what has just been freed on a node."""
-        state = self.cluster.nodes.get(node)
-
-        def has_room(pod: Pod) -> bool:
-            return bool(state and all(state.free.get(name, 0) >= amount for name, amount in pod.requests.items()))
-
-        for pod in sorted(filter(has_room, self.cluster.pending.values()), key=queue_order):
-            if has_room(pod) and not self.policy.is_critical(pod):
-                self.schedule(pod)
-
-    def settle(self, step: Step) -> None:
-        """Let time pass after a step: the pods that it placed become Ready, which restores the victims' budgets."""
-        for change in step.nodes:
-            for pod in change.after:
-                if Mark.EXPECTED in pod.marks and pod.uid in self.cluster.pods:
-                    self.cluster.put(running(pod))
-        landed = [each.pod for each in step.plan.moves if each.lands_on]
-        for pod in landed + [each.pod for each in step.plan.preempted if each.lands_on]:
-            self.count_healthy(pod, +1)
-
-    def count_healthy(self, pod: Pod, change: int) -> None:
-        """Update the pod's budgets: it has gone for good (-1), or its replacement is Ready (+1)."""
-        if pod.ready and pod.started and not pod.terminating and Mark.EXPECTED not in pod.marks:
-            for budget in self.cluster.budgets_of(pod):
-                healthy = budget.healthy + change
-                allowed = max(0, budget.allowed + change) if change < 0 or healthy > budget.desired else budget.allowed
-                disrupted = budget.disrupted - {pod.name}
-                self.cluster.put(replace(budget, healthy=healthy, allowed=allowed, disrupted=disrupted))
-
 
 def _likeness(pod: Pod) -> Hashable:
     """Return a value that is equal for pending pods that get the same plan."""
     return shape_of(pod), pod.marks, pod.nominated_node, pod.owner if pod.spec.may_preempt else None
-
-
-def running(pod: Pod) -> Pod:
-    """Return a forecast pod as it will be once it has started and is Ready."""
-    marks = pod.marks & ~Mark.EXPECTED
-    return replace(pod, marks=marks, started=True, ready=True, unschedulable_since=None, nominated_node=None)

@@ -94,4 +94,4 @@ def another_replica(workload: Workload, sibling: Pod, cluster: Cluster, number: 
         claims=tuple(name for name in new.spec.claims if name not in own),
         ephemeral_volumes=(*new.spec.ephemeral_volumes, *fresh),
     )
-    return replace(new, uid=f"{new.uid}+{number}", name=f"{workload.name}-new-{number}", spec=spec)
+    return replace(new, uid=f"{new.uid}+{number}", name=f"{workload.name}-new-{number}", spec=spec, replaces=None)

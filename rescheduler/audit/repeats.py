@@ -9,7 +9,6 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import takewhile
 
 from rescheduler.audit.history import Entry
-from rescheduler.core.eviction.surge import why_no_spare
 from rescheduler.schema.stored.audit import AuditRecord, Record
 
 _LONGEST_LAG_SECONDS = 5.0  # of one replica behind another
@@ -60,4 +59,4 @@ def _subject(record: AuditRecord) -> Hashable:
 def _decision(record: AuditRecord) -> Hashable:
     """Return a value that is equal for records of the same decision, however it is worded."""
     victims = frozenset(victim.uid for victim in record.victims)
-    return record.record, record.outcome, record.waits_for, record.node, victims, why_no_spare(record.reason or "")
+    return record.record, record.outcome, record.waits_for, record.node, victims, record.no_spare

@@ -43,7 +43,7 @@ def victim_record(
 
 def preempted_record(pod: Pod, owner: Owner | None, by: Pod) -> VictimRecord:
     return VictimRecord(
-        pod=pod.key, uid=pod.uid, node=pod.node, owner=name_of(owner), priority=pod.spec.priority, by=by.key.rstrip("+")
+        pod=pod.key, uid=pod.uid, node=pod.node, owner=name_of(owner), priority=pod.spec.priority, by=by.original.key
     )
 
 

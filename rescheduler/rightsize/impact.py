@@ -10,6 +10,7 @@ from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import describe_amount
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.plans.plan import Outcome
+from rescheduler.core.plans.world import World
 from rescheduler.rightsize.report import Impact, PendingPod, Report, WeakSpot
 from rescheduler.rightsize.resize import Resize, carry_out, match_pods, too_large
 from rescheduler.sizing.advice import rank
@@ -48,7 +49,7 @@ def with_impact(report: Report, cluster: Cluster, policy: Policy, now: float, pr
 
     plans_before, weak_before = _simulate_and_drill(cluster, policy, now, progress)
     with cluster.trial():
-        for workload, unplaced in carry_out(resizes, cluster, policy).items():
+        for workload, unplaced in carry_out(resizes, World(cluster, policy, now)).items():
             message = f"{counted(unplaced, 'pod')} of it would find no room at the new size in today's cluster"
             workloads[workload] = workloads[workload].noting(Finding(Code.NO_ROOM_NOW, message))
         plans, weak = _simulate_and_drill(cluster, policy, now, progress) if resizes else (plans_before, weak_before)

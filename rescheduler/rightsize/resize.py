@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from rescheduler.analysis.workloads import next_revision
 from rescheduler.core.eviction.usable_nodes import usable_nodes
+from rescheduler.core.forecast.scheduling import likeliest_node
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.pods import Pod, PodSpec
-from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import ONE_POD, Resources, size_of
 from rescheduler.core.model.workloads import Workload
+from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.fit import Fit
-from rescheduler.core.scheduler.scoring import best_nodes
 from rescheduler.sizing.advice import WorkloadAdvice
 from rescheduler.sizing.inventory import SIZED, WorkloadId, occupied_by
 
@@ -84,11 +84,12 @@ def _could_hold(state: NodeState, pod: Pod, requests: Resources) -> bool:
     )
 
 
-def carry_out(resizes: Sequence[Resize], cluster: Cluster, policy: Policy) -> Mapping[WorkloadId, int]:
-    """Make the changes in `cluster`, and return how many of each workload's pods then have no place.
+def carry_out(resizes: Sequence[Resize], world: World) -> Mapping[WorkloadId, int]:
+    """Make the changes in the cluster, and return how many of each workload's pods then have no place.
 
     Pods keep their nodes unless they outgrow them.
     """
+    cluster = world.cluster
     for resize in resizes:
         for owner in {each.uid: each for pod in resize.pods for each in cluster.owners_of(pod)}.values():
             cluster.put(_with_resized_template(owner, resize))
@@ -99,7 +100,7 @@ def carry_out(resizes: Sequence[Resize], cluster: Cluster, policy: Policy) -> Ma
         _outgrown(resizes, cluster), key=lambda pair: (-size_of(pair[1].requests), pair[1].key)
     ):
         if nodes := Fit(pod, cluster).nodes() & usable_nodes(cluster):
-            cluster.put(replace(pod, node=best_nodes(pod, cluster, nodes, policy)[0].name, unschedulable_since=None))
+            cluster.put(replace(pod, node=likeliest_node(pod, nodes, world), unschedulable_since=None))
         else:
             cluster.put(pod)
             unplaced[workload] = unplaced.get(workload, 0) + 1

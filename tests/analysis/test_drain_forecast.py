@@ -1,18 +1,21 @@
 """Which nodes would drain, in which waves, and what would unblock the others."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rescheduler.analysis.drain.forecast import forecast_drain, rollouts_in_the_way, skipping_the_blocked
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.model.nodes import HOSTNAME
-from rescheduler.core.model.pods import Mark
+from rescheduler.core.model.frozen import FrozenMap
+from rescheduler.core.model.nodes import HOSTNAME, ZONE, Namespace
+from rescheduler.core.model.pods import Mark, PriorityClass, SpreadConstraint
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.model.workloads import PAUSED, ROLLING_OUT
+from rescheduler.core.model.workloads import PAUSED, ROLLING_OUT, Quota, Template
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.world import World
-from tests.core.build import NOW, TOLERATES_ALL, budget, near, node, pod, workload
+from tests.core.build import NOW, TOLERATES_ALL, budget, near, node, of_app, pod, workload
 
 TWO = node("a", 2000), node("b", 2000)
 PINS_WEB = budget("web", 0, healthy=1, desired=1, expected=1)
@@ -48,6 +51,91 @@ def test_each_rule_names_the_flag_that_overrides_it(more, rule, flag):
     values = *TWO, pod("web-1", 100, "a", **more)
     assert blockers(forecast("a", *values)) == [(rule, f"give {flag}")]
     assert forecast("a", *values, overridden=frozenset({rule})).blocked == []
+
+
+@pytest.mark.parametrize("ssd", "bc")
+def test_the_pod_with_the_fewest_places_goes_first_whichever_node_it_is_on(ssd):
+    targets = [node(name, 2000, labels={"disk": "ssd" if name == ssd else "hdd"}) for name in "bc"]
+    pods = pod("big-1", 2000, "a"), pod("db-1", 1500, "z", node_selector={"disk": "ssd"})
+    result = forecast("az", node("a", 2000), node("z", 2000), *targets, *pods)
+    assert ([move.pod.name for move in result.moves], landings(result)["db-1"]) == (["db-1", "big-1"], ssd)
+
+
+@pytest.mark.parametrize("names", ["bcde", "edcb", "dbec"])
+def test_a_landing_that_depends_on_a_tie_blocks_whatever_the_nodes_are_called(names):
+    wants = {"one-1": names[0] + names[2], "two-1": names[1] + names[3], "wide-1": names[:2]}
+    pods = [pod(name, 1000, "a", node_selector={name: "yes"}) for name in wants]
+    nodes = [node(each, 1000, labels={name: "yes" for name in wants if each in wants[name]}) for each in names]
+    [blocked] = forecast("a", node("a", 3000), *nodes, *pods).blocked
+    assert [(each.pod.name, each.obstacle.rule) for each in blocked.blockers] == [("wide-1", "stranded")]
+
+
+def test_a_pod_with_an_affinity_goes_after_its_partner_and_says_so():
+    pods = pod("app-1", 1000, "a", affinity=near("cache")), pod("cache-1", 100, "z", affinity=near("db", ZONE))
+    nodes = node("a", 2000, zone="x"), node("z", 2000, zone="x"), node("b", 2000, zone="y")
+    result = forecast("az", *nodes, *pods, pod("db-1", 50, "z"))
+    assert [(move.pod.name, move.lands_on, move.after) for move in result.moves] == [
+        ("db-1", "b", ()),
+        ("cache-1", "b", ("db-1",)),
+        ("app-1", "b", ("cache-1",)),
+    ]
+
+
+@pytest.mark.parametrize(("seconds", "drains"), [(60, True), (86_400, False)])
+def test_room_counts_only_if_it_comes_soon(seconds, drains):
+    leaving = pod("old-1", 2000, "b", deletion_deadline=NOW + seconds)
+    assert (forecast("a", *TWO, leaving, pod("web-1", 2000, "a")).blocked == []) is drains
+
+
+@pytest.mark.parametrize(("left", "blocked"), [(1000, True), (2000, False)])
+def test_replacements_that_grow_share_their_quota(left, blocked):
+    grown = Template(pod("any", 2000).spec)
+    values = [value for app in ("one", "two") for value in (pod(f"{app}-1", 1000, "a"), workload(app, template=grown))]
+    quota = Quota("default", "cpu", FrozenMap({"cpu": left}))
+    assert bool(forecast("a", node("a", 2000), node("b", 9000), quota, *values).blocked) is blocked
+
+
+@pytest.mark.parametrize(
+    ("web", "more"),
+    [
+        (pod("web-1", 100, "a", priority_class="gone"), PriorityClass("system-node-critical", 2_000_001_000)),
+        (pod("web-1", 100, "a"), Namespace("default", deleting=True)),
+        (pod("web-1", 100, "a"), Quota("default", "limits", FrozenMap(), FrozenMap({"memory": 1}))),
+        (pod("web-1", 100, "a"), replace(OPTED_IN, template=Template(pod("any", 100, gated=True).spec))),
+    ],
+)
+def test_a_spare_meets_all_that_a_replacement_would(web, more):
+    result = forecast("a", *TWO, web, OPTED_IN, PINS_WEB, more, surge=True)
+    assert (len(result.blocked), result.moves) == (1, [])
+
+
+def test_spread_counts_the_cordoned_node_and_not_the_pod_that_leaves_it():
+    spread = (SpreadConstraint(of_app("web"), HOSTNAME),)
+    pods = [pod(f"web-{name}", 100, name, spread=spread) for name in "abc"]
+    assert [rule for rule, _ in blockers(forecast("a", *TWO, node("c", 2000), *pods))] == ["stranded"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_node_ready", "ago", "rules"),
+    [
+        ("StatefulSet", False, 10, ["terminating"]),
+        ("ReplicaSet", False, 3600, []),
+        ("ReplicaSet", True, 3600, ["terminating"]),
+        ("StatefulSet", True, 10, []),
+    ],
+)
+def test_a_pod_that_never_leaves_blocks_if_that_matters(kind, is_node_ready, ago, rules):
+    values = node("a", 2000, ready=is_node_ready), node("b", 2000), workload("kv", kind, replicas=1)
+    leaving = pod("kv-0", 100, "a", kind=kind, deletion_deadline=NOW - ago)
+    assert [rule for rule, _ in blockers(forecast("a", *values, leaving))] == rules
+
+
+@pytest.mark.parametrize("limits", [[], [budget("web", 1, healthy=3, desired=2, expected=3)]])
+def test_a_pod_that_waits_for_its_own_node_does_not_block_the_later_ones(limits):
+    pods = [pod(f"web-{name}", 100, name, anti_affinity=near("web")) for name in "abc"]
+    values = *TWO, node("c", 2000), *pods, *limits
+    assert forecast("abc", *values, replacing=True, max_stranded=1).waves == (("a",), ("b",), ("c",))
+    assert forecast("abc", *values, replacing=True).waves == ()
 
 
 def test_a_static_pod_stays():

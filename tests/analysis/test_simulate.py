@@ -101,7 +101,7 @@ def test_a_pod_waits_for_a_budget_only_if_the_earlier_victim_lands(spare_room, w
 def test_a_pod_waits_for_a_budget_that_lacks_only_a_pod_that_is_starting(age, waits):
     starting = pod("web-2", 1, "b", ready=False, created=NOW - age)
     (step,) = run(
-        *full_nodes("a"), node("b", 1), starting, budget("web", 0, healthy=1, desired=1), critical(1000)
+        *full_nodes("a"), node("b", 1), starting, budget("web", 0, healthy=1, desired=1, expected=2), critical(1000)
     ).steps
     assert (step.blocked, bool(step.later)) == (True, waits)
 

@@ -1,5 +1,6 @@
 """All that blocks a node, each with a remedy that was simulated, and the nodes that would have to be added."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,80 +8,106 @@ from typing import NamedTuple
 
 from rescheduler.analysis import changes
 from rescheduler.analysis.changes import Case, Change
-from rescheduler.analysis.drain.play import Player
 from rescheduler.analysis.remedies import supposing
+from rescheduler.analysis.simulator import Simulator
 from rescheduler.analysis.stops import Advice
 from rescheduler.core.eviction.allowances import budgets_over
+from rescheduler.core.eviction.departures import is_on_a_ready_node
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.surge import scalable_owner
+from rescheduler.core.forecast.judge import Judge
+from rescheduler.core.forecast.places import places_for
+from rescheduler.core.forecast.scheduling import offer_room
 from rescheduler.core.model.nodes import ZONE
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.vacate import landing_of, move_for
-from rescheduler.core.planner.vacate_rules import NOT_SAFE, STRANDED, Obstacle, must_move, rules_against
+from rescheduler.core.model.policy import Policy
+from rescheduler.core.planner.vacate import in_order_of_eviction, play_out
+from rescheduler.core.planner.vacate_pod import move_for
+from rescheduler.core.planner.vacate_rules import (
+    NOT_SAFE,
+    STRANDED,
+    flag_for,
+    leaving_pods,
+    must_move,
+    pods_to_move,
+    rules_against,
+    why_it_never_leaves,
+)
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Obstacle
+from rescheduler.core.plans.world import World
 
-_ANY_NUMBER = 10**9
 
-
-class Blocker(NamedTuple):
-    pod: Pod
+class BlockedPod(NamedTuple):
     obstacle: Obstacle
-    remedy: tuple[Advice, ...]  # all of it is needed. Empty if nothing that was tried helps
+    remedy: tuple[Advice, ...] = ()  # all of it is needed. Empty if nothing that was tried helps
+
+    @property
+    def pod(self) -> Pod:
+        return self.obstacle.pod
 
 
 class Unblocker:
     """Drains blocked nodes one after another, as if each remedy were applied. Nodes that it adds stay for the next."""
 
-    def __init__(self, player: Player) -> None:
+    def __init__(self, goal: Goal, world: World, stranded: int) -> None:
+        """`stranded` is how many pods the nodes that drain leave without a node."""
         self.new_nodes: Counter[tuple[str | None, str]] = Counter()  # by zone, and a node that they are like
-        self._player, self._cluster = player, player.simulator.cluster
+        self._goal, self._world, self._cluster, self._stranded = goal, world, world.cluster, stranded
+        self._simulator = Simulator(world.cluster, world.policy, world.now)
         self._added = 0  # a NodeSet
         self._like: dict[object, str] = {}
+        self._judges: dict[tuple[Goal, Policy], Judge] = {}
 
-    def blockers_on(self, name: str) -> list[Blocker]:
-        return [
-            each
-            for pod in self._player.pods_on(name)
-            if pod.uid in self._cluster.pods
-            for each in self._blockers_of(pod)
-        ]
+    def blockers_on(self, name: str, first: Obstacle) -> list[BlockedPod]:
+        """Return all that blocks a cordoned node. `first` is the obstacle that the plan met there."""
+        goal, world = replace(self._goal, vacate=(name,)), self._world
+        stuck = filter(None, (why_it_never_leaves(pod, world) for pod in leaving_pods(goal, self._cluster)))
+        found = [BlockedPod(each, (self._advice_on_terminating(each.pod),)) for each in stuck]
+        for pod in in_order_of_eviction(pods_to_move(goal, self._cluster), world):
+            if pod.uid in self._cluster.pods:
+                found += self._blockers_of(pod, first if first.by_chance and first.pod.uid == pod.uid else None)
+        return found or [BlockedPod(first, (Advice("unblock the nodes before it"),))]
 
-    def _blockers_of(self, pod: Pod) -> Iterator[Blocker]:
-        player = self._player
-        rules = [each for each in rules_against(pod, player.world) if each.rule not in player.terms.overridden]
-        yield from (Blocker(pod, each, (Advice(f"give {each.flag}"),) if each.flag else ()) for each in rules)
-        terms = (
-            replace(player.terms, overridden=player.terms.overridden | {each.rule for each in rules})
-            if rules
-            else player.terms
-        )
-        if not must_move(pod, terms):
+    def _advice_on_terminating(self, pod: Pod) -> Advice:
+        if is_on_a_ready_node(pod, self._cluster):
+            return Advice("see to its finalizers, or to the kubelet of its node")
+        taint = f"kubectl taint node {shlex.quote(pod.node or '')} node.kubernetes.io/out-of-service=:NoExecute"
+        return Advice("bring the node back or, once you are sure that it is powered off, mark it out of service", taint)
+
+    def _blockers_of(self, pod: Pod, by_chance: Obstacle | None) -> Iterator[BlockedPod]:
+        goal = self._goal
+        if rules := [each for each in rules_against(pod, self._world) if each.rule not in goal.overridden]:
+            for each in rules:
+                yield BlockedPod(each, (Advice(f"give {flag}"),) if (flag := flag_for(each.rule)) else ())
+            goal = replace(goal, overridden=goal.overridden | {each.rule for each in rules})
+        if not must_move(pod, goal):
             return
         supposed: tuple[Change, ...] = ()
-        found = self._move(pod, terms, supposed, ~self._added)
+        found = by_chance or self._move(pod, goal, supposed, ~self._added)
         if isinstance(found, Obstacle) and found.rule == Rule.BUDGET:
             budget = found
             for supposed in self._ways_past_the_budget(pod, budget):
-                found = self._move(pod, terms, supposed, ~self._added)
+                found = self._move(pod, goal, supposed, ~self._added)
                 if not (isinstance(found, Obstacle) and found.rule == Rule.BUDGET):
                     break
             else:
                 supposed = ()
-            yield Blocker(pod, budget, tuple(Advice(each.text, each.command) for each in supposed))
+            yield BlockedPod(budget, tuple(Advice(each.text, each.command) for each in supposed))
         if isinstance(found, Obstacle) and found.rule in (STRANDED, NOT_SAFE):
-            obstacle, (found, remedy) = found, self._with_more_room(pod, terms, supposed)
-            yield Blocker(pod, obstacle, remedy)
+            obstacle, (found, remedy) = found, self._with_more_room(pod, goal, supposed)
+            yield BlockedPod(obstacle, remedy)
         if isinstance(found, Move):
-            player.carry_out(found)
+            self._stranded += found.stranded
+            play_out(found, self._world)
 
-    def _move(self, pod: Pod, terms: Goal, supposed: tuple[Change, ...], among: int) -> Move | Obstacle:
-        world = self._player.world
-        if not supposed:
-            return move_for(pod, terms, world, self._player.stranded, among)
-        with supposing(Case(pod, self._player.simulator), supposed) as case:
-            return move_for(pod, terms, replace(world, policy=case.simulator.policy), self._player.stranded, among)
+    def _move(self, pod: Pod, goal: Goal, supposed: tuple[Change, ...], among: int) -> Move | Obstacle:
+        with supposing(Case(pod, self._simulator), supposed) as case:
+            if (key := (goal, case.simulator.policy)) not in self._judges:
+                self._judges[key] = Judge(goal, replace(self._world, policy=case.simulator.policy))
+            return move_for(pod, self._judges[key], self._stranded, among=among)
 
     def _ways_past_the_budget(self, pod: Pod, obstacle: Obstacle) -> Iterator[tuple[Change, ...]]:
         budgets = budgets_over(pod, self._cluster)
@@ -88,34 +115,34 @@ class Unblocker:
             yield tuple(map(changes.narrow_budget, budgets[1:]))
             return
         if workload := scalable_owner(pod, self._cluster):
-            yield tuple(changes.surge_for(workload, self._player.simulator.policy))
+            yield tuple(changes.surge_for(workload, self._world.policy))
         if obstacle.budget:
             yield (changes.relax_budget(obstacle.budget, 1),)
 
     def _with_more_room(
-        self, pod: Pod, terms: Goal, supposed: tuple[Change, ...]
+        self, pod: Pod, goal: Goal, supposed: tuple[Change, ...]
     ) -> tuple[Move | Obstacle, tuple[Advice, ...]]:
         """Return the move onto a node that was added, adding one if need be. Failing that, let the pod be stranded."""
         cluster, own = self._cluster, self._cluster.nodes[pod.node or ""].node
         like = replace(own, taints=tuple(each for each in own.taints if not each.key.startswith("node.kubernetes.io/")))
         remedy = (Advice("add a node like this one" + (f", in zone {zone}" if (zone := own.labels.get(ZONE)) else "")),)
-        if node := landing_of(replacement_of(pod, cluster), self._player.world, self._added):
-            found = self._move(pod, terms, supposed, cluster.nodes.named([node]))
+        if places_for(replacement_of(pod, cluster), self._added, self._world):
+            found = self._move(pod, goal, supposed, self._added)
             if _lands(found):
                 return found, remedy
         with cluster.attempt() as keep:
             name = f"new node {self._added.bit_count() + 1}"
-            changes.add_node(like, name).apply(Case(pod, self._player.simulator))
-            self._player.simulator.offer_room(name)
-            if _lands(found := self._move(pod, terms, supposed, cluster.nodes[name].bit)):
+            changes.add_node(like, name).apply(Case(pod, self._simulator))
+            offer_room(name, cluster.pending.values(), self._world)
+            if _lands(found := self._move(pod, goal, supposed, cluster.nodes[name].bit)):
                 keep()
                 self._added |= cluster.nodes[name].bit
                 self.new_nodes[zone, self._like.setdefault((zone, own.allocatable, like.taints), own.name)] += 1
                 return found, remedy
-        found = self._move(pod, replace(terms, max_stranded=_ANY_NUMBER), supposed, ~self._added)
+        found = self._move(pod, replace(goal, max_stranded=None), supposed, ~self._added)
         if isinstance(found, Obstacle):
             return found, ()
-        return found, (Advice(f"give --max-stranded={self._player.stranded + found.stranded}"),)
+        return found, (Advice(f"give --max-stranded={self._stranded + found.stranded}"),)
 
 
 def _lands(found: Move | Obstacle) -> bool:

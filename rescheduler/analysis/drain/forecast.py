@@ -1,26 +1,29 @@
 """Whether nodes would drain, in which waves, and what blocks those that would not."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from rescheduler.analysis.drain.blockers import Blocker, Unblocker
-from rescheduler.analysis.drain.play import Player
+from rescheduler.analysis.drain.blockers import BlockedPod, Unblocker
+from rescheduler.analysis.drain.nodes import bring_back, cordon, settle
 from rescheduler.analysis.drain.waves import Load, in_waves, load_of
-from rescheduler.analysis.simulator import Simulator
-from rescheduler.analysis.stops import Advice
+from rescheduler.core.eviction.replacement import replacement_uid
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.surge import obstacle_of, scalable_owner
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import workload_name
+from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import size_of
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload
-from rescheduler.core.planner.vacate_rules import NOT_SAFE, REFUSED, STRANDED, Obstacle
+from rescheduler.core.planner.vacate import can_move_in_turn, in_order_of_eviction, plan_to_vacate, play_out
+from rescheduler.core.planner.vacate_rules import NOT_SAFE, REFUSED, STRANDED, pods_to_move
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Obstacle
+from rescheduler.core.plans.steps import STEP_BUDGET, Steps
 from rescheduler.core.plans.world import World
 
 _LOOK_AHEAD = 8  # nodes that are considered for a wave, beyond those that it may take
@@ -32,7 +35,7 @@ class NodeForecast:
 
     node: str
     moves: tuple[Move, ...] = ()
-    blockers: tuple[Blocker, ...] = ()
+    blockers: tuple[BlockedPod, ...] = ()
     rounds: int = 1  # of evictions, each waiting for the replacements of the last
     slowed_by: str | None = None
     dark: tuple[str, ...] = ()  # the workloads that have no running pod for a while
@@ -45,6 +48,7 @@ class DrainForecast:
     new_nodes: Counter[tuple[str | None, str]]  # that would give the blocked nodes' pods room: by zone, and like which
     any_order: bool | None  # None: a node is blocked in any case
     replacing: bool
+    all_moves: tuple[Move, ...]  # in the order of eviction, which goes back and forth between the nodes
 
     @property
     def blocked(self) -> list[NodeForecast]:
@@ -52,29 +56,53 @@ class DrainForecast:
 
     @property
     def moves(self) -> list[Move]:
-        return [move for each in self.nodes for move in each.moves]
+        """The moves of the nodes that drain."""
+        draining = {each.node for each in self.nodes if not each.blockers}
+        return [move for move in self.all_moves if move.pod.node in draining]
 
 
 @dataclass(slots=True)
 class _Run:
-    """What came of draining the nodes in one order."""
+    """Drains nodes in a trial, and keeps what came of it."""
 
+    goal: Goal
+    world: World
     drained: dict[str, NodeForecast] = field(default_factory=dict)
-    stopped: dict[str, tuple[Pod, Obstacle]] = field(default_factory=dict)
+    stopped: dict[str, Obstacle] = field(default_factory=dict)
+    moves: list[Move] = field(default_factory=list)
     waves: list[list[str]] = field(default_factory=list)
+    stranded: int = 0  # pods that have no node at this point
     had_to_reorder: bool = False
 
-    def attempt(self, name: str, player: Player) -> Load | None:
-        """Drain a cordoned node, and note the result. Return what it took of budgets, or None if it is blocked."""
-        cluster, pods = player.simulator.cluster, player.pods_on(name)
-        load, moves = load_of(pods, cluster), player.drain(pods)
-        if isinstance(moves, tuple):
-            self.stopped[name] = moves
-            return None
-        self.stopped.pop(name, None)
-        dark = {workload_name(each.pod, cluster) for each in moves if each.goes_dark}
-        self.drained[name] = NodeForecast(name, tuple(moves), (), *load.slowest, tuple(sorted(dark)))
-        return load
+    def pods_on(self, name: str) -> list[Pod]:
+        return pods_to_move(replace(self.goal, vacate=(name,)), self.world.cluster)
+
+    def vacate(self, names: Sequence[str]) -> dict[str, Load]:
+        """Empty those of these cordoned nodes that can be. Return what each of them takes of budgets."""
+        cluster = self.world.cluster
+        loads = {name: load_of(self.pods_on(name), cluster) for name in names}
+        plan = plan_to_vacate(replace(self.goal, vacate=tuple(names)), self.world, self.stranded)
+        stopped = {each.pod.node: each for each in plan.obstacles}
+        by_node: defaultdict[str | None, list[Move]] = defaultdict(list)
+        for move in plan.moves:
+            by_node[move.pod.node].append(move)
+            play_out(move, self.world)
+        for name in names:
+            if name in stopped:
+                self.stopped[name] = stopped[name]
+                continue
+            self.stopped.pop(name, None)
+            dark = sorted({workload_name(each.pod, cluster) for each in by_node[name] if each.goes_dark})
+            self.drained[name] = NodeForecast(name, tuple(by_node[name]), (), *loads[name].slowest, tuple(dark))
+        self.moves += plan.moves
+        self.stranded += sum(move.stranded for move in plan.moves)
+        return {name: load for name, load in loads.items() if name not in stopped}
+
+    def bring_back(self, node: Node) -> None:
+        """A pod that only waited for this node runs again, and so no longer counts as stranded."""
+        if placed := {pod.uid for pod in bring_back(node, self.world)}:
+            waited = (move for move in self.moves if not move.lands_on and not move.is_waived and not move.doubt)
+            self.stranded -= sum(replacement_uid(move.pod) in placed for move in waited)
 
 
 def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> DrainForecast:
@@ -83,32 +111,34 @@ def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> Drai
     The nodes are all cordoned at the start, as by `kubectl drain`. If `replacing`, they are cordoned wave by wave, and
     each comes back empty.
     """
-    names, terms = goal.vacate, goal
-    with Simulator(world.cluster, world.policy, world.now).trial() as simulator:
-        player = Player(simulator, terms)
-        player.cordon(() if replacing else names)
-        player.settle()
+    cluster, run, any_order = world.cluster, _Run(goal, world), None
+    with cluster.trial():
+        cordon(() if replacing else goal.vacate, cluster)
+        settle(world)
         order = sorted(
-            names, key=lambda name: (-max((size_of(pod.requests) for pod in player.pods_on(name)), default=0), name)
+            goal.vacate, key=lambda name: (-max((size_of(pod.requests) for pod in run.pods_on(name)), default=0), name)
         )
-        with simulator.trial():
-            run = (_replace_in_waves if replacing else _drain_together)(order, player)
-            unblocker = Unblocker(player)
-            blocked = [_blocked(name, run.stopped[name], unblocker, player) for name in sorted(run.stopped)]
-        player, any_order = Player(simulator, terms), None
+        with cluster.trial():
+            if replacing:
+                _replace_in_waves(order, run)
+            else:
+                run.waves = in_waves(run.vacate(order))
+            unblocker = Unblocker(goal, world, run.stranded)
+            blocked = [_blocked(name, run.stopped[name], unblocker, world) for name in sorted(run.stopped)]
+        afresh = replace(world, steps=Steps(STEP_BUDGET))
         if not blocked and replacing:
-            any_order = not run.had_to_reorder and all(_can_go_first(name, player) for name in order)
+            any_order = not run.had_to_reorder and all(_can_go_first(name, goal, afresh) for name in order)
         elif not blocked:
-            any_order = _drains_in_the_worst_order(order, player)
-    waves = tuple(map(tuple, run.waves))
-    return DrainForecast((*run.drained.values(), *blocked), waves, unblocker.new_nodes, any_order, replacing)
+            any_order = can_move_in_turn([move.pod for move in reversed(run.moves)], goal, afresh)
+    nodes, waves = (*run.drained.values(), *blocked), tuple(map(tuple, run.waves))
+    return DrainForecast(nodes, waves, unblocker.new_nodes, any_order, replacing, tuple(run.moves))
 
 
 def skipping_the_blocked(forecast: DrainForecast, goal: Goal, world: World) -> DrainForecast:
     """Forecast the other nodes again. Those that are skipped are not cordoned, so pods may land on them."""
     others = [each.node for each in forecast.nodes if not each.blockers]
     again = forecast_drain(replace(goal, vacate=tuple(others)), world)
-    return replace(forecast, nodes=(*again.nodes, *forecast.blocked), waves=again.waves)
+    return replace(forecast, nodes=(*again.nodes, *forecast.blocked), waves=again.waves, all_moves=again.all_moves)
 
 
 def with_refusals(forecast: DrainForecast, refusals: Mapping[str, str]) -> DrainForecast:
@@ -116,7 +146,7 @@ def with_refusals(forecast: DrainForecast, refusals: Mapping[str, str]) -> Drain
     nodes = []
     for each in forecast.nodes:
         pods = (move.pod for move in each.moves if move.pod.uid in refusals)
-        blockers = tuple(Blocker(pod, Obstacle(REFUSED, refusals[pod.uid]), ()) for pod in pods)
+        blockers = tuple(BlockedPod(Obstacle(pod, REFUSED, refusals[pod.uid])) for pod in pods)
         nodes.append(NodeForecast(each.node, blockers=blockers) if blockers else each)
     blocked = {each.node for each in nodes if each.blockers}
     waves = filter(None, (tuple(name for name in wave if name not in blocked) for wave in forecast.waves))
@@ -133,26 +163,20 @@ def rollouts_in_the_way(forecast: DrainForecast, cluster: Cluster, policy: Polic
     return {each for each in owners if policy.surge and each and obstacle_of(each) == ROLLING_OUT}
 
 
-def _drain_together(order: Sequence[str], player: Player) -> _Run:
-    run = _Run()
-    loads = {name: run.attempt(name, player) for name in order}
-    run.waves = in_waves({name: load for name, load in loads.items() if load is not None})
-    return run
-
-
-def _replace_in_waves(order: Sequence[str], player: Player) -> _Run:
+def _replace_in_waves(order: Sequence[str], run: _Run) -> None:
     """Each wave is up to twice as large as the last that worked. A node that lacks room is tried again at the end."""
-    run, queue, size, cluster = _Run(), deque(order), 1, player.simulator.cluster
+    queue, size, cluster = deque(order), 1, run.world.cluster
     short_of_room: list[str] = []
     drained_by_last_try = 0
     while queue:
-        nodes = [cluster.nodes[name].node for name in _next_wave(queue, size, player)]
-        player.cordon(node.name for node in nodes)
-        done = [node for node in nodes if run.attempt(node.name, player) is not None]
+        nodes = [cluster.nodes[name].node for name in _next_wave(queue, size, run)]
+        cordon((node.name for node in nodes), cluster)
+        emptied = run.vacate([node.name for node in nodes])
+        done = [node for node in nodes if node.name in emptied]
         for node in nodes:
-            (player.bring_back if node in done else cluster.put)(node)
+            (run.bring_back if node in done else cluster.put)(node)
         cramped = [
-            each.name for each in nodes if each not in done and run.stopped[each.name][1].rule in (STRANDED, NOT_SAFE)
+            each.name for each in nodes if each not in done and run.stopped[each.name].rule in (STRANDED, NOT_SAFE)
         ]
         if nodes[1:]:
             queue.extendleft(reversed(cramped))
@@ -163,37 +187,31 @@ def _replace_in_waves(order: Sequence[str], player: Player) -> _Run:
         if not queue and short_of_room and len(run.drained) > drained_by_last_try:
             queue, short_of_room, drained_by_last_try, size = deque(short_of_room), [], len(run.drained), 1
             run.had_to_reorder = True
-    return run
 
 
-def _next_wave(queue: deque[str], size: int, player: Player) -> list[str]:
+def _next_wave(queue: deque[str], size: int, run: _Run) -> list[str]:
     """Take from the queue up to so many nodes that do not wait on each other's budgets."""
     wave, total = list[str](), Load()
     for name in list(islice(queue, size + _LOOK_AHEAD)):
-        if len(wave) < size and total.goes_with(load := load_of(player.pods_on(name), player.simulator.cluster)):
+        if len(wave) < size and total.goes_with(load := load_of(run.pods_on(name), run.world.cluster)):
             total.add(load)
             wave.append(name)
             queue.remove(name)
     return wave
 
 
-def _blocked(name: str, first: tuple[Pod, Obstacle], unblocker: Unblocker, player: Player) -> NodeForecast:
-    node = player.simulator.cluster.nodes[name].node
-    player.cordon([name])
-    blockers = unblocker.blockers_on(name) or [Blocker(*first, (Advice("unblock the nodes before it"),))]
+def _blocked(name: str, first: Obstacle, unblocker: Unblocker, world: World) -> NodeForecast:
+    node = world.cluster.nodes[name].node
+    cordon([name], world.cluster)
+    blockers = unblocker.blockers_on(name, first)
     if not node.cordoned:  # so it is being replaced
-        player.bring_back(node)
+        bring_back(node, world)
     return NodeForecast(name, blockers=tuple(blockers))
 
 
-def _drains_in_the_worst_order(order: Sequence[str], player: Player) -> bool:
-    """Small pods that go first leave the room in pieces too small for the large ones."""
-    pods = (pod for name in order for pod in player.pods_on(name))
-    return isinstance(player.drain(sorted(pods, key=lambda pod: size_of(pod.requests))), list)
-
-
-def _can_go_first(name: str, player: Player) -> bool:
+def _can_go_first(name: str, goal: Goal, world: World) -> bool:
     """The first node has it hardest, since no other has come back empty yet."""
-    with player.simulator.trial():
-        player.cordon([name])
-        return isinstance(replace(player).drain(player.pods_on(name)), list)
+    with world.cluster.trial():
+        cordon([name], world.cluster)
+        pods = pods_to_move(replace(goal, vacate=(name,)), world.cluster)
+        return can_move_in_turn(in_order_of_eviction(pods, world), goal, world)

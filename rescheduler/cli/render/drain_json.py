@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from rescheduler.analysis.drain.blockers import Blocker
+from rescheduler.analysis.drain.blockers import BlockedPod
 from rescheduler.analysis.drain.forecast import DrainForecast, NodeForecast
 from rescheduler.cli.render.json_output import VERSION, Document, advice_document, preempted_fields
+from rescheduler.core.planner.vacate_rules import flag_for
 from rescheduler.core.plans.move import Move
 
 if TYPE_CHECKING:
@@ -61,11 +62,11 @@ def _move(move: Move) -> Document:
     }
 
 
-def _blocker(blocker: Blocker) -> Document:
+def _blocker(blocker: BlockedPod) -> Document:
     return {
         "pod": blocker.pod.key,
         "rule": blocker.obstacle.rule,
         "reason": blocker.obstacle.reason,
-        "flag": blocker.obstacle.flag,
+        "flag": flag_for(blocker.obstacle.rule),
         "remedy": list(map(advice_document, blocker.remedy)),
     }

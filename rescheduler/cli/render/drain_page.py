@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from rescheduler.analysis.drain.blockers import Blocker
+from rescheduler.analysis.drain.blockers import BlockedPod
 from rescheduler.analysis.drain.forecast import DrainForecast, NodeForecast
 from rescheduler.cli.render import drain_phrases as words
 from rescheduler.cli.render.page import Child, badge, facts, page, stylesheet, table, tag, tiles
@@ -43,7 +43,7 @@ def _node(node: NodeForecast, *, is_open: bool) -> Element:
     )
 
 
-def _blockers(alike: list[Blocker]) -> list[Child]:
+def _blockers(alike: list[BlockedPod]) -> list[Child]:
     first = alike[0]
     commands = (tag("div", tag("code", each.command)) for each in first.remedy if each.command)
     return [

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from rescheduler.analysis.drain.blockers import Blocker
+from rescheduler.analysis.drain.blockers import BlockedPod
 from rescheduler.analysis.drain.forecast import DrainForecast, NodeForecast
 from rescheduler.cli.render.page import Tone
 from rescheduler.cli.render.phrases import landing, sentence
@@ -31,14 +31,14 @@ def fate(move: Move) -> str:
     return landing(victim) + ", with no running pod meanwhile" * (move.goes_dark and victim.lands_on is not None)
 
 
-def alike_blockers(node: NodeForecast) -> list[list[Blocker]]:
-    groups: dict[object, list[Blocker]] = {}
+def alike_blockers(node: NodeForecast) -> list[list[BlockedPod]]:
+    groups: dict[object, list[BlockedPod]] = {}
     for each in node.blockers:
         groups.setdefault((each.obstacle.rule, each.obstacle.reason, each.remedy), []).append(each)
     return list(groups.values())
 
 
-def remedy(blocker: Blocker) -> str:
+def remedy(blocker: BlockedPod) -> str:
     return sentence(", and ".join(each.text for each in blocker.remedy) or "nothing that was tried helps")
 
 
@@ -61,7 +61,10 @@ def facts(forecast: DrainForecast, most: int | None) -> Iterator[tuple[str, str]
         if forecast.replacing:
             yield "Order", "any node can go first" if forecast.any_order else "it matters: not every node can go first"
         else:
-            yield "Order", "any will do" if forecast.any_order else "it matters: the large pods must go first, as here"
+            yield (
+                "Order",
+                "any will do" if forecast.any_order else "it matters: pods with few places must go first, as here",
+            )
 
 
 def summary(forecast: DrainForecast) -> str:

@@ -173,9 +173,7 @@ def _preemptions(exposure: Exposure, wide: bool) -> Iterator[tuple[str, str]]:
     shown = sorted(exposure.preempts, key=lambda each: each.harm is None)[: None if wide else _MOST_PREEMPTIONS]
     for each in shown:
         whom = (
-            "its replacement"
-            if each.by.uid == f"{exposure.pod.uid}+"
-            else f"the replacement of {each.by.key.rstrip('+')}"
+            "its replacement" if each.by.uid == f"{exposure.pod.uid}+" else f"the replacement of {each.by.original.key}"
         )
         text = f"{each.pod.key} on {each.pod.node}, for {whom}"
         if each.harm:

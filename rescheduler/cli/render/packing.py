@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 from rescheduler.analysis.simulator import NodeChange, Step
 from rescheduler.cli.render.page import tag
 from rescheduler.cli.render.phrases import landing, load, requested, resources_to_draw
+from rescheduler.core.eviction.replacement import replacement_uid
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import describe_requests, resource_label
 from rescheduler.core.plans.move import Move, Preempted
@@ -19,7 +20,7 @@ _LETTER = 6.4  # the width of an average letter at 11px
 _MOVER_COLOURS, _THINNEST_MOVER = 6, 3
 
 
-class _Move(NamedTuple):
+class _Arrow(NamedTuple):
     pod: Pod
     source: str | None  # None: pending
     target: str | None  # None: stranded
@@ -34,13 +35,12 @@ def colour_of(index: int) -> str:
 
 def draw_packing(step: Step) -> Element:
     plan = step.plan
-    moves = [_Move(plan.pod, None, plan.node, "critical", f"{plan.pod.key} takes {plan.node}")]
+    moves = [_Arrow(plan.pod, None, plan.node, "critical", f"{plan.pod.key} takes {plan.node}")]
     losses: list[Move | Preempted] = [*plan.moves, *plan.preempted]
     for index, lost in enumerate(losses):
         text = f"{lost.pod.key}{', preempted' * isinstance(lost, Preempted)}: {lost.pod.node} → {landing(lost)}"
-        moves.append(_Move(lost.pod, lost.pod.node, lost.lands_on, colour_of(index), text))
-    # A replacement's UID is that of the pod it replaces plus a `+`, and it gets the same colour.
-    colours = {uid: move.colour for move in moves for uid in (move.pod.uid, f"{move.pod.uid}+")}
+        moves.append(_Arrow(lost.pod, lost.pod.node, lost.lands_on, colour_of(index), text))
+    colours = {uid: move.colour for move in moves for uid in (move.pod.uid, replacement_uid(move.pod))}
 
     parts = [tag("text", "BEFORE", x=2, y=12, class_="side"), tag("text", "AFTER", x=_RIGHT + 2, y=12, class_="side")]
     top, height = _HEADER, _TITLE + _CHIP_ROW + _PADDING / 2
@@ -66,7 +66,7 @@ def draw_packing(step: Step) -> Element:
     )
 
 
-def _outside(title: str, moves: Sequence[_Move], x: float, y: float, height: float) -> Element:
+def _outside(title: str, moves: Sequence[_Arrow], x: float, y: float, height: float) -> Element:
     """Draw a panel for pods that are on no node: the pending one, or the stranded ones."""
     parts = [tag("rect", x=0.5, width=_PANEL - 1, height=height, rx=8, class_="panel nowhere"), _title(title)]
     for index, move in enumerate(moves):
@@ -120,7 +120,7 @@ def _shortened(text: str, room: float) -> str:
 
 
 def _lines(
-    moves: Sequence[_Move],
+    moves: Sequence[_Arrow],
     left: Mapping[str | None, tuple[float, float]],
     right: Mapping[str | None, tuple[float, float]],
 ) -> Iterator[Element]:
@@ -129,7 +129,7 @@ def _lines(
     The arrows that meet one panel are spread down its edge, in the order of their other ends, so that few cross.
     """
 
-    def end(move: _Move, sharing: list[_Move], top: float, height: float) -> float:
+    def end(move: _Arrow, sharing: list[_Arrow], top: float, height: float) -> float:
         return top + height * (sharing.index(move) + 1) / (len(sharing) + 1)
 
     ordered = sorted(moves, key=lambda move: (left[move.source], right[move.target]))

@@ -52,6 +52,7 @@ class PlanRecords:
             node=plan.node,
             outcome=outcome,
             reason=reason or None,
+            no_spare=plan.no_spare,
             stuck_because=plan.stuck_because or None,
             hold=self.hold if self._rescue_id else None,
             holds=plan.holds if self._rescue_id else None,

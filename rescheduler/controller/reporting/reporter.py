@@ -9,7 +9,6 @@ from rescheduler.controller.reporting import audit_records
 from rescheduler.controller.reporting.audit_records import PlanRecords
 from rescheduler.controller.reporting.events import Events
 from rescheduler.core.eviction.missing_pods import Lack, Shortfall
-from rescheduler.core.eviction.surge import why_no_spare
 from rescheduler.core.execution.replies import EvictionResult, Reply
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.workloads import Workload
@@ -83,7 +82,7 @@ class Reporter:
     def blocked(self, plan: Plan, cause: str, reason: str) -> None:
         """Report that nobody is evicted for this pod. The Event is repeated before it would expire."""
         last, now = self._last_reported.setdefault(plan.pod.uid, _LastReported()), self._clock()
-        is_new = self._decided(plan, (cause, why_no_spare(reason)), Record.BLOCKED, cause, reason)
+        is_new = self._decided(plan, (cause, plan.no_spare), Record.BLOCKED, cause, reason)
         if is_new or now > last.when + _EVENT_LIFETIME:
             last.when = now
             self.events.blocked(plan.pod, reason)

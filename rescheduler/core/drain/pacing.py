@@ -5,28 +5,31 @@ of them land whatever it chooses. Where room is tight they go one at a time, in 
 """
 
 from collections.abc import Collection, Container, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 
 from rescheduler.core.drain.flights import Flight
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by
-from rescheduler.core.eviction.departures import charge, is_overdue
+from rescheduler.core.eviction.departures import is_overdue
 from rescheduler.core.eviction.missing_pods import pods_lacking
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.starting import is_last_running, is_starting
 from rescheduler.core.eviction.surge import scalable_owner, surplus_replacements
-from rescheduler.core.forecast.sure_landings import Room
+from rescheduler.core.eviction.usable_nodes import open_nodes
+from rescheduler.core.forecast.apply import expect_eviction
+from rescheduler.core.forecast.judge import Judge
+from rescheduler.core.forecast.places import Places
+from rescheduler.core.forecast.waiting import waiting_pods
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.owners import controller_of, is_owned_by, siblings_of
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.vacate import move_for
-from rescheduler.core.planner.vacate_rules import Obstacle
+from rescheduler.core.planner.vacate_pod import move_for
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Obstacle
 from rescheduler.core.plans.world import World
-from rescheduler.core.scheduler.placement import waiting_pods
 from rescheduler.core.scheduler.profile import shape_of
 
 MOST_UNBOUND = 24  # replacements at one time; more would only queue in kube-controller-manager
@@ -58,8 +61,8 @@ def next_turn(queue: Sequence[Pod], goal: Goal, world: World, others: Others) ->
     unbound = list(filter(None, (flight.wants_room(cluster) for flight in others.flights)))
     unbound += (pod for flight in others.flights if flight.is_acting for pod in _surplus_of(flight.move, cluster))
     theirs = {flight.replacement.uid for flight in others.flights if flight.replacement}
-    for pod in queue[:1]:
-        untried = (each for each in waiting_pods(cluster, world.policy, pod) if each.unschedulable_since is None)
+    if queue:
+        untried = (each for each in waiting_pods(cluster, world.policy) if each.unschedulable_since is None)
         unbound += islice(
             (each for each in untried if each.uid not in theirs and not is_owned_by(each, "DaemonSet")),
             MOST_UNBOUND // 2,
@@ -69,14 +72,15 @@ def next_turn(queue: Sequence[Pod], goal: Goal, world: World, others: Others) ->
         return Turn(is_waiting=True)
     with cluster.trial():
         for flight in (each for each in others.flights if not each.move.surge):
-            _suppose_evicted(flight.pod, world)
-        room = Room(world)
+            expect_eviction(flight.pod, world)
+        judge = Judge(goal, world)
+        room = Places(open_nodes(cluster, world.policy), world)
         for pod in queue:
             if len(unbound) >= MOST_UNBOUND:
                 break
-            found = None if _must_wait(pod, world, moving, others) else move_for(pod, goal, world, stranded)
+            found = None if _must_wait(pod, world, moving, others) else move_for(pod, judge, stranded)
             new = replacement_of(pod, cluster)
-            if isinstance(found, Move) and _may_begin(found, new, unbound, passed.values(), room):
+            if isinstance(found, Move) and _may_begin(found, new, unbound, passed.values(), room, cluster):
                 turn.moves.append(found)
                 moving.append(found)
                 stranded += found.stranded
@@ -85,7 +89,7 @@ def next_turn(queue: Sequence[Pod], goal: Goal, world: World, others: Others) ->
                 if found.preempts:
                     break
                 if not found.surge:
-                    _suppose_evicted(pod, world)
+                    expect_eviction(pod, world)
             elif isinstance(found, Obstacle):
                 turn.obstacles[pod.uid] = found
             else:
@@ -117,12 +121,6 @@ def _is_bound(move: Move, flights: Collection[Flight]) -> bool:
     return any(each.move is move and each.replacement and each.replacement.node for each in flights)
 
 
-def _suppose_evicted(pod: Pod, world: World) -> None:
-    if (current := world.cluster.pods.get(pod.uid)) and not current.terminating:
-        charge(current, world.cluster)
-        world.cluster.put(replace(current, deletion_deadline=world.now))
-
-
 def _must_wait(pod: Pod, world: World, moving: list[Move], others: Others) -> bool:
     """True if the pod's workload or budget will be in a better state once what is on its way has arrived."""
     cluster, budgets = world.cluster, budgets_over(pod, world.cluster)
@@ -150,16 +148,18 @@ def _must_wait(pod: Pod, world: World, moving: list[Move], others: Others) -> bo
     return bool(related) or coming or (lagging and is_recovering and bool(refusal_by(budgets, pod)))
 
 
-def _may_begin(move: Move, new: Pod, unbound: list[Pod], passed: Collection[Pod], room: Room) -> bool:
+def _may_begin(
+    move: Move, new: Pod, unbound: list[Pod], passed: Collection[Pod], room: Places, cluster: Cluster
+) -> bool:
     """True if it goes alone and in its turn, or else takes no landing from a pod that is on its way or ahead of it."""
     if not (unbound or passed) or (move.when >= When.LATER and move.is_waived):
         return True
     if move.preempts or move.lands_on is None:
         return False
-    together = [*unbound, new, *_surplus_of(move, room.cluster)]
+    together = [*unbound, new, *_surplus_of(move, cluster)]
     at_stake = {shape_of(each): each for each in (*together, *passed)}.values()
     return all(
         room.surely_lands(each, [other for other in together if other is not each])
         for each in at_stake
-        if each is new or room.places_for(each)
+        if each is new or room.of(each)
     )

@@ -7,7 +7,7 @@ from rescheduler.core.eviction.allowances import Charge, budgets_over, charge_of
 from rescheduler.core.eviction.owner_response import response_to
 from rescheduler.core.eviction.protection import protection_by_rule
 from rescheduler.core.eviction.rules import Protection, Rule
-from rescheduler.core.eviction.surge import NO_SPARE, surge_obstacle
+from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import workload_name
 from rescheduler.core.model.pods import Mark, Pod
@@ -31,20 +31,23 @@ class Candidate(NamedTuple):
 
 
 class Candidates:
-    """Says which pods may be victims for one critical pod. Equivalent pods are assessed once, on demand."""
+    """Says which pods may be victims for one goal. Equivalent pods are assessed once, on demand."""
 
     def __init__(
         self,
-        critical: Pod,
+        ceiling: int | None,
         cluster: Cluster,
         policy: Policy,
         now: float,
         exclude: Iterable[str] = (),
         moved: Container[str] = (),
     ) -> None:
-        """`exclude` has the UIDs of pods to leave alone, and `moved` the names of workloads that were just moved."""
+        """`ceiling` is the highest priority that a victim may have.
+
+        `exclude` has the UIDs of pods to leave alone, and `moved` the names of workloads that were just moved.
+        """
         self._moved = moved
-        self._critical, self._cluster, self._policy, self._now = critical, cluster, policy, now
+        self._ceiling, self._cluster, self._policy, self._now = ceiling, cluster, policy, now
         self._by_uid: dict[str, Candidate | Protection] = dict.fromkeys(exclude, _EXCLUDED)
         self._by_equivalence: dict[Hashable, Candidate | Protection] = {}
         self._pinned: dict[Hashable, bool] = {}
@@ -69,15 +72,15 @@ class Candidates:
 
     def _assess(self, pod: Pod) -> Candidate | Protection:
         cluster, policy = self._cluster, self._policy
-        if protection := protection_by_rule(pod, cluster, policy, self._now, self._critical):
+        if protection := protection_by_rule(pod, cluster, policy, self._now, self._ceiling):
             return protection
         may_surge = False
         if budgets := budgets_over(pod, cluster):
             obstacle = surge_obstacle(pod, cluster, policy)
             may_surge = obstacle is None
-            if not may_surge and (refusal := refusal_by(budgets, pod)):
+            if obstacle and (refusal := refusal_by(budgets, pod)):
                 asked = policy.surge and any(owner.allows_surge for owner in cluster.owners_of(pod))
-                return refusal._replace(detail=f"{refusal.detail}{NO_SPARE}{obstacle}") if asked else refusal
+                return refusal.with_no_spare(obstacle) if asked else refusal
         return Candidate(
             pod,
             charge_of(pod, cluster, may_surge=may_surge),

@@ -78,11 +78,11 @@ def unready_predecessor(pod: Pod, cluster: Cluster) -> str | None:
     own, ready = pod.ordinal, set()
     for sibling in sorted(cluster.by_owner.members(pod.owner.uid), key=lambda each: each.name):
         ordinal = sibling.ordinal
-        is_itself = sibling.name.rstrip("+") == pod.name.rstrip("+")
+        is_itself = sibling.original.name == pod.original.name
         if is_itself or (own is not None and ordinal is not None and ordinal > own):
             continue
         if not (sibling.node and sibling.ready) or sibling.terminating:
-            return f"its StatefulSet first waits for {sibling.name.rstrip('+')} to be Ready"
+            return f"its StatefulSet first waits for {sibling.original.name} to be Ready"
         ready.add(ordinal)
     if own is not None and (owner.first_ordinal if owner else 0) + len(ready) < own:
         return "its StatefulSet first waits for a pod of a lower ordinal, which is missing"

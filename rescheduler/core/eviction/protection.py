@@ -26,15 +26,15 @@ _HARMFUL_MARKS = {
 
 
 def why_protected(
-    victim: Pod, cluster: Cluster, policy: Policy, now: float, critical: Pod | None = None
+    victim: Pod, cluster: Cluster, policy: Policy, now: float, ceiling: int | None = None
 ) -> Protection | None:
-    """Return why this pod may not be evicted for the critical pod, even as the only victim. None if it may."""
-    by_rule = protection_by_rule(victim, cluster, policy, now, critical)
+    """Return why this pod may not be evicted, even as the only victim. `ceiling` is a victim's highest priority."""
+    by_rule = protection_by_rule(victim, cluster, policy, now, ceiling)
     return by_rule or refusal_by(budgets_over(victim, cluster), victim)
 
 
 def protection_by_rule(
-    victim: Pod, cluster: Cluster, policy: Policy, now: float, critical: Pod | None
+    victim: Pod, cluster: Cluster, policy: Policy, now: float, ceiling: int | None
 ) -> Protection | None:
     """Apply every rule but the budgets, which a surge may be able to satisfy."""
     if (
@@ -43,8 +43,8 @@ def protection_by_rule(
         or _by_scheduler(victim, policy)
     ):
         return protection
-    if critical and victim.spec.priority > critical.spec.priority:
-        return Protection(Rule.HIGHER_PRIORITY, f"its priority is above {critical.spec.priority}")
+    if ceiling is not None and victim.spec.priority > ceiling:
+        return Protection(Rule.HIGHER_PRIORITY, f"its priority is above {ceiling}")
     if (grace := policy.grace_period_of(victim)) > policy.pod_scheduled_timeout:
         return Protection(Rule.GRACE_PERIOD, f"its grace period of {grace}s is longer than --pod-scheduled-timeout")
     if (namespace := cluster.all(Namespace).get(victim.namespace)) and namespace.deleting:

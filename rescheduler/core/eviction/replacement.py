@@ -49,13 +49,13 @@ def class_for(name: str, cluster: Cluster) -> PriorityClass | None:
 
 
 def replacement_of(pod: Pod, cluster: Cluster) -> Pod:
-    """Return the pending pod that will replace this one. Its name and uid end in a plus sign, as no real ones do."""
+    """Return the pending pod that will replace this one. Its name ends in a plus sign, as no real one does."""
     template = template_of(pod, cluster)
     is_relabelled = template is not None and not template.labels.items() <= pod.labels.items()
     return Pod(
-        f"{pod.uid}+",
+        replacement_uid(pod),
         pod.namespace,
-        f"{pod.name.removesuffix('+')}+",
+        f"{pod.original.name}+",
         _as_filtered(replacement_spec(pod, cluster)),
         FrozenMap(pod.labels | template.labels) if template and is_relabelled else pod.labels,
         owner=pod.owner,
@@ -63,7 +63,13 @@ def replacement_of(pod: Pod, cluster: Cluster) -> Pod:
         created=pod.created,
         ready=pod.ready,  # whatever keeps this pod from being Ready may keep the next
         protected_until=pod.protected_until and math.inf,  # a timed opt-out starts again
+        replaces=pod,
     )
+
+
+def replacement_uid(pod: Pod) -> str:
+    """Return the key under which a forecast keeps the pod's replacement."""
+    return f"{pod.uid}+"
 
 
 def _as_filtered(spec: PodSpec) -> PodSpec:

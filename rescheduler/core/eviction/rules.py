@@ -33,3 +33,7 @@ class Protection(NamedTuple):
     rule: Rule
     detail: str  # a clause about the pod, which it does not name: "it has no controller"
     budget: Budget | None = None
+    no_spare: str | None = None  # why no spare gets the pod past its budget, if someone would expect one
+
+    def with_no_spare(self, why: str) -> "Protection":
+        return self._replace(detail=f"{self.detail}, and no spare: {why}", no_spare=why)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import takewhile
 
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by
-from rescheduler.core.eviction.owner_response import why_no_landing_is_shown
+from rescheduler.core.eviction.owner_response import When, response_to, why_no_landing_is_shown
 from rescheduler.core.eviction.quotas import quota_shortage
-from rescheduler.core.eviction.replacement import replacement_of, replacement_spec
+from rescheduler.core.eviction.replacement import replacement_of, replacement_spec, replacement_uid
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import lineage
 from rescheduler.core.index.volumes import claims_of
@@ -17,7 +17,6 @@ from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import ROLLING_OUT, SURGE_ANNOTATION, Autoscaler, Workload
 from rescheduler.core.scheduler.preemption import could_preempt_at_all
 
-NO_SPARE = ", and no spare: "
 _SHAREABLE = frozenset({"ReadWriteMany", "ReadOnlyMany"})
 
 
@@ -41,7 +40,7 @@ def surge_obstacle(victim: Pod, cluster: Cluster, policy: Policy) -> str | None:
         return "it has no owner that can be scaled"
     if obstacle := obstacle_of(workload) or _obstacle_below(workload, victim, cluster):
         return obstacle
-    if doubt := why_no_landing_is_shown(replacement_spec(victim, cluster)):
+    if doubt := why_no_spare_runs(victim, cluster):
         return doubt
     claims = claims_of(victim, cluster)
     if any(not (claim := claims[name]) or not claim.access_modes & _SHAREABLE for name in victim.spec.claims):
@@ -49,6 +48,12 @@ def surge_obstacle(victim: Pod, cluster: Cluster, policy: Policy) -> str | None:
     if refusal := refusal_by(budgets_over(victim, cluster), victim, spares=1):
         return f"even with a spare, {refusal.detail}"
     return limit_on_spares([victim], cluster)
+
+
+def why_no_spare_runs(victim: Pod, cluster: Cluster) -> str | None:
+    """Return why a spare would not be made, admitted or placed. It meets all that the pod's replacement would."""
+    when, doubt, _ = response_to(victim, cluster)
+    return doubt if when >= When.LATER else why_no_landing_is_shown(replacement_spec(victim, cluster))
 
 
 def obstacle_of(workload: Workload) -> str | None:
@@ -87,7 +92,7 @@ def surplus_replacements(surged: Sequence[Pod], cluster: Cluster) -> list[Pod]:
     """
     spares = ((victim, replacement_of(victim, cluster)) for victim in surged)
     return [
-        replace(spare, uid=f"{spare.uid}+", name=f"{spare.name}+")
+        replace(spare, uid=replacement_uid(spare), name=f"{spare.name}+")
         for victim, spare in spares
         if not sheds_unready_first(victim) or could_preempt_at_all(spare, cluster)
     ]
@@ -102,14 +107,6 @@ def budgets_caught_up(replicas: Sequence[Pod], workload_uid: str, cluster: Clust
         if budget.healthy > len(ready):
             return False
     return True
-
-
-def why_no_spare(reason: str) -> str:
-    """Return the part of a blocked plan's reason that says why no spare is started.
-
-    A change in that part is worth reporting, even when the blocker is still the same budget.
-    """
-    return reason.partition(NO_SPARE)[2].partition(";")[0]
 
 
 def limit_on_spares(victims: Sequence[Pod], cluster: Cluster) -> str | None:

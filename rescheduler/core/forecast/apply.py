@@ -1,40 +1,44 @@
-"""Makes the cluster look as it will after a plan, so that no later plan spends the same room or budget."""
+"""Changes the cluster as a plan says, so that no later plan spends the same room, budget, Job, quota or volume.
 
-from rescheduler.core.eviction.departures import evict, vacate
+Everything here needs a trial.
+"""
+
+from dataclasses import replace
+
+from rescheduler.core.eviction.departures import charge, evict, vacate
 from rescheduler.core.eviction.owner_response import When
-from rescheduler.core.eviction.quotas import charge_quotas
-from rescheduler.core.eviction.replacement import replacement_of
+from rescheduler.core.eviction.quotas import charge_quotas, charged
+from rescheduler.core.eviction.replacement import replacement_of, replacement_uid
+from rescheduler.core.forecast.placement import place
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.model.pods import Mark
+from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.plans.move import Move, Preempted
-from rescheduler.core.plans.plan import Plan
+from rescheduler.core.plans.plan import Outcome, Plan
 from rescheduler.core.plans.world import Promise, World
-from rescheduler.core.scheduler.placement import place
 
 
 def apply(plan: Plan, world: World) -> list[Promise]:
     """Apply whatever part of the plan the cluster does not show yet. Return the landings that this reserves.
 
-    The replacement of a victim that has left already is not assumed: only the caller can know whether it exists.
+    The replacement of a victim that has left already is not added: only the caller can know whether it exists.
     """
     cluster = world.cluster
-    if plan.node is None:
+    if plan.outcome is Outcome.BLOCKED:
         return []
-    promises = [promise for victim in plan.moves for promise in _apply_loss(victim, world)]
+    promises = [promise for move in plan.moves for promise in _apply_loss(move, world)]
     promises += apply_preemptions(plan, world)
-    pod = cluster.pods.get(plan.pod.uid, plan.pod)
-    if pod.node is None:
-        place(pod, plan.node, cluster)
+    for pod in _unbound(plan, cluster):
+        place(pod, plan.targets[pod.uid], cluster)
     return promises
 
 
 def apply_preemptions(plan: Plan, world: World) -> list[Promise]:
     """Apply the plan's preemptions whose preemptor has yet to reach the scheduler."""
     cluster, promises = world.cluster, list[Promise]()
-    pod = cluster.pods.get(plan.pod.uid, plan.pod)
-    replacements = {f"{each.uid}+" for each in plan.lost}
+    unbound = {pod.uid for pod in _unbound(plan, cluster)} if plan.preempted else ()
+    replacements = {replacement_uid(each) for each in plan.lost}
     for preempted in plan.preempted:
-        is_to_come = (preempted.by.uid == pod.uid and pod.node is None) or _is_expected(preempted.by.uid, cluster)
+        is_to_come = preempted.by.uid in unbound or _is_expected(preempted.by, cluster)
         # A replacement that is itself preempted has been put where it ends up.
         if is_to_come and preempted.pod.uid not in replacements:
             promises += _apply_loss(preempted, world)
@@ -48,11 +52,31 @@ def expect_replacement(lost: Move | Preempted, world: World) -> list[Promise]:
     cluster = world.cluster
     charge_quotas(lost.pod, cluster)
     replacement = replacement_of(lost.pod, cluster)
-    if lost.lands_on is None:
+    if node := lost.lands_on or (lost.may_run_on if isinstance(lost, Move) else None):
+        place(replacement, node, cluster)
+    else:
         cluster.put(replacement)
-        return []
-    place(replacement, lost.lands_on, cluster)
-    return [Promise(replacement.uid, lost.when)]
+    return [Promise(replacement.uid, lost.when)] if lost.lands_on else []
+
+
+def expect_spare(move: Move, world: World) -> None:
+    """Add the spare of a move whose pod is still there. Both count against the quota."""
+    cluster, spare = world.cluster, replacement_of(move.pod, world.cluster)
+    if move.lands_on and move.lands_on in cluster.nodes:
+        place(spare, move.lands_on, cluster)
+    for quota in cluster.quotas.members(spare.namespace):
+        cluster.put(charged(quota, spare.spec, 1))
+
+
+def expect_eviction(pod: Pod, world: World) -> None:
+    """Show the pod as terminating, and charge its budget and its Job, unless the cluster shows that already."""
+    if (current := world.cluster.pods.get(pod.uid)) and not current.terminating:
+        charge(current, world.cluster)
+        world.cluster.put(replace(current, deletion_deadline=world.now))
+
+
+def _unbound(plan: Plan, cluster: Cluster) -> list[Pod]:
+    return [current for pod in plan.goal.place if (current := cluster.pods.get(pod.uid, pod)).node is None]
 
 
 def _apply_loss(lost: Move | Preempted, world: World) -> list[Promise]:
@@ -67,8 +91,7 @@ def _apply_loss(lost: Move | Preempted, world: World) -> list[Promise]:
     return expect_replacement(lost, world)
 
 
-def _is_expected(uid: str, cluster: Cluster) -> bool:
+def _is_expected(pod: Pod, cluster: Cluster) -> bool:
     """True if this pod, or the one that it was made again from, exists only in the forecast."""
-    return any(
-        Mark.EXPECTED in cluster.pods[each].marks for each in (uid, uid.removesuffix("+")) if each in cluster.pods
-    )
+    present = (cluster.pods.get(each.uid) for each in (pod, pod.replaces) if each)
+    return any(each and Mark.EXPECTED in each.marks for each in present)

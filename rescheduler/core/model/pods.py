@@ -1,6 +1,6 @@
 """Pods. Everything that siblings have in common is in `PodSpec`, so that they can share one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Flag, auto
 
 from rescheduler.core.model.frozen import EMPTY, Labels
@@ -155,6 +155,12 @@ class Pod:
     resized: Resources | None = None  # what it occupies, where a resize under way makes that differ from the spec
     index_failures: int = 0  # of its index in an Indexed Job
     trouble: Trouble | None = None
+    replaces: "Pod | None" = field(default=None, compare=False, repr=False)  # in a forecast: whose place it takes
+
+    @property
+    def original(self) -> "Pod":
+        """The pod that it stands for, through any number of replacements. That is itself unless it is one."""
+        return self.replaces.original if self.replaces else self
 
     @property
     def key(self) -> str:
@@ -172,7 +178,7 @@ class Pod:
     @property
     def ordinal(self) -> int | None:
         """Its place in a StatefulSet. None if neither its label nor its name tells, as in some anonymized snapshots."""
-        text = self.labels.get(POD_INDEX) or self.name.rstrip("+").rpartition("-")[2]
+        text = self.labels.get(POD_INDEX) or self.original.name.rpartition("-")[2]
         return int(text) if text.isascii() and text.isdecimal() and len(text) <= 10 else None
 
     @property

@@ -81,9 +81,6 @@ class Policy:
         own = victim.spec.grace_period
         return own if self.grace_period is None else min(own, self.grace_period)
 
-    def strands_too_many(self, stranded: int) -> bool:
-        return self.max_stranded is not None and stranded > self.max_stranded
-
     def hold_taint(self, pod: Pod) -> Taint:
         """Return the taint of a hard hold for this pod."""
         return Taint(self.taint_key, pod.uid)

@@ -1,7 +1,6 @@
-"""Chooses a plan for one pending pod. Start at planner.py.
+"""Proposes victims, asks `core.forecast` what would follow, and returns a plan.
 
-`search_cluster` orders nodes by a lower bound, `search_node` tries sets of victims on one, `evaluate` says whether a
-set is safe, and `cost` ranks the safe ones. `forecast`, `future` and `aftermath` work out what follows the evictions.
-`lower_bounds` and `sharper_bounds` rule most nodes out, and `knock_on` guides a second try where they fail.
+`room.py` makes room for one pod: `search/` finds sets of victims, `evaluate.py` says whether one is safe, and
+`reservation.py` which hold keeps the room. `vacate.py` empties nodes.
 The same snapshot always gives the same plan, and the cluster is left as it was.
 """

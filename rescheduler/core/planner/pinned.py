@@ -3,14 +3,14 @@
 from collections.abc import Collection, Container
 
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by
-from rescheduler.core.eviction.quotas import charged
-from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.surge import scalable_owner, surge_obstacle
+from rescheduler.core.forecast.apply import expect_spare
+from rescheduler.core.forecast.judge import Judge, Proposal
+from rescheduler.core.forecast.order import largest_first
 from rescheduler.core.index.node_sets import NodeSet
-from rescheduler.core.planner.vacate import landing_of_a_spare
+from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
-from rescheduler.core.scheduler.placement import largest_first, place
 
 
 def spares_to_start(
@@ -22,7 +22,8 @@ def spares_to_start(
     """
     cluster, chosen = world.cluster, list[Move]()
     for victim in starting:
-        _expect_spare(victim, world)
+        expect_spare(victim, world)
+    judge = Judge(Goal(), world)
     pods = (pod for state in cluster.nodes.states(nodes) for pod in state.pods.values())
     for pod in largest_first(pod for pod in pods if not pod.terminating and pod.uid not in passed_over):
         refusal = refusal_by(budgets_over(pod, cluster), pod)
@@ -31,15 +32,7 @@ def spares_to_start(
         if not budget or budget.stale or budget.healthy < budget.expected or surge_obstacle(pod, cluster, world.policy):
             continue
         is_taken = any(each.budget == budget.key or each.surge == owner for each in (*starting, *chosen))
-        if not is_taken and (node := landing_of_a_spare(pod, world)):
+        if not is_taken and (node := judge.worst(Proposal([pod], [pod])).lands_on(pod.uid)):
             chosen.append(Move(pod, "its node is cordoned", node, budget.key, owner))
-            _expect_spare(chosen[-1], world)
+            expect_spare(chosen[-1], world)
     return chosen
-
-
-def _expect_spare(victim: Move, world: World) -> None:
-    cluster, spare = world.cluster, replacement_of(victim.pod, world.cluster)
-    if victim.lands_on in cluster.nodes:
-        place(spare, victim.lands_on or "", cluster)
-    for quota in cluster.quotas.members(spare.namespace):
-        cluster.put(charged(quota, spare.spec, 1))

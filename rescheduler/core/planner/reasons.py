@@ -35,12 +35,3 @@ def why_evict(node: str, refusals: list[Refusal], victims: Sequence[Move], preem
     pods = f"{counted(len(victims), 'pod')} of priority {top}{' or lower' * (len(victims) > 1)}"
     chain = f", and the scheduler then preempts {counted(len(preempted), 'pod')}" if preempted else ""
     return f"evicting {pods}{spares} makes it fit on {node} ({problems}); {landing}{chain}"
-
-
-def why_placed(node: str, preempted: Sequence[Preempted]) -> str:
-    """Sum up how the scheduler places a pod by itself, naming every budget that it breaks."""
-    if not preempted:
-        return f"it fits on {node} with no eviction"
-    budgets = sorted({each.broken_budget for each in preempted if each.broken_budget})
-    breaks = f", which breaks the budget{'s' * (len(budgets) > 1)} {', '.join(budgets)}" if budgets else ""
-    return f"kube-scheduler makes room on {node} by itself, preempting {counted(len(preempted), 'pod')}{breaks}"

@@ -1,5 +1,6 @@
 """Whether a rescue under way should go on, judged on the cluster as it is now."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import why_not_together
@@ -7,21 +8,20 @@ from rescheduler.core.eviction.departures import free_coming_room, idle_attachme
 from rescheduler.core.eviction.protection import protection_by_rule, why_protected
 from rescheduler.core.eviction.rules import Protection
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
+from rescheduler.core.forecast.scheduling import schedule
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.index.owners import job_of
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.storage import Attachment
-from rescheduler.core.planner.evaluate import Evaluator, ValidMove
-from rescheduler.core.planner.forecast import VictimSet
+from rescheduler.core.planner.evaluate import Evaluator, SafeSet, VictimSet
 from rescheduler.core.planner.reservation import Rejection, Reservation
+from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.plan import Plan
-from rescheduler.core.plans.steps import STEP_BUDGET, Steps
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.core.scheduler.kubelet import refusing_nodes
-from rescheduler.core.scheduler.placement import land
 
 
 class Rechecked(NamedTuple):
@@ -51,12 +51,12 @@ def recheck(
     present = [(victim, cluster.pods[victim.pod.uid]) for victim in plan.moves if victim.pod.uid in cluster.pods]
     remaining = [current for _, current in present if not current.terminating]
     surged = [current for victim, current in present if victim.surge and not current.terminating]
-    if protection := _protection_of(remaining, surged, pod, cluster, policy, now):
+    if protection := _protection_of(remaining, surged, plan.goal, cluster, policy, now):
         return Rechecked(f"a victim may no longer be evicted: {protection.detail}")
     if is_evicting and remaining:
         # Once a victim has gone, only room that is there already is surer than our own.
         within = policy.patience if len(remaining) == len(plan.moves) else 0
-        if elsewhere := _room_elsewhere(pod, [*plan.holds, *others.held], cluster, policy, now, within):
+        if elsewhere := _room_elsewhere(pod, [*plan.holds, *others.held], world, within):
             return Rechecked(f"the pod now has room on {elsewhere}, with no more evictions")
     with cluster.trial():
         leaving = free_coming_room(cluster, now)
@@ -69,46 +69,48 @@ def recheck(
             return Rechecked(in_vain)
         if not remaining:
             return Rechecked()
-        evaluator = Evaluator(pod, cluster, policy, now, Steps(STEP_BUDGET), leaving, others)
-        move = VictimSet(target, remaining, surged, is_under_way=True)
+        evaluator = Evaluator(replace(plan.goal, place=(pod,)), world, leaving)
+        victim_set = VictimSet(target, remaining, surged, is_under_way=True)
         is_nominated = just_nominated or pod.nominated_node == plan.node
-        if lost_room := _why_not_kept(evaluator.reserve(move), plan, cluster, is_nominated=is_nominated):
+        if lost_room := _why_not_kept(evaluator.reserve(victim_set), plan, cluster, is_nominated=is_nominated):
             return Rechecked(lost_room)
         if not is_evicting:
             return Rechecked()
-        *_, valid = evaluator.verdicts(move)
+        *_, valid = evaluator.verdicts(victim_set)
         if isinstance(valid, Rejection):
             return Rechecked(valid.reason)
-        if worse := _why_worse(plan, move, valid, policy):
+        if worse := _why_worse(plan, victim_set, valid):
             return Rechecked(worse)
-        return Rechecked(side_by_side=_could_go_together(plan, move, cluster) and valid.forecast.lands_in_any_order())
+        return Rechecked(
+            side_by_side=_could_go_together(plan, victim_set, cluster) and valid.forecast.lands_in_any_order()
+        )
 
 
 def needs_a_hard_hold(plan: Plan, world: World) -> bool:
     """True if a pod that is now pending, or a replacement, could take the room under a soft hold but not a hard one."""
-    cluster, policy, now = world.cluster, world.policy, world.now
+    cluster, now = world.cluster, world.now
     target, pod = cluster.nodes.get(plan.node), cluster.pending.get(plan.pod.uid)
     if target is None or pod is None:
         return False
     with cluster.trial():
         free_coming_room(cluster, now)
         remaining = [cluster.pods[each.pod.uid] for each in plan.moves if each.pod.uid in cluster.pods]
-        reservation = Evaluator(pod, cluster, policy, now, Steps(STEP_BUDGET)).reserve(VictimSet(target, remaining))
+        reservation = Evaluator(replace(plan.goal, place=(pod,)), world).reserve(VictimSet(target, remaining))
     return isinstance(reservation, Reservation) and not reservation.soft
 
 
-def _room_elsewhere(
-    pod: Pod, held: list[str], cluster: Cluster, policy: Policy, now: float, within: float
-) -> str | None:
+def _room_elsewhere(pod: Pod, held: list[str], world: World, within: float) -> str | None:
     """Return a node that is not held, where the pod fits within so many seconds after the pods that are ahead of it."""
+    cluster = world.cluster
     with cluster.trial():
         if within:
-            free_coming_room(cluster, now, within)
+            free_coming_room(cluster, world.now, within)
         nodes = usable_nodes(cluster) & ~cluster.nodes.named(held)
         if not Fit(pod, cluster, among=nodes).nodes():
             return None
         ahead = (each for each in cluster.pending.values() if queue_order(each) < queue_order(pod))
-        land(sorted(ahead, key=queue_order), nodes, cluster, policy)
+        for each in sorted(ahead, key=queue_order):
+            schedule(each, world, nodes)
         fitting = Fit(pod, cluster, among=nodes).nodes() & ~refusing_nodes(pod, cluster)
         return min((state.name for state in cluster.nodes.states(fitting)), default=None)
 
@@ -137,7 +139,7 @@ def _why_not_kept(
     return None
 
 
-def _why_worse(plan: Plan, move: VictimSet, valid: ValidMove, policy: Policy) -> str | None:
+def _why_worse(plan: Plan, victim_set: VictimSet, valid: SafeSet) -> str | None:
     """Return how the aftermath has become worse than the plan said.
 
     Before the first eviction any change for the worse stops the rescue. Later only harm or --max-stranded does, since
@@ -146,21 +148,21 @@ def _why_worse(plan: Plan, move: VictimSet, valid: ValidMove, policy: Policy) ->
     doubtful = [victim for victim in plan.moves if victim.lands_on and victim.pod.uid in valid.aftermath.stranded]
     running = (valid.with_nodes().nodes or {}) if doubtful else {}  # a later rescue's hold only delays a landing
     newly_stranded = sum(victim.pod.uid not in running for victim in doubtful)
-    is_first = len(move.victims) == len(plan.moves)
+    is_first = len(victim_set.victims) == len(plan.moves)
     stranded = newly_stranded + sum(victim.lands_on is None for victim in plan.moves)
-    if newly_stranded and (is_first or policy.strands_too_many(stranded)):
+    if newly_stranded and (is_first or plan.goal.strands_too_many(stranded)):
         return "a victim's replacement would no longer land"
     if is_first and len(valid.aftermath.preempted) > len(plan.preempted):
         return "the scheduler would now preempt more pods for the replacements"
     return None
 
 
-def _could_go_together(plan: Plan, move: VictimSet, cluster: Cluster) -> bool:
+def _could_go_together(plan: Plan, victim_set: VictimSet, cluster: Cluster) -> bool:
     """True if no victim has gone yet, each was said to land, and they share no budget or Job.
 
     None may be stranded, since the others are gone by the time that one is refused.
     """
-    victims = move.victims
+    victims = victim_set.victims
     if len(victims) < max(2, len(plan.moves)) or any(each.surge or not each.lands_on for each in plan.moves):
         return False
     shared = [budget.key for each in victims for budget in cluster.budgets_of(each)]
@@ -169,7 +171,7 @@ def _could_go_together(plan: Plan, move: VictimSet, cluster: Cluster) -> bool:
 
 
 def _protection_of(
-    victims: list[Pod], surged: list[Pod], pod: Pod, cluster: Cluster, policy: Policy, now: float
+    victims: list[Pod], surged: list[Pod], goal: Goal, cluster: Cluster, policy: Policy, now: float
 ) -> Protection | None:
     """Return what now protects a victim.
 
@@ -177,6 +179,6 @@ def _protection_of(
     """
     for victim in victims:
         check = protection_by_rule if victim in surged else why_protected
-        if protection := check(victim, cluster, policy, now, pod):
+        if protection := check(victim, cluster, policy, now, goal.ceiling):
             return protection
     return why_not_together((victim for victim in victims if victim not in surged), cluster)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from rescheduler.core.forecast.apply import apply
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet, union
 from rescheduler.core.index.nodes import NodeState
@@ -14,9 +15,10 @@ from rescheduler.core.index.owners import is_owned_by
 from rescheduler.core.model.nodes import tolerates
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
+from rescheduler.core.plans.plan import Plan
+from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.interface import WHOLE_CLUSTER
 from rescheduler.core.scheduler.fit import Fit
-from rescheduler.core.scheduler.placement import place
 from rescheduler.core.scheduler.preemption import can_preempt, could_preempt_at_all
 from rescheduler.core.scheduler.profile import conflict_keys
 
@@ -38,15 +40,6 @@ class Rejection(NamedTuple):
     reason: str
 
 
-def could_take_the_room(other: Pod, pod: Pod, cluster: Cluster, policy: Policy) -> bool:
-    """True if `other` tolerates a hard hold, ignores a soft one, or could block the pod without taking its room."""
-    return (
-        tolerates(other.spec.tolerations, policy.hold_taint(pod))
-        or (other.spec.priority > pod.spec.priority and policy.may_hold_softly(pod))
-        or bool(conflict_keys(pod, other, cluster))
-    )
-
-
 def invites_preemption(pod: Pod, target: NodeState, victims: Sequence[Pod], policy: Policy) -> bool:
     """True if a DaemonSet that rolled under a soft hold could preempt a bystander, and under a hard one could not.
 
@@ -63,14 +56,13 @@ def invites_preemption(pod: Pod, target: NodeState, victims: Sequence[Pod], poli
     )
 
 
-def reserve_room(
-    pod: Pod, target: NodeState, competitors: Sequence[Pod], cluster: Cluster, policy: Policy
-) -> Reservation | Rejection:
+def reserve_room(pod: Pod, target: NodeState, competitors: Sequence[Pod], world: World) -> Reservation | Rejection:
     """Return the least that keeps the room on `target` from the competitors.
 
-    `cluster` has the victims gone and the pod not yet placed. A competitor that is itself critical is allowed to win,
+    The cluster has the victims gone and the pod not yet placed. A competitor that is itself critical is allowed to win,
     since the evictions then still placed a critical pod.
     """
+    cluster, policy = world.cluster, world.policy
     hold = policy.hold_taint(pod)
     tolerant = {competitor.uid for competitor in competitors if tolerates(competitor.spec.tolerations, hold)}
 
@@ -80,7 +72,7 @@ def reserve_room(
         with cluster.trial():
             for index, (competitor, nodes) in enumerate(arrivals):
                 node = min(state.name for state in cluster.nodes.states(nodes))
-                place(replace(competitor, uid=f"{competitor.uid}+{index}"), node, cluster)
+                apply(Plan.binding(replace(competitor, uid=f"{competitor.uid}/{index}"), node), world)
             return not Fit(pod, cluster, hold.key, target.bit).nodes()
 
     def nodes_it_could_take(competitor: Pod, nodes: NodeSet) -> NodeSet:

@@ -1,4 +1,4 @@
-"""The planner's entry point: from a pending pod to a plan."""
+"""Makes room for one pod: from a pending pod to a plan."""
 
 from collections import Counter
 from collections.abc import Collection, Generator
@@ -10,19 +10,20 @@ from rescheduler.core.eviction.departures import free_coming_room, is_overdue, t
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.surge import scalable_owner
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
+from rescheduler.core.forecast.order import largest_first
+from rescheduler.core.forecast.scheduling import likeliest_node, why_placed
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order, why_not_rescuable
 from rescheduler.core.model.wording import roughly
-from rescheduler.core.planner.blocked import Obstacle, summarize
-from rescheduler.core.planner.evaluate import Evaluator
-from rescheduler.core.planner.forecast import VictimSet
-from rescheduler.core.planner.landing_room import LandingRoom
-from rescheduler.core.planner.reasons import why_evict, why_placed, why_victim
+from rescheduler.core.planner.evaluate import Evaluator, VictimSet
+from rescheduler.core.planner.reasons import why_evict, why_victim
 from rescheduler.core.planner.reservation import Reservation
-from rescheduler.core.planner.search_cluster import SearchResult, search_cluster
-from rescheduler.core.planner.search_node import SearchState
+from rescheduler.core.planner.search.blocked import NodeCause, summarize
+from rescheduler.core.planner.search.cluster import SearchResult, search_cluster
+from rescheduler.core.planner.search.landing_room import LandingRoom
+from rescheduler.core.planner.search.node import SearchState
 from rescheduler.core.planner.timing import horizon, long_wait
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
@@ -31,9 +32,7 @@ from rescheduler.core.plans.steps import STEP_BUDGET, Steps
 from rescheduler.core.plans.world import NO_OTHERS, OtherRescues, World
 from rescheduler.core.scheduler.fit import NO_SUCH_NODE, Fit
 from rescheduler.core.scheduler.kubelet import refusing_nodes
-from rescheduler.core.scheduler.placement import largest_first
 from rescheduler.core.scheduler.preemption import can_preempt
-from rescheduler.core.scheduler.scoring import best_nodes
 from rescheduler.core.scheduler.ties import nodes_in_question, own_node
 from rescheduler.core.scheduler.unmodelled import unmodelled_need
 
@@ -121,7 +120,7 @@ def plan_in_steps(
     fit = Fit(pod, cluster, policy.taint_key)
     stuck_because, allowed = fit.summary(), ~cluster.nodes.named(keep_off)
     if fitting := fit.nodes() & targets_for(pod, fit.curable(), cluster) & allowed:
-        node = best_nodes(pod, cluster, fitting, policy)[0].name
+        node = likeliest_node(pod, fitting, world)
         return Plan(goal, Outcome.FITS, why_placed(node, ()), {pod.uid: node}, stuck_because=stuck_because)
 
     def plan_within(seconds: float) -> Generator[None, None, Plan]:
@@ -134,10 +133,13 @@ def plan_in_steps(
                 reason = f"the scheduler is making room for it on {pod.nominated_node}"
                 plan = Plan(goal, Outcome.FITS, reason, {pod.uid: pod.nominated_node or ""})
             else:
-                candidates, steps = Candidates(pod, cluster, hurried, now, exclude, others.moved), Steps(step_budget)
-                evaluator = Evaluator(pod, cluster, policy, now, steps, leaving, others)
+                candidates, steps = (
+                    Candidates(goal.ceiling, cluster, hurried, now, exclude, others.moved),
+                    Steps(step_budget),
+                )
+                evaluator = Evaluator(goal, replace(world, steps=steps), leaving)
                 room = LandingRoom(cluster, policy)
-                search = SearchState(pod, cluster, policy, candidates, room, evaluator, steps, now)
+                search = SearchState(pod, cluster, policy, candidates, room, evaluator, steps)
                 plan = yield from _plan_with_coming_room(search, leaving, [*avoid, *keep_off], allowed)
         return replace(plan, stuck_because=stuck_because, awaits=_awaited(plan, leaving, cluster, policy))
 
@@ -171,15 +173,16 @@ def _plan_with_coming_room(
         return _wait_for_room(fitting & ~avoided or fitting, leaving, search)
     result = yield from search_cluster(search, fit, targets & ~avoided)
     if result.best:
-        return _eviction(pod, result, fit, cluster, policy)
-    blocker, causes = summarize(
+        return _eviction(search.evaluator.goal, result, fit, cluster, policy)
+    blocker, causes, no_spare = summarize(
         result.obstacles + _off_limits(pod, fit, targets, avoided, cluster), own_node(pod, cluster)
     )
     return Plan(
-        Goal.room_for(pod, policy.max_stranded),
+        search.evaluator.goal,
         Outcome.BLOCKED,
         f"no plan: {causes}",
         blocker=blocker,
+        no_spare=no_spare,
         proven=result.proven,
     )
 
@@ -200,7 +203,7 @@ def _wait_for_room(fitting: NodeSet, leaving: list[Pod], search: SearchState) ->
     state, reservation = next(reserved, (states[0], in_hope))
     reason = f"room is being freed on {state.name}, so no eviction is needed"
     return Plan(
-        Goal.room_for(pod, search.policy.max_stranded),
+        evaluator.goal,
         Outcome.FITS,
         reason,
         {pod.uid: state.name},
@@ -214,9 +217,10 @@ def _holds(target: str, reservation: Reservation, cluster: Cluster) -> tuple[str
     return target, *sorted(state.name for state in cluster.nodes.states(reservation.held) if state.name != target)
 
 
-def _eviction(pod: Pod, result: SearchResult, fit: Fit, cluster: Cluster, policy: Policy) -> Plan:
-    (_, cost, move, valid), *others = result.best
-    node, refusals = move.target.name, fit.refusals(move.target)
+def _eviction(goal: Goal, result: SearchResult, fit: Fit, cluster: Cluster, policy: Policy) -> Plan:
+    (pod,) = goal.place
+    (_, cost, victim_set, valid), *others = result.best
+    node, refusals = victim_set.target.name, fit.refusals(victim_set.target)
     reservation, aftermath = valid.reservation, valid.with_nodes()
     replaced = {each.origin: each.when for each in valid.forecast.replacements}
     victims = tuple(
@@ -225,20 +229,23 @@ def _eviction(pod: Pod, result: SearchResult, fit: Fit, cluster: Cluster, policy
             why_victim(victim, refusals),
             aftermath.lands_on(victim.uid),
             next((budget.key for budget in budgets_over(victim, cluster)), None),
-            scalable_owner(victim, cluster) if victim in move.surged else None,
+            scalable_owner(victim, cluster) if victim in victim_set.surged else None,
             replaced.get(victim.uid, When.AT_ONCE),
             aftermath.stranded.get(victim.uid),
         )
-        for victim in (*map(cluster.pods.__getitem__, replaced), *largest_first(move.surged))
+        for victim in (*map(cluster.pods.__getitem__, replaced), *largest_first(victim_set.surged))
     )
     runners_up = (
         RunnerUp(
-            each.move.target.name, tuple(each.move.victims), each.cost, each.cost.why_it_loses_to(cost, policy.prefer)
+            each.victim_set.target.name,
+            tuple(each.victim_set.victims),
+            each.cost,
+            each.cost.why_it_loses_to(cost, policy.prefer),
         )
         for each in others
     )
     return Plan(
-        Goal.room_for(pod, policy.max_stranded),
+        goal,
         Outcome.EVICT,
         why_evict(node, refusals, victims, aftermath.preempted),
         {pod.uid: node},
@@ -253,10 +260,10 @@ def _eviction(pod: Pod, result: SearchResult, fit: Fit, cluster: Cluster, policy
     )
 
 
-def _off_limits(pod: Pod, fit: Fit, targets: NodeSet, avoided: NodeSet, cluster: Cluster) -> Counter[Obstacle]:
+def _off_limits(pod: Pod, fit: Fit, targets: NodeSet, avoided: NodeSet, cluster: Cluster) -> Counter[NodeCause]:
     """Count what rules out the nodes that were not searched."""
     causes = Counter({"it is held, or was tried a moment ago": (targets & avoided).bit_count()})
     unusable = fit.curable() & ~targets & (~usable_nodes(cluster) | refusing_nodes(pod, cluster))
     causes.update(why_no_target(pod, state.name, cluster) for state in cluster.nodes.states(unusable))
     causes.update(fit.incurable_causes())
-    return Counter({Obstacle(Blocker.NO_NODE, cause): count for cause, count in causes.items() if count})
+    return Counter({NodeCause(Blocker.NO_NODE, cause): count for cause, count in causes.items() if count})

@@ -1,130 +1,193 @@
-"""What becomes of one pod if it is moved now, and every other is left alone."""
+"""Empties nodes: the order of the moves, and which nodes are blocked. `core.forecast` judges each move.
 
-from collections.abc import Iterable
+The moves are played one at a time, and each replacement is Ready before the next pod goes, so budgets recover. Where
+nodes tie for a replacement the scheduler picks at random, so the whole sequence is played again with other picks.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from rescheduler.core.eviction.allowances import budgets_over, refusal_by
-from rescheduler.core.eviction.departures import is_on_a_ready_node, vacate
-from rescheduler.core.eviction.owner_response import When, response_to
-from rescheduler.core.eviction.replacement import replacement_of
+from rescheduler.core.eviction.replacement import replacement_of, replacement_uid
 from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.eviction.starting import is_last_running
-from rescheduler.core.eviction.surge import NO_SPARE, scalable_owner, surge_obstacle, surplus_replacements
 from rescheduler.core.eviction.usable_nodes import open_nodes
-from rescheduler.core.index.node_sets import NodeSet
-from rescheduler.core.index.nodes import NodeState
+from rescheduler.core.forecast.aftermath import Chance, futures
+from rescheduler.core.forecast.apply import apply
+from rescheduler.core.forecast.judge import Judge
+from rescheduler.core.forecast.order import EvictionOrder
+from rescheduler.core.forecast.recovery import recover
+from rescheduler.core.index.owners import is_owned_by
+from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.unplanned import aftermath_of_evicting
-from rescheduler.core.planner.vacate_rules import NOT_SAFE, STRANDED, Obstacle, rules_against, waives_the_landing
+from rescheduler.core.planner.vacate_pod import move_for, within_the_limit
+from rescheduler.core.planner.vacate_rules import NOT_SAFE, STRANDED, leaving_pods, pods_to_move, why_it_never_leaves
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Obstacle, Outcome, Plan
+from rescheduler.core.plans.steps import STEP_BUDGET
 from rescheduler.core.plans.world import World
-from rescheduler.core.scheduler.fit import Fit
-from rescheduler.core.scheduler.placement import is_refused_on_any, place, places_for
-from rescheduler.core.scheduler.preemption import could_preempt_at_all
 from rescheduler.core.scheduler.profile import looks_across_nodes
-from rescheduler.core.scheduler.scoring import best_nodes, likeliest_nodes
 
-_STEPS_PER_EXPOSED_POD = 37
-_WHY = "its node is drained"
-_NO_ROOM = "its replacement would fit on no other node"
-_NOT_PLAYED = f"{_NO_ROOM}, and could make the scheduler preempt; too many pods are like that to see whom"
+_MOST_REPLAYED = 200  # pods. A longer sequence is played once, with every tie going the way that looks worst
+_STEPS_PER_REPLAYED_MOVE = 50
+_BY_CHANCE = "if the scheduler puts an earlier pod on another of the nodes that tie for it"
 
-
-def move_for(pod: Pod, goal: Goal, world: World, stranded: int = 0, among: NodeSet = -1) -> Move | Obstacle:
-    """Return the pod's move, or what is in its way. `stranded` is how many earlier moves have left without a node."""
-    cluster, rules = world.cluster, rules_against(pod, world)
-    if standing := [each for each in rules if each.rule not in goal.overridden]:
-        return standing[0]
-    budgets, is_last = budgets_over(pod, cluster), is_last_running(pod, cluster)
-    refusal, budget = refusal_by(budgets, pod), budgets[0].key if budgets else None
-    no_spare = surge_obstacle(pod, cluster, world.policy) if refusal or is_last else "none is needed"
-    if not no_spare:
-        if node := landing_of_a_spare(pod, world, among):
-            return Move(pod, _WHY, node, budget, scalable_owner(pod, cluster), is_last_running=is_last)
-        if refusal:
-            return Obstacle(STRANDED, f"{refusal.detail}{NO_SPARE}it would fit on no other node")
-    if refusal:
-        return Obstacle(Rule.BUDGET, refusal.detail + f"{NO_SPARE}{no_spare}" * world.policy.surge, refusal.budget)
-
-    when, doubt, _ = response_to(pod, cluster)
-    if when is When.ONCE_GONE and not is_on_a_ready_node(pod, cluster):
-        when, doubt = When.LATER, "its node is not Ready, so it would not finish terminating"
-    move = Move(
-        pod,
-        _WHY,
-        None,
-        budget,
-        None,
-        when,
-        doubt,
-        is_last_running=is_last,
-        is_waived=when is When.NEVER or waives_the_landing(rules),
-    )
-    if when < When.LATER:
-        landed = _with_landing(move, world, among)
-        if landed is None:
-            return Obstacle(NOT_SAFE, _NOT_PLAYED)
-        move = landed
-    if harm := next((each.harm for each in move.preempts if each.harm), None):
-        return Obstacle(NOT_SAFE, f"the scheduler could preempt a pod that we would not evict ({harm.detail})")
-    if move.stranded and goal.strands_too_many(stranded + move.stranded):
-        preempts = "the scheduler would preempt for its replacement, and leave another pod with no node"
-        return Obstacle(STRANDED, preempts if move.preempts else move.doubt or _NO_ROOM)
-    return move
+_Outcomes = dict[str, Move | Obstacle]
+"""By the pod's UID, in the order of eviction."""
 
 
-def _with_landing(move: Move, world: World, among: NodeSet) -> Move | None:
-    """Add where the replacement lands. Preemption is played if need be; None if no effort is left for that."""
-    cluster, victim = world.cluster, move
-    pod, new = victim.pod, replacement_of(victim.pod, cluster)
-    node, preempted = None, move.preempts
-    depends_on_the_old = looks_across_nodes(pod.spec) or pod.spec.claims
-    if (victim.when is When.AT_ONCE or not depends_on_the_old) and not new.spec.uses_dra:
-        node = landing_of(new, world, among)
-    may_preempt = (
-        node is None
-        and could_preempt_at_all(new, cluster)
-        and (usable := among & open_nodes(world.cluster, world.policy))
-    )
-    if may_preempt and world.steps.left > 0:
-        _spend_on(world, new, cluster.nodes.states(usable & Fit(new, cluster).curable()))
-        aftermath = aftermath_of_evicting(pod, cluster, world.policy, world.now, usable)
-        node, preempted = aftermath.lands_on(pod.uid), aftermath.preempted
-    elif may_preempt:
-        return None
-    elif node is None and depends_on_the_old:
-        with cluster.trial():
-            vacate(pod, cluster)
-            node = landing_of(new, world, among)
-    lands_on = None if victim.doubt else node
-    return replace(move, lands_on=lands_on, preempts=preempted)
+def plan_to_vacate(goal: Goal, world: World, stranded: int = 0) -> Plan:
+    """Return the moves that empty as many of the goal's nodes as can be, and an obstacle for each other node.
 
-
-def _spend_on(world: World, pod: Pod, nodes: Iterable[NodeState]) -> None:
-    """Playing a preemption looks at every pod on every node that has a pod of lower priority."""
-    exposed = (
-        state.pods for state in nodes if any(each.spec.priority < pod.spec.priority for each in state.pods.values())
-    )
-    world.steps.spend(_STEPS_PER_EXPOSED_POD * sum(map(len, exposed)))
-
-
-def landing_of_a_spare(pod: Pod, world: World, among: NodeSet = -1) -> str | None:
-    """Return where the pod's spare lands. None also if a surplus replacement needs a place, and then has none."""
+    The nodes must be cordoned already. `stranded` is how many pods earlier plans have left without a node. The cluster
+    is left as it was.
+    """
     cluster = world.cluster
-    spare, surplus = replacement_of(pod, cluster), surplus_replacements([pod], cluster)
-    if (node := landing_of(spare, world, among)) and surplus:
+    stuck = filter(None, (why_it_never_leaves(pod, world) for pod in leaving_pods(goal, cluster)))
+    blocked = {each.pod.node: each for each in stuck}
+    pods = [pod for pod in pods_to_move(goal, cluster) if pod.node not in blocked]
+    sequence = _Sequence(pods, goal, world)
+    moves = sequence.without_blocked_nodes(sequence.pods, stranded, blocked)
+    if len(goal.vacate) > 1:
+        # Pods of nodes that turned out blocked took room on the way, so some of those nodes may drain after all.
+        cramped = [name for name in goal.vacate if name in blocked and blocked[name].rule in (STRANDED, NOT_SAFE)]
+        if more := sequence.pods_that_can_follow(moves, cramped, stranded):
+            blocked = {name: each for name, each in blocked.items() if name not in {pod.node for pod in more}}
+            moves = sequence.without_blocked_nodes([*(move.pod for move in moves), *more], stranded, blocked)
+    preempted = tuple(each for move in moves for each in move.preempts)
+    outcome = Outcome.BLOCKED if blocked and not moves else Outcome.EVICT
+    return Plan(goal, outcome, "", moves=tuple(moves), obstacles=tuple(blocked.values()), preempted=preempted)
+
+
+def can_move_in_turn(pods: Sequence[Pod], goal: Goal, world: World) -> bool:
+    """True if nothing stops the pods from moving in about this order, as someone else's drain might take them."""
+    with world.cluster.trial():
+        outcomes = _Sequence(pods, goal, world).play(pods, 0, Chance())
+    return all(isinstance(each, Move) for each in outcomes.values())
+
+
+def in_order_of_eviction(pods: Iterable[Pod], world: World) -> list[Pod]:
+    return _Sequence(list(pods), Goal(), world).pods
+
+
+def play_out(move: Move, world: World) -> None:
+    """Apply one move, and let its replacement become Ready. It needs a trial."""
+    plan = Plan(Goal(), Outcome.EVICT, move.reason, moves=(move,), preempted=move.preempts)
+    apply(plan, world)
+    recover(plan, world)
+
+
+class _Sequence:
+    """Plays some pods' moves one after another."""
+
+    def __init__(self, pods: Sequence[Pod], goal: Goal, world: World) -> None:
+        self._goal, self._world, cluster = goal, world, world.cluster
+        replacements = [replacement_of(pod, cluster) for pod in pods]
+        self._order = EvictionOrder(replacements, open_nodes(cluster, world.policy), world)
+        self.pods = _replaced_by(self._order.pods)
+        """In the order of eviction."""
+
+    def without_blocked_nodes(
+        self, pods: Sequence[Pod], stranded: int, blocked: dict[str | None, Obstacle]
+    ) -> list[Move]:
+        """Return the moves of the nodes on which every pod has one. Add the other nodes to `blocked`."""
+        while True:
+            outcomes = self._at_worst(pods, stranded).values()
+            if not (obstacles := [each for each in outcomes if isinstance(each, Obstacle)]):
+                return [each for each in outcomes if isinstance(each, Move)]
+            blocked.update((each.pod.node, each) for each in reversed(obstacles))
+            pods = [pod for pod in pods if pod.node not in blocked]
+
+    def pods_that_can_follow(self, moves: Sequence[Move], nodes: Sequence[str], stranded: int) -> list[Pod]:
+        """Return the pods of those nodes that can be emptied after the moves, one node after another."""
+        cluster, found = self._world.cluster, list[Move]()
+        by_node: dict[str | None, list[Pod]] = {}
+        for pod in self.pods:
+            by_node.setdefault(pod.node, []).append(pod)
         with cluster.trial():
-            place(spare, node, cluster)
-            return landing_of(surplus[0], world, among) and node
-    return node
+            for move in moves if nodes else ():
+                play_out(move, self._world)
+            stranded += sum(move.stranded for move in moves)
+            for name in nodes:
+                with cluster.attempt() as keep:
+                    outcomes = self.play(by_node[name], stranded, Chance()).values()
+                    if len(theirs := [each for each in outcomes if isinstance(each, Move)]) == len(outcomes):
+                        keep()
+                        found += theirs
+                        stranded += sum(move.stranded for move in theirs)
+        return [move.pod for move in found]
+
+    def play(
+        self, pods: Sequence[Pod], stranded: int, chance: Chance, at_risk: Mapping[str, Move | Obstacle] = EMPTY
+    ) -> _Outcomes:
+        """Move the pods in one future, on the cluster itself. A pod that a later move could help gets a second turn.
+
+        `at_risk` has, by UID, what becomes of a pod in another future where that is worse.
+        """
+        world, judge, break_tie = self._world, Judge(self._goal, self._world), self._order.tie_break(chance)
+        queue, put_off, blocked, outcomes = deque(pods), set[str](), set[str | None](), _Outcomes()
+        while queue:
+            if (pod := queue.popleft()).node in blocked:
+                continue
+            steps_before = world.steps.left
+            found = move_for(pod, judge, stranded, break_tie=break_tie if queue else None)
+            if queue and pod.uid not in put_off and _could_be_helped(found):
+                put_off.add(pod.uid)
+                queue.append(pod)
+                continue
+            if isinstance(found, Move) and pod.uid in at_risk:
+                found = self._as_risked(found, at_risk[pod.uid], stranded)
+            if isinstance(found, Obstacle):
+                outcomes[pod.uid] = found
+                blocked.add(pod.node)
+                continue
+            world.steps.left = steps_before  # only what leads nowhere is rationed
+            outcomes[pod.uid] = replace(found, after=self._partners_of(pod, outcomes))
+            stranded += found.stranded
+            play_out(found, world)
+        return outcomes
+
+    def _at_worst(self, pods: Sequence[Pod], stranded: int) -> _Outcomes:
+        """Return what becomes of each pod. It lands only if it does in every future that is played."""
+        steps = self._world.steps
+
+        def play(chance: Chance, at_risk: Mapping[str, Move | Obstacle] = EMPTY) -> _Outcomes:
+            with self._world.cluster.trial():
+                return self.play(pods, stranded, chance, at_risk)
+
+        played, at_risk = futures(play, steps, safety_is_at_stake=False), _Outcomes()
+        first = next(played)
+        # Half of the steps are kept for playing preemptions.
+        while len(pods) <= _MOST_REPLAYED and steps.left > STEP_BUDGET // 2 and (other := next(played, None)):
+            steps.spend(_STEPS_PER_REPLAYED_MOVE * len(pods))
+            at_risk |= {uid: each for uid, each in other.items() if _is_worse(each, first.get(uid))}
+        return play(Chance(), at_risk) if at_risk else first
+
+    def _as_risked(self, move: Move, risk: Move | Obstacle, stranded: int) -> Move | Obstacle:
+        if isinstance(risk, Obstacle):
+            return risk._replace(reason=f"{risk.reason}, {_BY_CHANCE}", by_chance=True)
+        doubted = replace(
+            move, lands_on=None, may_run_on=move.lands_on, surge=None, doubt=f"it may have no place, {_BY_CHANCE}"
+        )
+        found = within_the_limit(doubted, self._goal, stranded)
+        return found._replace(by_chance=True) if isinstance(found, Obstacle) else found
+
+    def _partners_of(self, pod: Pod, earlier: _Outcomes) -> tuple[str, ...]:
+        partners = _replaced_by(self._order.partners.get(replacement_uid(pod), ()))
+        return tuple(each.uid for each in partners if each.uid in earlier)
 
 
-def landing_of(new: Pod, world: World, among: NodeSet = -1) -> str | None:
-    """Return the node that the scheduler would choose for a pending pod as things stand, with no preemption."""
-    cluster = world.cluster
-    nodes = places_for(new, open_nodes(world.cluster, world.policy) & among, cluster, world.policy.taint_key)
-    if not nodes:
-        return None
-    best = best_nodes(new, cluster, likeliest_nodes(new, cluster, nodes, world.policy), world.policy)
-    return None if is_refused_on_any(new, best, cluster) else best[0].name
+def _replaced_by(replacements: Iterable[Pod]) -> list[Pod]:
+    return [each.replaces for each in replacements if each.replaces]
+
+
+def _could_be_helped(found: Move | Obstacle) -> bool:
+    """True if another pod's move might restore its budget, or open a node to its replacement."""
+    if isinstance(found, Obstacle) and found.rule == Rule.BUDGET:
+        return found.budget is not None and found.budget.healthy < found.budget.expected
+    is_stranded = found.rule == STRANDED if isinstance(found, Obstacle) else found.stranded > 0
+    return is_stranded and (looks_across_nodes(found.pod.spec) or is_owned_by(found.pod, "StatefulSet"))
+
+
+def _is_worse(other: Move | Obstacle, first: Move | Obstacle | None) -> bool:
+    return isinstance(first, Move) and (isinstance(other, Obstacle) or other.stranded > first.stranded)

@@ -1,19 +1,21 @@
 """Which pods a drain moves, and the rules that keep it from moving one."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
-from rescheduler.core.eviction.owner_response import PER_NODE_KINDS
+from rescheduler.core.eviction.departures import is_on_a_ready_node, is_overdue
+from rescheduler.core.eviction.owner_response import PER_NODE_KINDS, is_replaced_once_gone
 from rescheduler.core.eviction.protection import every_protection
 from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.model.budgets import Budget
+from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import tolerates
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.plan import Obstacle
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
 
 EMPTY_DIR, COMES_BACK = "empty_dir", "comes_back"
-STRANDED, NOT_SAFE, REFUSED = "stranded", "not_safe", "refused"
+STRANDED, NOT_SAFE, REFUSED, TERMINATING = "stranded", "not_safe", "refused", "terminating"
 KUBECTLS_FLAGS: dict[str, str] = {
     Rule.DAEMON_SET: "--ignore-daemonsets",
     Rule.NO_CONTROLLER: "--force",
@@ -26,17 +28,9 @@ OVERRIDABLE = (
 )  # fmt: skip
 
 
-class Obstacle(NamedTuple):
-    """Why a pod cannot be moved."""
-
-    rule: str  # a Rule, or one of this module's; JSON carries it
-    reason: str
-    budget: Budget | None = None
-
-    @property
-    def flag(self) -> str | None:
-        """The flag that overrides it, if any does."""
-        return KUBECTLS_FLAGS.get(self.rule) or (f"--override={self.rule}" if self.rule in OVERRIDABLE else None)
+def flag_for(rule: str) -> str | None:
+    """Return the flag that overrides a rule, if any does."""
+    return KUBECTLS_FLAGS.get(rule) or (f"--override={rule}" if rule in OVERRIDABLE else None)
 
 
 def must_move(pod: Pod, goal: Goal) -> bool:
@@ -48,19 +42,44 @@ def must_move(pod: Pod, goal: Goal) -> bool:
     return not (stays or pod.terminating) and goal.pod_selector.matches(pod.labels)
 
 
+def pods_on(nodes: Iterable[str], cluster: Cluster) -> Iterator[Pod]:
+    return (pod for state in filter(None, map(cluster.nodes.get, nodes)) for pod in state.pods.values())
+
+
+def pods_to_move(goal: Goal, cluster: Cluster) -> list[Pod]:
+    return [pod for pod in pods_on(goal.vacate, cluster) if must_move(pod, goal)]
+
+
+def leaving_pods(goal: Goal, cluster: Cluster) -> list[Pod]:
+    """Return the terminating pods that a drain waits for, whoever deleted them.
+
+    On a node that is not Ready they never finish, which matters only if their replacement waits for that.
+    """
+    pods = (pod for pod in pods_on(goal.vacate, cluster) if pod.terminating and goal.pod_selector.matches(pod.labels))
+    return [pod for pod in pods if is_on_a_ready_node(pod, cluster) or is_replaced_once_gone(pod, cluster)]
+
+
+def why_it_never_leaves(pod: Pod, world: World) -> Obstacle | None:
+    """Return the obstacle that one of the `leaving_pods` is, if waiting for it is no use."""
+    if not is_on_a_ready_node(pod, world.cluster):
+        reason = "it cannot finish terminating on a node that is not Ready, and is not replaced until it has"
+        return Obstacle(pod, TERMINATING, reason)
+    return Obstacle(pod, TERMINATING, "it does not finish terminating") if is_overdue(pod, world.now) else None
+
+
 def rules_against(pod: Pod, world: World) -> list[Obstacle]:
     """Return every rule that applies to the pod, overridden or not, but for budgets. A critical pod moves like any."""
     found = {each.rule: each.detail for each in reversed(every_protection(pod, world.cluster, world.policy, world.now))}
     rules: dict[str, str] = dict(reversed(found.items()))
     if Rule.DAEMON_SET in rules:
-        return [Obstacle(Rule.DAEMON_SET, rules[Rule.DAEMON_SET])]
+        return [Obstacle(pod, Rule.DAEMON_SET, rules[Rule.DAEMON_SET])]
     if pod.owner is None:  # also if it has opted in, as under kubectl
         rules[Rule.NO_CONTROLLER] = "it has no controller to replace it"
     elif pod.spec.tolerations and tolerates(pod.spec.tolerations, CORDON):
         rules[COMES_BACK] = "it tolerates a cordon, so the scheduler could put its replacement straight back"
     if pod.spec.empty_dir:
         rules[EMPTY_DIR] = "it has an emptyDir, whose data would be lost"
-    return [Obstacle(rule, reason) for rule, reason in rules.items() if rule != Rule.IN_FLUX]
+    return [Obstacle(pod, rule, reason) for rule, reason in rules.items() if rule != Rule.IN_FLUX]
 
 
 def waives_the_landing(overridden: list[Obstacle]) -> bool:

@@ -31,6 +31,7 @@ class Move:
     surge: Workload | None = None  # the workload to scale up by one before this eviction
     when: When = When.AT_ONCE  # its replacement is made
     doubt: str | None = None  # a clause about the pod, if it is stranded for more than lack of room
+    may_run_on: str | None = None  # where a replacement that is not said to land could take room all the same
     preempts: tuple[Preempted, ...] = ()  # for its replacement, in the order in which it happens
     after: tuple[str, ...] = ()  # UIDs of the pods whose moves must have ended first
     is_last_running: bool = False  # no other pod of its controller is Ready

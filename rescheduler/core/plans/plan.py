@@ -1,9 +1,11 @@
-"""A plan: what the planner answers for one pod."""
+"""A plan: the moves that reach a goal, or why there are none."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
+from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.cost import Cost
@@ -30,6 +32,16 @@ class Blocker(StrEnum):
     SEARCH_EXHAUSTED = "search_exhausted"
 
 
+class Obstacle(NamedTuple):
+    """Why a pod cannot be moved off a node that is to be vacated."""
+
+    pod: Pod
+    rule: str  # a Rule, or one of a drain's own; JSON carries it
+    reason: str
+    budget: Budget | None = None
+    by_chance: bool = False  # it arises only if the scheduler breaks a tie for an earlier pod one way
+
+
 @dataclass(frozen=True, slots=True)
 class RunnerUp:
     """The next best plan, which may be on the same node."""
@@ -51,12 +63,21 @@ class Plan:
     awaits: tuple[Pod, ...] = ()  # terminating pods whose room the plan counts on
     soft: bool = False  # a soft hold will do
     needs_nomination: bool = False  # a competitor tolerates a hard hold, so only the nomination keeps the room
-    blocker: Blocker | None = None
+    blocker: Blocker | None = None  # why the pod to place gets no node
+    no_spare: str | None = None  # with that: why no spare gets a victim past its budget
+    obstacles: tuple[Obstacle, ...] = ()  # one for each node that cannot be vacated. Such a node has no moves
     stuck_because: str = ""  # "3 nodes: 2 not enough CPU, 1 untolerated taint"
     cost: Cost | None = None
     runner_up: RunnerUp | None = None
-    preempted: tuple[Preempted, ...] = ()  # in the order in which it happens
+    preempted: tuple[
+        Preempted, ...
+    ] = ()  # for the pod to place or for any replacement, in the order in which it happens
     proven: bool = True  # False: the search ran out of steps, so a better plan may exist
+
+    @staticmethod
+    def binding(pod: Pod, node: str, reason: str = "", preempted: tuple[Preempted, ...] = ()) -> "Plan":
+        """Return the plan in which the scheduler binds the pod to the node, with no eviction of ours."""
+        return Plan(Goal.room_for(pod), Outcome.FITS, reason, {pod.uid: node}, preempted=preempted)
 
     @property
     def pod(self) -> Pod:

@@ -18,6 +18,7 @@ from rescheduler.core.scheduler.filters.interface import FilterInput
 from rescheduler.core.scheduler.filters.pod_topology_spread import eligible_nodes
 
 BALANCE_BY_CHANGE_SINCE = 36
+_BEST_EFFORT_UNBALANCED_SINCE = 33
 _ALL_SCORED, _FEW = 100, 16  # of more than 100 nodes, the scheduler too scores only a sample
 _UNSET_CPU, _UNSET_MEMORY = 100, 200 * 2**20
 _SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
@@ -35,7 +36,7 @@ def best_nodes(pod: Pod, cluster: Cluster, nodes: NodeSet, policy: Policy) -> li
     states = list(cluster.nodes.states(nodes))
     if len(states) == 1:
         return states
-    totals = _room(pod, states, packs=policy.packs(pod), by_change=cluster.minor_version >= BALANCE_BY_CHANGE_SINCE)
+    totals = _room(pod, states, cluster.minor_version, packs=policy.packs(pod))
     for weight, plugin in _WEIGHTED:
         if scores := plugin(pod, cluster, states):
             totals = [total + weight * score for total, score in zip(totals, scores, strict=True)]
@@ -59,13 +60,16 @@ def likeliest_nodes(pod: Pod, cluster: Cluster, nodes: NodeSet, policy: Policy) 
     return nodes if nodes.bit_count() <= _FEW else union(each.bit for each in islice(index.by_name(nodes), _FEW))
 
 
-def _room(pod: Pod, states: list[NodeState], *, packs: bool, by_change: bool) -> list[int]:
+def _room(pod: Pod, states: list[NodeState], minor_version: int, *, packs: bool) -> list[int]:
     """Return each node's score from NodeResourcesFit plus that from NodeResourcesBalancedAllocation.
 
-    With `by_change`, the latter is for how much the pod improves the node's balance, not for the balance itself.
+    In later releases the latter is for how much the pod improves the node's balance, not for the balance itself. A
+    pod that requests neither CPU nor memory gets none.
     """
     cpu, memory = pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0)
     unset_cpu, unset_memory = pod.spec.unset_cpu, pod.spec.unset_memory
+    by_change = minor_version >= BALANCE_BY_CHANGE_SINCE
+    is_balanced = bool(cpu or memory) or minor_version < _BEST_EFFORT_UNBALANCED_SINCE
     scores = []
     for state in states:
         allocatable, free = state.node.allocatable, state.free
@@ -82,7 +86,7 @@ def _room(pod: Pod, states: list[NodeState], *, packs: bool, by_change: bool) ->
             fit //= 2
             after = int(100 - 50 * abs((free_cpu - cpu) / all_cpu - (free_memory - memory) / all_memory))
             before = int(100 - 50 * abs(free_cpu / all_cpu - free_memory / all_memory)) if by_change else 0
-        scores.append(fit + (50 + (50 + after - before) // 2 if by_change else after))
+        scores.append(fit + is_balanced * (50 + (50 + after - before) // 2 if by_change else after))
     return scores
 
 

@@ -69,6 +69,7 @@ class AuditRecord(Stored):
     eviction, an EvictionResult; for finished, an Ending; for landing, a Fate; for preempted, a PreemptedFor; and for
     rejected, the kubelet's reason."""
     reason: str | None = None
+    no_spare: str | None = None  # of a blocked pod: why no spare gets a victim past its budget
     waits_for: str | None = None  # a WaitsFor
     stuck_because: str | None = None
     hold: str | None = None  # a HoldKind

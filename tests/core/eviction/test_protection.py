@@ -17,7 +17,7 @@ from tests.core.build import NOW, budget, critical, node, plan, pod, victims, wo
 
 def rule_for(victim, *values, **policy):
     cluster = Cluster([victim, node("a", 1000, zone="x"), node("b", 1000, zone="y"), *values])
-    found = why_protected(victim, cluster, Policy(**policy), NOW, critical(1, priority=100))
+    found = why_protected(victim, cluster, Policy(**policy), NOW, ceiling=100)
     return found and found.rule
 
 

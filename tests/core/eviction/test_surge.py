@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.core.eviction.surge import budgets_caught_up
 from rescheduler.core.forecast.apply import apply
+from rescheduler.core.forecast.recovery import recover
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import FrozenMap
@@ -165,9 +165,9 @@ def test_a_budget_has_caught_up_once_it_counts_only_pods_that_are_left():
 
 def test_a_drill_gives_the_budget_back_as_it_was_once_the_spare_has_taken_over():
     cluster = Cluster([critical(2000), *SCENE])
-    simulator, a_plan = Simulator(cluster, Policy(surge=True), NOW), surging()
-    apply(a_plan, World(cluster, Policy(), NOW))
-    simulator.settle(Step(a_plan, critical=True))
+    world, a_plan = World(cluster, Policy(surge=True), NOW), surging()
+    apply(a_plan, world)
+    recover(a_plan, world)
     assert list(cluster.all(Budget).values()) == [tight()]
 
 

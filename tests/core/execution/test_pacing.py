@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from rescheduler.core.drain.flights import Flight
 from rescheduler.core.drain.pacing import Others, awaiting_a_sibling, next_turn
+from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.pinned import spares_to_start
-from rescheduler.core.planner.vacate import move_for
+from rescheduler.core.planner.vacate_pod import move_for
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.steps import Steps
 from rescheduler.core.plans.world import World
@@ -39,7 +40,7 @@ def test_a_budget_or_the_last_running_pod_sets_the_pace():
 
 def test_a_pod_whose_eviction_is_on_its_way_is_no_cover():
     within = world(*WEB[:2], node("b", 3000))
-    flight = Flight.of(move_for(WEB[0], Goal(), within), within.cluster, NOW)
+    flight = Flight.of(move_for(WEB[0], Judge(Goal(), within)), within.cluster, NOW)
     flight.is_evicted = True  # the request is sent, and the watch still shows the pod as Ready
     assert next_turn(WEB[1:2], Goal(), within, Others([flight])).moves == []
 
@@ -80,12 +81,12 @@ def test_a_cordon_earns_a_spare_only_for_a_pinned_pod_whose_spare_lands():
 def test_a_preemption_that_was_not_played_out_is_not_risked():
     high = pod("high-1", 100, "a", priority=10)
     within = world(high, node("b", 100), node("c", 50), pod("low-1", 50, "b"))
-    assert [each.pod.name for each in move_for(high, Goal(), within).preempts] == ["low-1"]
-    assert move_for(high, Goal(), replace(within, steps=Steps(0))).rule == "not_safe"
+    assert [each.pod.name for each in move_for(high, Judge(Goal(), within)).preempts] == ["low-1"]
+    assert move_for(high, Judge(Goal(), replace(within, steps=Steps(0)))).rule == "not_safe"
 
 
 def test_a_spare_needs_a_second_place_if_the_surplus_replacement_could_preempt():
     web = pod("web-1", 1000, "a", priority=10), workload("web", replicas=1, allows_surge=True)
     beside = budget("web", 0, healthy=1, desired=1, expected=1), node("c", 1000), pod("low-1", 1000, "c")
-    assert move_for(web[0], Goal(), world(*web, *beside, node("b", 1000))).rule == "stranded"
-    assert move_for(web[0], Goal(), world(*web, *beside, node("b", 2000))).surge
+    assert move_for(web[0], Judge(Goal(), world(*web, *beside, node("b", 1000)))).rule == "stranded"
+    assert move_for(web[0], Judge(Goal(), world(*web, *beside, node("b", 2000)))).surge

@@ -122,10 +122,18 @@ class TestLanding:
         found = plan(critical(3000, node_selector={HOSTNAME: "a"}), node("a", 3000), node("b", 3000), *pods)
         assert landings(found) == {"big-1": "b", "small-1": "b"}
 
-    def test_a_landing_that_depends_on_a_tie_is_not_promised(self):
+    def test_the_pod_with_the_fewest_places_goes_first(self):
         pods = pod("any-1", 1000, "a"), pod("picky-1", 1000, "a", node_selector={ZONE: "x"})
         found = plan(critical(2000), node("a", 2000, zone="x"), B, node("c", 1000, zone="x"), *pods)
-        assert landings(found) == {"any-1": "b", "picky-1": None}
+        assert list(landings(found).items()) == [("picky-1", "c"), ("any-1", "b")]
+
+    def test_a_landing_that_depends_on_a_tie_is_not_promised(self):
+        """Each pod has two places. Those of the last are gone if both others take the nodes that it shares."""
+        wants = {"one-1": "bd", "two-1": "ce", "wide-1": "bc"}
+        pods = [pod(name, 1000, "a", node_selector={name: "yes"}) for name in wants]
+        nodes = [node(each, 1000, labels={name: "yes" for name in wants if each in wants[name]}) for each in "bcde"]
+        found = plan(critical(3000, node_selector={HOSTNAME: "a"}), node("a", 3000), *nodes, *pods)
+        assert [name for name, on in landings(found).items() if on is None] == ["wide-1"]
 
 
 class TestWhatComesBack:

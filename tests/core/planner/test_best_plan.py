@@ -14,6 +14,7 @@ from rescheduler.core.eviction.candidates import Candidate, Candidates, work_los
 from rescheduler.core.eviction.departures import free_coming_room
 from rescheduler.core.eviction.rules import Protection
 from rescheduler.core.eviction.usable_nodes import usable_nodes
+from rescheduler.core.forecast.aftermath import worsening
 from rescheduler.core.index.cluster import Cluster, Value
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import FrozenMap, shared
@@ -22,13 +23,12 @@ from rescheduler.core.model.pods import HostPort, Mark, Pod, SpreadConstraint
 from rescheduler.core.model.policy import Policy, Prefer
 from rescheduler.core.model.resources import size_of, worth
 from rescheduler.core.model.storage import READ_WRITE_ONCE_POD, AttachLimits, Claim, Volume
-from rescheduler.core.planner.aftermath import worsening
-from rescheduler.core.planner.evaluate import Evaluator
-from rescheduler.core.planner.forecast import VictimSet
+from rescheduler.core.planner.evaluate import Evaluator, VictimSet
 from rescheduler.core.planner.recheck import recheck
 from rescheduler.core.planner.reservation import Rejection
 from rescheduler.core.planner.room import plan_for
 from rescheduler.core.plans.cost import Cost
+from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.plan import Outcome
 from rescheduler.core.plans.steps import Steps
 from rescheduler.core.plans.world import World
@@ -159,8 +159,8 @@ def passes_over_a_twin(gone, pods):
 def every_plan(pending, cluster, policy, leaving):
     """No bound, no demand and no short cut: every subset on every node, in every future."""
     evaluator, candidates = (
-        Evaluator(pending, cluster, policy, NOW, Steps(0), leaving),
-        Candidates(pending, cluster, policy, NOW),
+        Evaluator(Goal.room_for(pending), World(cluster, policy, NOW, steps=Steps(0)), leaving),
+        Candidates(pending.spec.priority, cluster, policy, NOW),
     )
     judged = [candidates.of(each) for each in list(cluster.pods.values()) if each.node]
     pool = [each for each in judged if isinstance(each, Candidate)]
@@ -187,7 +187,9 @@ def every_plan(pending, cluster, policy, leaving):
             *_, aftermath = worsening(valid.forecast.play, Steps(0), safety_is_at_stake=True)
             assert not aftermath.harm
             lost = gone + [each.pod for each in aftermath.preempted]
-            if len(lost) <= policy.max_victims and not policy.strands_too_many(aftermath.stranded_count):
+            if len(lost) <= policy.max_victims and not Goal.room_for(pending, policy.max_stranded).strands_too_many(
+                aftermath.stranded_count
+            ):
                 need = sum(max(0, n - target.free.get(name, 0)) * worth(name) for name, n in pending.requests.items())
                 work = sum(work_lost(each, cluster) for each in lost)
                 ties = sum(size_of(each.requests) for each in gone) - need, sum(each.ready for each in gone)

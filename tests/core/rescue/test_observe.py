@@ -12,6 +12,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.selectors import EVERYTHING
 from rescheduler.core.planner.room import plan_for
+from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
 from rescheduler.core.rescue.machine import Phase
@@ -60,7 +61,8 @@ def test_a_lost_landing_stops_a_rescue_only_before_its_first_eviction():
     assert why_stop(EVICTING, [], Landings(), cluster, Policy(), NOW) == "a victim's replacement would no longer land"
     cluster.put(replace(TWO.pod, deletion_deadline=NOW))
     assert why_stop(EVICTING, [], Landings(), cluster, Policy(), NOW) is None
-    assert why_stop(EVICTING, [], Landings(), cluster, Policy(max_stranded=1), NOW)
+    strict = replace(EVICTING, plan=replace(EVICTING.plan, goal=Goal.room_for(POD, max_stranded=1)))
+    assert why_stop(strict, [], Landings(), cluster, Policy(), NOW)
 
 
 def test_harm_stops_a_rescue_even_half_way():

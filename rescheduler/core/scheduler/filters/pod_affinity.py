@@ -43,10 +43,11 @@ def check(given: FilterInput) -> FilterResult | None:
     return FilterResult(passing, refusals)
 
 
-def _is_partner(pod: Pod, other: Pod, cluster: Cluster) -> bool:
+def is_partner(pod: Pod, other: Pod, cluster: Cluster) -> bool:
+    """True if the pod's required affinity selects the other."""
     return any(selects(term, other, cluster) for term in as_applied(pod.spec.affinity, cluster))
 
 
 FILTER = Filter(
-    "pod affinity", check, alike_by=by_labels, across_nodes=lambda spec: spec.affinity, helped_by=_is_partner
+    "pod affinity", check, alike_by=by_labels, across_nodes=lambda spec: spec.affinity, helped_by=is_partner
 )

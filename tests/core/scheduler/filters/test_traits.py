@@ -5,13 +5,13 @@ from functools import cache
 
 import pytest
 
+from rescheduler.core.forecast.placement import place
 from rescheduler.core.index.node_sets import union
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.scheduler.filters import volume_binding
 from rescheduler.core.scheduler.filters.interface import WHOLE_CLUSTER, FilterInput
 from rescheduler.core.scheduler.fit import Fit, passing
-from rescheduler.core.scheduler.placement import place
 from rescheduler.core.scheduler.profile import (
     FILTERS,
     conflict_keys,

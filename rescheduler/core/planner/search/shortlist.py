@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from rescheduler.core.planner.evaluate import ValidMove
-from rescheduler.core.planner.forecast import VictimSet
+from rescheduler.core.planner.evaluate import SafeSet, VictimSet
 from rescheduler.core.plans.cost import Cost, Rank
 
 
@@ -21,8 +20,8 @@ class Found(NamedTuple):
 
     order: Order
     cost: Cost
-    move: VictimSet
-    valid: ValidMove
+    victim_set: VictimSet
+    valid: SafeSet
 
 
 class Guess(NamedTuple):

@@ -14,8 +14,8 @@ from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, Prefer
 from rescheduler.core.model.resources import ONE_POD, worth
-from rescheduler.core.planner.evictable import EvictablePods, evictable_on, keep, shortfall
-from rescheduler.core.planner.landing_room import LandingRoom
+from rescheduler.core.planner.search.bound_cache import EvictablePods, evictable_on, keep, shortfall
+from rescheduler.core.planner.search.landing_room import LandingRoom
 from rescheduler.core.plans.cost import Cost, Rank
 
 _LOWEST_PRIORITY = -(2**31)

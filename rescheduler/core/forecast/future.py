@@ -7,6 +7,8 @@ chance ours or the other rescues' have lifted sooner.
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import why_not_together
 from rescheduler.core.eviction.departures import charge, vacate
@@ -14,57 +16,64 @@ from rescheduler.core.eviction.owner_response import When, unready_predecessor
 from rescheduler.core.eviction.protection import harm_of_losing
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.usable_nodes import usable_nodes
-from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.forecast.aftermath import Aftermath, Chance
+from rescheduler.core.forecast.arrival import Arrival, replacement_for
+from rescheduler.core.forecast.order import TieBreak
+from rescheduler.core.forecast.placement import is_refused_on_any, place
+from rescheduler.core.forecast.places import may_fit_after, places_for
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.model.budgets import Budget
-from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.nodes import tolerates
 from rescheduler.core.model.pods import Mark, Pod
-from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.aftermath import Aftermath, Chance
-from rescheduler.core.planner.arrival import Arrival, replacement_for
 from rescheduler.core.plans.move import Preempted
-from rescheduler.core.plans.steps import Steps
+from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.fit import Fit
-from rescheduler.core.scheduler.placement import is_refused_on_any, may_fit_after, place, places_for
 from rescheduler.core.scheduler.preemption import KnownWays, Preemptor, could_preempt_at_all
 from rescheduler.core.scheduler.preemption_on_node import Preemption
 from rescheduler.core.scheduler.profile import shape_of
 from rescheduler.core.scheduler.scoring import best_nodes
 
-_MOST_NODES_TRIED, _MOST_PREEMPTIONS_TRIED = 3, 4  # of those that tie
+_MOST_PREEMPTIONS_TRIED = 4  # of those that tie
 _STEPS_PER_NODE_PREEMPTED = 16
 _REFUSED = "a kubelet would refuse its replacement on the node that the scheduler prefers"
 
 
-@dataclass(frozen=True, slots=True)
-class Setting:
-    """What all the futures of one move share."""
+class Depth(Enum):
+    """Which future is asked for."""
 
-    cluster: Cluster
-    policy: Policy
-    now: float
-    steps: Steps
-    held: NodeSet = 0  # by this plan or by another rescue
-    earlier_budgets: Mapping[str, Budget] = EMPTY  # as they were before this plan's victims were charged
-    may_preempt: bool = True  # False: no arrival can, so the order of those that we evict in turn is taken as given
-    judges_safety: bool = True  # False: only the likeliest future matters, and harm does not end it
-    pending_above: Callable[[int], Sequence[Pod]] = lambda _: ()  # one of each shape that waits above a priority
-    own: NodeSet = 0  # of the held nodes, this plan's
-    soft: NodeSet = 0  # of the held nodes. Such a hold keeps only the pod's room, but may be hardened at any moment
-    lasting: NodeSet = 0  # of the held nodes. Their holds outlast the arrival of a replacement that is made at once
-    known_ways: KnownWays = field(default_factory=KnownWays)
+    WORST = auto()  # for anything that evicts: ties go every way, and harm ends the future
+    LIKELIEST = auto()  # for what the scheduler does by itself: only one matters, and it is played to its end
 
 
+class HeldNodes(NamedTuple):
+    """The nodes that holds keep replacements off."""
+
+    every: NodeSet = 0
+    own: NodeSet = 0  # this plan's
+    soft: NodeSet = 0  # such a hold keeps only the pod's room, but may be hardened at any moment
+    lasting: NodeSet = 0  # these holds outlast the arrival of a replacement that is made at once
+
+
+@dataclass(eq=False)
 class Future:
     """Plays out on the cluster itself, so the caller must have opened a trial."""
 
-    def __init__(self, setting: Setting, chance: Chance) -> None:
-        self._setting, self._cluster, self._chance = setting, setting.cluster, chance
-        self._hold_key = setting.policy.taint_key
-        self._open = usable_nodes(setting.cluster) & ~setting.held
-        self._closed = setting.held
-        self._earlier_budgets = dict(setting.earlier_budgets)
+    world: World
+    chance: Chance
+    depth: Depth = Depth.WORST
+    held: HeldNodes = field(default_factory=HeldNodes)
+    earlier_budgets: Mapping[str, Budget] = field(default_factory=dict)  # from before the victims were charged
+    may_preempt: bool = True  # False: no arrival can, so the order of those that we evict in turn is taken as given
+    pending_above: Callable[[int], Sequence[Pod]] = lambda _: ()  # one of each shape that waits above a priority
+    known_ways: KnownWays = field(default_factory=KnownWays)
+    break_tie: TieBreak | None = None
+    more_to_come: bool = False  # pods will be placed after these, so a tie matters also for the last
+
+    def __post_init__(self) -> None:
+        self._cluster = self.world.cluster
+        self._open = usable_nodes(self._cluster) & ~self.held.every
+        self._closed = self.held.every
+        self._earlier_budgets = dict(self.earlier_budgets)
         self._waiting: list[Arrival] = []
         self._unschedulable: dict[str, Pod] = {}  # of the waiting, until something changes that could help them
         self._terminating: list[Pod] = []
@@ -82,14 +91,12 @@ class Future:
             self._expect(arrival)
         for pod in terminating:
             self._terminate(pod)
-        own, may_preempt = self._setting.own, self._setting.may_preempt
+        own, may_preempt = self.held.own, self.may_preempt
         if may_preempt:
-            self._keep_closed(
-                self._chance.pick(_distinct(self._closed, ~self._setting.soft, -1, own | self._setting.lasting))
-            )
+            self._keep_closed(self.chance.pick(_distinct(self._closed, ~self.held.soft, -1, own | self.held.lasting)))
         self._schedule(When.AT_ONCE)
         if may_preempt and any(each.when > When.AT_ONCE for each in self._waiting):
-            self._keep_closed(self._chance.pick(_distinct(self._closed, -1, 0, own, ~own)))
+            self._keep_closed(self.chance.pick(_distinct(self._closed, -1, 0, own, ~own)))
         self._schedule(When.ONCE_GONE)
         self._schedule(When.AFTER_BACKOFF)
         self._keep_closed(0)
@@ -104,7 +111,9 @@ class Future:
         count = max(len(stranded) + len(others), len(self._without_room.intersection(victims).union(stranded)))
         nodes = {uid: self._nodes[uid] for uid in victims if uid in self._nodes and uid not in self._doubts}
         broken = any(uid not in self._nodes and not self._is_bound(uid) for uid in promised)
-        return Aftermath(stranded, nodes, preempted, count, broken)
+        placed = (each.origin for each in self._placed.values())
+        in_doubt = {uid: self._nodes[uid] for uid in placed if uid in self._doubts}
+        return Aftermath(stranded, nodes, preempted, count, broken, in_doubt)
 
     def _is_bound(self, uid: str) -> bool:
         pod = self._cluster.pods.get(uid)
@@ -120,12 +129,12 @@ class Future:
             self._doubts[arrival.origin] = arrival.doubt
         if arrival.when is not When.NEVER:
             if arrival.smaller and could_preempt_at_all(arrival.pod, self._cluster):
-                arrival = arrival._replace(pod=self._chance.pick((arrival.pod, arrival.smaller)))
+                arrival = arrival._replace(pod=self.chance.pick((arrival.pod, arrival.smaller)))
             self._waiting.append(arrival)
 
     def _terminate(self, pod: Pod) -> None:
         self._terminating.append(pod)
-        self._cluster.put(replace(pod, deletion_deadline=self._setting.now))
+        self._cluster.put(replace(pod, deletion_deadline=self.world.now))
 
     def _keep_closed(self, nodes: NodeSet) -> None:
         """Let the holds on all other nodes lift."""
@@ -167,18 +176,18 @@ class Future:
                 waits_its_turn = each.when > When.AT_ONCE and unready_predecessor(pod, self._cluster)
                 if stage is When.LATER or not waits_its_turn:
                     due.setdefault((pod.owner, pod.node, shape_of(pod)), each)
-                    if not self._setting.judges_safety:
+                    if self.depth is Depth.LIKELIEST:
                         break
         return list(due.values())
 
     def _next_of(self, due: list[Arrival], stage: When) -> Arrival:
         """Return the pod that reaches the scheduler first. That is left to chance only where it could matter."""
-        if self._setting.may_preempt:
-            return self._chance.pick(due)
+        if self.may_preempt:
+            return self.chance.pick(due)
         if stage is When.AT_ONCE:
             return due[0]
         without_room = (each for each in due if not self._cluster.nodes.with_room(each.pod.requests))
-        return next(without_room, None) or self._chance.pick(due)
+        return next(without_room, None) or self.chance.pick(due)
 
     def _keep_promises(self, due: list[Arrival]) -> None:
         """Give each promised pod its landing if that is still free, and else send it to the scheduler like any other.
@@ -206,7 +215,7 @@ class Future:
         with self._cluster.trial():
             for each in self._terminating:
                 vacate(each, self._cluster)
-            return bool(places_for(pod, self._cluster.nodes.named([node]), self._cluster, self._hold_key))
+            return bool(places_for(pod, self._cluster.nodes.named([node]), self.world))
 
     def _let_terminating_pods_go(self) -> None:
         for pod in self._terminating:
@@ -216,12 +225,12 @@ class Future:
 
     def _bind_or_preempt(self, arrival: Arrival) -> bool:
         """Give the pod one scheduling cycle. Return whether that changed anything."""
-        setting, cluster, pod = self._setting, self._cluster, arrival.pod
-        is_kept_out = self._closed and not tolerates(pod.spec.tolerations, setting.policy.hold_taint(pod))
+        world, cluster, pod = self.world, self._cluster, arrival.pod
+        is_kept_out = self._closed and not tolerates(pod.spec.tolerations, world.policy.hold_taint(pod))
         reachable = cluster.nodes.everyone & arrival.among & ~(self._closed if is_kept_out else 0)
-        nodes = 0 if pod.spec.gated else places_for(pod, reachable, cluster, self._hold_key)
-        setting.steps.spend_on_placing(1, nodes.bit_count())
-        may_lack_devices = pod.spec.uses_dra and setting.judges_safety  # on the very nodes that have the room
+        nodes = places_for(pod, reachable, world)
+        world.steps.spend_on_placing(1, nodes.bit_count())
+        may_lack_devices = pod.spec.uses_dra and self.depth is Depth.WORST  # on the very nodes that have the room
         preemption = self._choose_preemption(pod, reachable & ~nodes) if may_lack_devices or not nodes else None
         if preemption:
             self._preempt(preemption, pod)
@@ -230,12 +239,16 @@ class Future:
                 return True
             best = [node := cluster.nodes[preemption.node]]
         elif nodes:
-            best = best_nodes(pod, cluster, nodes & self._open or nodes, setting.policy)
-            node = self._chance.pick(best[: _MOST_NODES_TRIED if len(self._waiting) > 1 else 1])
+            best = best_nodes(pod, cluster, nodes & self._open or nodes, world.policy)
+            matters = len(best) > 1 and (len(self._waiting) > 1 or self.more_to_come)
+            node = self.break_tie(best) if self.break_tie and matters else best[0]
         else:
             return False
         if is_refused_on_any(pod, best, cluster):
             self._doubts.setdefault(arrival.origin, _REFUSED)
+            if is_refused_on_any(pod, [node], cluster):
+                self._nodes[arrival.origin] = node.name  # it is bound, but fails at once and so keeps no room
+                return True
         elif waiting := arrival.when > When.AT_ONCE and unready_predecessor(pod, cluster):
             self._doubts.setdefault(arrival.origin, waiting)
         if node.name in self._preempted_on:
@@ -250,7 +263,7 @@ class Future:
     def _loses_the_room(self, preemptor: Pod, node: str) -> bool:
         """Bind the waiting pods that outrank the preemptor, and so ignore its nomination. True if it no longer fits."""
         is_taken = False
-        for each in self._setting.pending_above(preemptor.spec.priority):
+        for each in self.pending_above(preemptor.spec.priority):
             if each.uid in self._cluster.pending and self._will_fit(each, node):
                 place(each, node, self._cluster)
                 is_taken = True
@@ -258,18 +271,18 @@ class Future:
 
     def _choose_preemption(self, pod: Pod, reachable: NodeSet) -> Preemption | None:
         """Return one of the ways in which the scheduler might preempt for the pod. The worst comes first."""
-        setting, cluster = self._setting, self._cluster
+        world, cluster = self.world, self._cluster
         if pod.spec.gated or not could_preempt_at_all(pod, cluster):
             return None
-        fit = Fit(pod, cluster, self._hold_key, reachable)
-        preemptor = Preemptor(pod, fit, cluster, self._earlier_budgets, self._is_delicate, setting.known_ways)
-        if not setting.judges_safety:
+        fit = Fit(pod, cluster, world.policy.taint_key, reachable)
+        preemptor = Preemptor(pod, fit, cluster, self._earlier_budgets, self._is_delicate, self.known_ways)
+        if self.depth is Depth.LIKELIEST:
             ways = preemptor.likeliest(fit.curable())
         else:
             ways = (preemptor.on_any_node if pod.spec.uses_dra else preemptor.possible)(fit.curable())
-        setting.steps.spend(_STEPS_PER_NODE_PREEMPTED * fit.curable().bit_count())
+        world.steps.spend(_STEPS_PER_NODE_PREEMPTED * fit.curable().bit_count())
         ways.sort(key=lambda way: (-self._severity(way), way.score, way.node))
-        return self._chance.pick(ways[:_MOST_PREEMPTIONS_TRIED]) if ways else None
+        return self.chance.pick(ways[:_MOST_PREEMPTIONS_TRIED]) if ways else None
 
     def _is_delicate(self, pod: Pod) -> bool:
         return bool(self._cluster.budgets_of(pod) or self._harm_of(pod))
@@ -285,7 +298,7 @@ class Future:
         """Return the rule, other than a budget, that preempting this pod would break."""
         if Mark.MIGRATES in pod.marks:
             return Protection(Rule.PINNED, "it runs a virtual machine, which a preemption stops instead of migrating")
-        return harm_of_losing(pod, self._cluster, self._setting.policy, self._setting.now)
+        return harm_of_losing(pod, self._cluster, self.world.policy, self.world.now)
 
     def _preempt(self, preemption: Preemption, by: Pod) -> None:
         cluster = self._cluster
@@ -300,7 +313,7 @@ class Future:
             self._preempted.append(
                 (Preempted(pod, by, None, arrival.when, harm, budget.key if budget else None), arrival.origin)
             )
-            self._is_over |= bool(harm) and self._setting.judges_safety
+            self._is_over |= bool(harm) and self.depth is Depth.WORST
             for each in cluster.budgets_of(pod):
                 self._earlier_budgets.setdefault(each.key, each)
             charge(pod, cluster)

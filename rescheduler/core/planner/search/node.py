@@ -13,21 +13,20 @@ from typing import NamedTuple
 from rescheduler.core.eviction.allowances import check_allowances
 from rescheduler.core.eviction.candidates import Candidate, Candidates, work_lost
 from rescheduler.core.eviction.rules import Protection
+from rescheduler.core.forecast.aftermath import Aftermath
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import worth
-from rescheduler.core.planner.aftermath import Aftermath
-from rescheduler.core.planner.evaluate import Evaluator
-from rescheduler.core.planner.evictable import shortfall
-from rescheduler.core.planner.fewest import UNLIMITED, fewest, least_harm
-from rescheduler.core.planner.forecast import VictimSet
-from rescheduler.core.planner.knock_on import KnockOnEstimates
-from rescheduler.core.planner.landing_room import LandingRoom
-from rescheduler.core.planner.problem import Problem, arranged
+from rescheduler.core.planner.evaluate import Evaluator, VictimSet
 from rescheduler.core.planner.reservation import Rejection
-from rescheduler.core.planner.shortlist import Found, Guess, Order, Shortlist
+from rescheduler.core.planner.search.bound_cache import shortfall
+from rescheduler.core.planner.search.fewest import UNLIMITED, fewest, least_harm
+from rescheduler.core.planner.search.knock_on import KnockOnEstimates
+from rescheduler.core.planner.search.landing_room import LandingRoom
+from rescheduler.core.planner.search.problem import Problem, arranged
+from rescheduler.core.planner.search.shortlist import Found, Guess, Order, Shortlist
 from rescheduler.core.plans.cost import Cost, Rank
 from rescheduler.core.plans.steps import Steps
 from rescheduler.core.scheduler.filters.interface import Refusal
@@ -46,7 +45,6 @@ class SearchState:
     room: LandingRoom
     evaluator: Evaluator
     steps: Steps
-    now: float
     has_met_preemption: bool = False  # or an unsafe set, which is mostly the same
     knock_on: KnockOnEstimates | None = None  # set while the search is not exact
 
@@ -205,28 +203,28 @@ class NodeSearch:
         surged = check_allowances((each.pod, each.charge) for each in branch.victims)
         if isinstance(surged, Protection):
             return
-        move = VictimSet(self.target, [each.pod for each in branch.victims], surged)
+        victim_set = VictimSet(self.target, [each.pod for each in branch.victims], surged)
         found, steps_before = None, shared.steps.left
-        for valid in shared.evaluator.verdicts(move):
+        for valid in shared.evaluator.verdicts(victim_set):
             shared.has_met_preemption |= isinstance(valid, Rejection) or bool(valid.aftermath.preempted)
             if isinstance(valid, Rejection):
                 self.rejection = valid
                 self._wasted += steps_before - shared.steps.left
                 return
             cost = self._cost(branch, valid.aftermath)
-            if cost.victims > policy.max_victims or policy.strands_too_many(cost.stranded):
+            if cost.victims > policy.max_victims or shared.evaluator.goal.strands_too_many(cost.stranded):
                 self.over_limit = True
                 return
-            order = self._order(cost, move.victims)
+            order = self._order(cost, victim_set.victims)
             if not shortlist.admits(order.rank, order.node):
                 return
             if (
                 found is None
                 and not self._lacks_only_room
-                and shared.evaluator.has_needless_victim(move.victims, self.target)
+                and shared.evaluator.has_needless_victim(victim_set.victims, self.target)
             ):
                 return
-            found = Found(order, cost, move, valid)
+            found = Found(order, cost, victim_set, valid)
             if shared.steps.pause_is_due():
                 yield
         if found:

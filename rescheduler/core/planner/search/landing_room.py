@@ -10,7 +10,7 @@ from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import Resources
-from rescheduler.core.planner.fewest import Contribution
+from rescheduler.core.planner.search.fewest import Contribution
 from rescheduler.core.scheduler.filters.interface import FilterInput
 from rescheduler.core.scheduler.fit import passing
 from rescheduler.core.scheduler.profile import NODE_LOCAL, shape_by

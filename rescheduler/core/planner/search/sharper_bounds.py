@@ -12,10 +12,10 @@ from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import worth
-from rescheduler.core.planner.evictable import EvictablePods, SharperBound, evictable_on, keep, shortfall
-from rescheduler.core.planner.fewest import UNLIMITED, Contribution, least_harm
-from rescheduler.core.planner.landing_room import LandingRoom
-from rescheduler.core.planner.tightest import least_size
+from rescheduler.core.planner.search.bound_cache import EvictablePods, SharperBound, evictable_on, keep, shortfall
+from rescheduler.core.planner.search.fewest import UNLIMITED, Contribution, least_harm
+from rescheduler.core.planner.search.landing_room import LandingRoom
+from rescheduler.core.planner.search.tightest import least_size
 from rescheduler.core.plans.cost import Cost, Rank
 
 

@@ -6,8 +6,8 @@ from itertools import accumulate
 from rescheduler.core.eviction.candidates import Candidate
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import worth
-from rescheduler.core.planner.fewest import UNLIMITED, Contribution, least_harm
-from rescheduler.core.planner.landing_room import LandingRoom
+from rescheduler.core.planner.search.fewest import UNLIMITED, Contribution, least_harm
+from rescheduler.core.planner.search.landing_room import LandingRoom
 from rescheduler.core.scheduler.filters.interface import Demand, Refusal
 
 

@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from rescheduler.core.eviction.candidates import Candidate
 from rescheduler.core.eviction.owner_response import When
-from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.forecast.aftermath import Chance
+from rescheduler.core.forecast.arrival import replacement_for
+from rescheduler.core.forecast.judge import Forecast, Judge, Proposal
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.aftermath import Chance
-from rescheduler.core.planner.arrival import replacement_for
-from rescheduler.core.planner.fewest import UNLIMITED
-from rescheduler.core.planner.future import Future, Setting
-from rescheduler.core.plans.steps import Steps
+from rescheduler.core.planner.search.fewest import UNLIMITED
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.preemption import could_preempt_at_all
 from rescheduler.core.scheduler.profile import shape_of
 
@@ -30,8 +29,8 @@ class KnockOn(NamedTuple):
 
 
 class KnockOnEstimates:
-    def __init__(self, cluster: Cluster, policy: Policy, now: float, steps: Steps) -> None:
-        self._setting = Setting(cluster, policy, now, steps)
+    def __init__(self, world: World) -> None:
+        self._judge = Judge(Goal(), world)
         self._by_likeness: dict[int, KnockOn] = {}
         self._by_shape: dict[Hashable, tuple[Pod, KnockOn]] = {}  # the pod is kept, as its shape requires
 
@@ -45,15 +44,12 @@ class KnockOnEstimates:
         return KnockOn(stranded, preempted)
 
     def _alone(self, victim: Pod) -> KnockOn:
-        cluster = self._setting.cluster
+        cluster = self._judge.world.cluster
         arrival = replacement_for(victim, cluster)
         if arrival.when is When.NEVER or not could_preempt_at_all(arrival.pod, cluster):
             return KnockOn(0, 0)
         if (key := shape_of(arrival.pod)) not in self._by_shape:
-            future = Future(self._setting, Chance())
-            with cluster.trial():
-                future.play([arrival._replace(when=When.AT_ONCE, among=~cluster.nodes.named([victim.node]))], [victim])
-                aftermath = future.aftermath([victim.uid])
+            aftermath = Forecast(self._judge, Proposal([victim])).play(Chance())
             preempted = UNLIMITED if aftermath.harm else len(aftermath.preempted)
             self._by_shape[key] = arrival.pod, KnockOn(max(0, aftermath.stranded_count - 1), preempted)
         return self._by_shape[key][1]

@@ -10,7 +10,7 @@ from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.model.pods import REVISION_LABELS, Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.wording import counted
-from rescheduler.core.planner.search_node import NodeSearch
+from rescheduler.core.planner.search.node import NodeSearch
 from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.scheduler.filters import pod_anti_affinity, pod_topology_spread
 from rescheduler.core.scheduler.filters.interface import Refusal
@@ -30,33 +30,34 @@ _OWN_RULES = {
 }
 
 
-class Obstacle(NamedTuple):
+class NodeCause(NamedTuple):
     """What keeps one node from having a plan."""
 
     blocker: Blocker
     cause: str
+    no_spare: str | None = None
 
 
-EXHAUSTED = Obstacle(Blocker.SEARCH_EXHAUSTED, "the search ran out of steps")
-NOT_EXAMINED = Obstacle(Blocker.NO_NODE, "the cause was not looked into")
+EXHAUSTED = NodeCause(Blocker.SEARCH_EXHAUSTED, "the search ran out of steps")
+NOT_EXAMINED = NodeCause(Blocker.NO_NODE, "the cause was not looked into")
 
 
-def obstacle_on(search: NodeSearch, pod: Pod, candidates: Candidates, policy: Policy) -> Obstacle:
+def obstacle_on(search: NodeSearch, pod: Pod, candidates: Candidates, policy: Policy) -> NodeCause:
     """Return what stopped the search on a node where it found nothing."""
     if search.cut_short:
         return EXHAUSTED
     if search.rejection:
-        return Obstacle(Blocker.UNSAFE, search.rejection.reason)
+        return NodeCause(Blocker.UNSAFE, search.rejection.reason)
     decisive: list[Protection] = []
     for refusal in search.refusals:
         if refusal.demand is None:
-            return Obstacle(Blocker.NO_NODE, refusal.summary)
+            return NodeCause(Blocker.NO_NODE, refusal.summary)
         assessed = [(candidates.of(pod), amount) for pod, amount in refusal.demand.freed_by]
         protected = [(each, amount) for each, amount in assessed if isinstance(each, Protection)]
         missing = refusal.demand.amount - sum(amount for _, amount in assessed) + sum(amount for _, amount in protected)
         if missing > 0 and protected:
             if own_rule := _own_rule(refusal, pod):
-                return Obstacle(Blocker.NO_NODE, own_rule)
+                return NodeCause(Blocker.NO_NODE, own_rule)
             budgeted = [(each, amount) for each, amount in protected if each.rule is Rule.BUDGET]
             others = [(each, amount) for each, amount in protected if each.rule is not Rule.BUDGET]
             cause = budgeted if sum(amount for _, amount in budgeted) >= missing else others or budgeted
@@ -70,11 +71,11 @@ def obstacle_on(search: NodeSearch, pod: Pod, candidates: Candidates, policy: Po
     if protection is None:
         if search.over_limit:
             limits = "--max-victims" if policy.max_stranded is None else "--max-victims or --max-stranded"
-            return Obstacle(Blocker.LIMIT, f"a plan would go beyond {limits}")
-        return Obstacle(Blocker.NO_NODE, "evicting the pods in the way would not make it fit")
+            return NodeCause(Blocker.LIMIT, f"a plan would go beyond {limits}")
+        return NodeCause(Blocker.NO_NODE, "evicting the pods in the way would not make it fit")
     if protection.rule is Rule.BUDGET:
-        return Obstacle(Blocker.BUDGET, protection.detail)
-    return Obstacle(Blocker.PROTECTED, f"a pod in the way may not be evicted ({protection.detail})")
+        return NodeCause(Blocker.BUDGET, protection.detail, protection.no_spare)
+    return NodeCause(Blocker.PROTECTED, f"a pod in the way may not be evicted ({protection.detail})")
 
 
 def _own_rule(refusal: Refusal, pod: Pod) -> str | None:
@@ -89,8 +90,8 @@ def _own_rule(refusal: Refusal, pod: Pod) -> str | None:
     return rule if rule and app and all(map(is_replica, others)) else None
 
 
-def summarize(obstacles: Counter[Obstacle], own_node: str | None) -> tuple[Blocker, str]:
-    """Return the blocker of the node that came closest, and a sentence with the commonest cause of each kind."""
+def summarize(obstacles: Counter[NodeCause], own_node: str | None) -> NodeCause:
+    """Return the blocker of the node that came closest, with a sentence on the commonest cause of each kind."""
     ranked = sorted(obstacles, key=lambda each: (_CLOSEST_FIRST.index(each.blocker), -obstacles[each], each.cause))
     parts = []
     for blocker, group in groupby(ranked, key=lambda each: each.blocker):
@@ -99,7 +100,8 @@ def summarize(obstacles: Counter[Obstacle], own_node: str | None) -> tuple[Block
             if causes:
                 count = sum(obstacles[each] for each in causes)
                 parts.append(_clause(causes[0].cause, count, own_node) + ", or the like" * (len(causes) > 1))
-    return ranked[0].blocker, "; ".join(parts)
+    no_spare = next((each.no_spare for each in ranked if each.blocker is Blocker.BUDGET), None)
+    return NodeCause(ranked[0].blocker, "; ".join(parts), no_spare)
 
 
 def _clause(cause: str, count: int, own_node: str | None) -> str:

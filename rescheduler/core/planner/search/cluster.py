@@ -11,12 +11,12 @@ from collections.abc import Generator
 from typing import NamedTuple
 
 from rescheduler.core.index.node_sets import NodeSet
-from rescheduler.core.planner.blocked import EXHAUSTED, NOT_EXAMINED, Obstacle, obstacle_on
-from rescheduler.core.planner.knock_on import KnockOnEstimates
-from rescheduler.core.planner.lower_bounds import node_bounds
-from rescheduler.core.planner.search_node import NodeSearch, SearchState
-from rescheduler.core.planner.sharper_bounds import Sharpener
-from rescheduler.core.planner.shortlist import Found, Guess, Shortlist
+from rescheduler.core.planner.search.blocked import EXHAUSTED, NOT_EXAMINED, NodeCause, obstacle_on
+from rescheduler.core.planner.search.knock_on import KnockOnEstimates
+from rescheduler.core.planner.search.lower_bounds import node_bounds
+from rescheduler.core.planner.search.node import NodeSearch, SearchState
+from rescheduler.core.planner.search.sharper_bounds import Sharpener
+from rescheduler.core.planner.search.shortlist import Found, Guess, Shortlist
 from rescheduler.core.plans.cost import Rank
 from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.scheduler.filters.interface import FilterInput
@@ -32,7 +32,7 @@ _SAMPLE = 200  # nodes whose cause is named, if there is no plan
 class SearchResult(NamedTuple):
     best: list[Found]  # two at most
     proven: bool
-    obstacles: Counter[Obstacle]  # of the targets, if there is no plan
+    obstacles: Counter[NodeCause]  # of the targets, if there is no plan
 
 
 def search_cluster(shared: SearchState, fit: Fit, targets: NodeSet) -> Generator[None, None, SearchResult]:
@@ -50,14 +50,14 @@ def search_cluster(shared: SearchState, fit: Fit, targets: NodeSet) -> Generator
         proven, obstacles = yield from _search(shared, judged, fit, targets)
     if not proven and shared.has_met_preemption:
         shared.steps.restart(budget // _SECOND_TRY)
-        shared.knock_on = KnockOnEstimates(shared.cluster, shared.policy, shared.now, shared.steps)
+        shared.knock_on = KnockOnEstimates(shared.evaluator.world)
         yield from _search(shared, judged, fit, targets)
     return SearchResult([each for each in judged if isinstance(each, Found)], proven, obstacles)
 
 
 def _search(
     shared: SearchState, shortlist: Shortlist, fit: Fit, targets: NodeSet
-) -> Generator[None, None, tuple[bool, Counter[Obstacle]]]:
+) -> Generator[None, None, tuple[bool, Counter[NodeCause]]]:
     """Fill the shortlist. Return whether its first is proven best and, if it stays empty, what stops each node."""
     pod, cluster, policy, room, steps = shared.pod, shared.cluster, shared.policy, shared.room, shared.steps
     give_up_at = -_OVERTIME * steps.left
@@ -116,13 +116,13 @@ def _search(
 
 def _obstacles(
     shared: SearchState, fit: Fit, targets: NodeSet, searches: dict[str, NodeSearch], unfinished: set[str]
-) -> Generator[None, None, Counter[Obstacle]]:
+) -> Generator[None, None, Counter[NodeCause]]:
     """Count what stops each node.
 
     Naming the cause costs far more than ruling a node out by its bound. No such node comes closer to a plan than one
     that a budget stops, so on a large cluster a sample that has one of those is enough.
     """
-    obstacles, examined, has_met_a_budget = Counter[Obstacle](), 0, False
+    obstacles, examined, has_met_a_budget = Counter[NodeCause](), 0, False
     for state in shared.cluster.nodes.by_name(targets):
         search = searches.get(state.name)
         if state.name in unfinished:

@@ -7,8 +7,11 @@ hold has lifted by then. One way for all that to fall out is a future. `worsenin
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TypeVar
 
+from rescheduler.core.eviction.owner_response import When
+from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.plans.move import Preempted
 from rescheduler.core.plans.steps import Steps
 
@@ -26,6 +29,9 @@ class Aftermath:
     preempted: tuple[Preempted, ...] = ()
     stranded_count: int = 0  # for `Cost.stranded`
     breaks_a_promise: bool = False  # a replacement that another rescue said would land does not
+    in_doubt: Mapping[str, str] = EMPTY  # where those that may not be made would take room if they were
+    made: Mapping[str, When] = EMPTY  # when each replacement is
+    no_spare: str | None = None  # why a spare would not run. Nothing else is worked out then
 
     @property
     def harm(self) -> str | None:
@@ -42,7 +48,8 @@ class Aftermath:
         nodes = {uid: node for uid, node in (worse.nodes or {}).items() if uid in (better.nodes or ())}
         count = len(stranded) + sum(each.lands_on is None for each in worse.preempted)
         count = max(count, self.stranded_count, other.stranded_count)
-        return Aftermath(stranded, nodes, worse.preempted, count, self.breaks_a_promise or other.breaks_a_promise)
+        is_broken = self.breaks_a_promise or other.breaks_a_promise
+        return Aftermath(stranded, nodes, worse.preempted, count, is_broken, worse.in_doubt)
 
 
 class Chance:
@@ -66,15 +73,18 @@ class Chance:
             yield from ((*so_far, option) for option in range(1, self._widths[turn]))
 
 
-def worsening(play: Callable[[Chance], Aftermath], steps: Steps, *, safety_is_at_stake: bool) -> Iterator[Aftermath]:
-    """Play one future after another, and yield the worst so far after each. Those nearest the likeliest come first."""
+def futures(play: Callable[[Chance], T], steps: Steps, *, safety_is_at_stake: bool) -> Iterator[T]:
+    """Play one future after another, and yield what comes of each. Those nearest the likeliest come first."""
     scripts: deque[tuple[int, ...]] = deque([()])
-    worst, stop_at = None, steps.left - _MOST_STEPS
+    stop_at = steps.left - _MOST_STEPS
     for _ in range(_MOST_FUTURES if safety_is_at_stake else _MOST_WITHOUT_PREEMPTION):
         chance = Chance(scripts.popleft())
-        future = play(chance)
-        worst = worst.or_worse(future) if worst else future
-        yield worst
+        yield play(chance)
         scripts.extend(chance.variations())
         if not scripts or steps.left <= stop_at:
             return
+
+
+def worsening(play: Callable[[Chance], Aftermath], steps: Steps, *, safety_is_at_stake: bool) -> Iterator[Aftermath]:
+    """Yield the worst aftermath so far, after each future."""
+    return accumulate(futures(play, steps, safety_is_at_stake=safety_is_at_stake), Aftermath.or_worse)

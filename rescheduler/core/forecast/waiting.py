@@ -2,20 +2,37 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from rescheduler.core.eviction.missing_pods import held_up_by_quotas
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.nodes import NodeState
+from rescheduler.core.model.nodes import tolerates
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order
-from rescheduler.core.planner.reservation import could_take_the_room
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.fit import Fit
-from rescheduler.core.scheduler.placement import waiting_pods
 from rescheduler.core.scheduler.preemption import can_preempt, could_preempt_at_all
-from rescheduler.core.scheduler.profile import may_conflict, shape_of
+from rescheduler.core.scheduler.profile import conflict_keys, may_conflict, shape_of
+
+
+def waiting_pods(cluster: Cluster, policy: Policy) -> Iterator[Pod]:
+    """Yield the pending pods that kube-scheduler is trying to place. Its profiles share one queue."""
+    for pod in cluster.pending.values():
+        if policy.is_for_kube_scheduler(pod) and not (pod.spec.gated or pod.terminating):
+            yield pod
+
+
+def could_take_the_room(other: Pod, pod: Pod, cluster: Cluster, policy: Policy) -> bool:
+    """True if `other` tolerates a hard hold, ignores a soft one, or could block the pod without taking its room."""
+    return (
+        tolerates(other.spec.tolerations, policy.hold_taint(pod))
+        or (other.spec.priority > pod.spec.priority and policy.may_hold_softly(pod))
+        or bool(conflict_keys(pod, other, cluster))
+    )
 
 
 class WaitingPods:
@@ -24,8 +41,8 @@ class WaitingPods:
     Thousands may be waiting after a zone is lost, so they are ruled out by spec if possible, and else by shape.
     """
 
-    def __init__(self, pod: Pod, cluster: Cluster, policy: Policy, usable: NodeSet) -> None:
-        self._pod, self._cluster, self._policy, self._usable = pod, cluster, policy, usable
+    def __init__(self, goal: Goal, world: World, usable: NodeSet) -> None:
+        self._placing, self._cluster, self._policy, self._usable = goal.place, world.cluster, world.policy, usable
         self._shapes: dict[int, list[list[Pod]]] = {}  # by the id of the spec
         self._above: dict[int, list[Pod]] = {}
 
@@ -45,12 +62,13 @@ class WaitingPods:
 
     @cached_property
     def competitors(self) -> list[Pod]:
-        """Those that could take the room that the plan frees."""
+        """Those that could take the room that the plan frees for its pod."""
+        (placing,) = self._placing
 
         def nodes_for(pod: Pod) -> NodeSet:
-            return self._cluster.nodes.everyone * could_take_the_room(pod, self._pod, self._cluster, self._policy)
+            return self._cluster.nodes.everyone * could_take_the_room(pod, placing, self._cluster, self._policy)
 
-        suspects = (pods for pods in self._by_spec if may_conflict(self._pod.spec, pods[0].spec) or nodes_for(pods[0]))
+        suspects = (pods for pods in self._by_spec if may_conflict(placing.spec, pods[0].spec) or nodes_for(pods[0]))
         return self._taken_by(suspects, nodes_for)
 
     @cached_property
@@ -92,8 +110,10 @@ class WaitingPods:
     @cached_property
     def _by_spec(self) -> list[list[Pod]]:
         by_spec: defaultdict[int, list[Pod]] = defaultdict(list)
-        for pod in waiting_pods(self._cluster, self._policy, self._pod):
-            by_spec[id(pod.spec)].append(pod)
+        placing = {pod.uid for pod in self._placing}
+        for pod in waiting_pods(self._cluster, self._policy):
+            if pod.uid not in placing:
+                by_spec[id(pod.spec)].append(pod)
         return list(by_spec.values())
 
     @cached_property

@@ -1,0 +1,44 @@
+"""What happens to the nodes in a drain's forecast, besides the moves. Everything here needs a trial."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from rescheduler.analysis.node_loss import goes_with_its_node
+from rescheduler.core.eviction.departures import free_coming_room, vacate
+from rescheduler.core.eviction.starting import is_starting
+from rescheduler.core.forecast.recovery import become_ready
+from rescheduler.core.forecast.scheduling import offer_room, schedule
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.model.nodes import Node
+from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.policy import queue_order
+from rescheduler.core.planner.timing import horizon
+from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
+
+
+def settle(world: World) -> None:
+    """Let what is on its way arrive: pods that terminate soon enough leave, and pods that have room become Ready."""
+    cluster = world.cluster
+    free_coming_room(cluster, world.now, horizon(world.policy))
+    starting = [pod for pod in cluster.pods.values() if is_starting(pod, world.now)]
+    placed = [pod for pod in sorted(cluster.pending.values(), key=queue_order) if schedule(pod, world)]
+    for pod in (*starting, *placed):
+        become_ready(cluster.pods[pod.uid], cluster)
+
+
+def cordon(names: Iterable[str], cluster: Cluster) -> None:
+    for node in (cluster.nodes[name].node for name in names):
+        cluster.put(replace(node, cordoned=True, taints=tuple(dict.fromkeys((*node.taints, CORDON)))))
+
+
+def bring_back(node: Node, world: World) -> list[Pod]:
+    """Put a fresh node with the same labels in a drained one's place. Return the pending pods that take its room."""
+    cluster = world.cluster
+    for pod in [each for each in cluster.nodes[node.name].pods.values() if not goes_with_its_node(each)]:
+        vacate(pod, cluster)
+    cluster.put(replace(node, cordoned=False, taints=tuple(each for each in node.taints if each.key != CORDON.key)))
+    placed = offer_room(node.name, cluster.pending.values(), world)
+    for pod in placed:
+        become_ready(cluster.pods[pod.uid], cluster)
+    return placed

@@ -1,0 +1,46 @@
+"""Where a pending pod lands: on the node that the scheduler scores best, if the kubelet there admits it."""
+
+from collections.abc import Iterable
+
+from rescheduler.core.forecast.order import TieBreak
+from rescheduler.core.forecast.places import places_for
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.node_sets import NodeSet
+from rescheduler.core.index.nodes import NodeState
+from rescheduler.core.model.pods import Pod
+from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.filters.volume_binding import reserve_volumes
+from rescheduler.core.scheduler.fit import placed
+from rescheduler.core.scheduler.kubelet import refusing_nodes
+from rescheduler.core.scheduler.scoring import best_nodes
+
+
+def place(pod: Pod, node: str, cluster: Cluster) -> None:
+    """Bind the pod in a forecast, and reserve what it takes, so that no later pod counts on the same free volume."""
+    reserve_volumes(pod, node, cluster)
+    cluster.put(placed(pod, node))
+
+
+def is_refused_on_any(pod: Pod, states: Iterable[NodeState], cluster: Cluster) -> bool:
+    """True if a kubelet would refuse the pod on one of these nodes.
+
+    A refused pod is made again and sent to the same best node, so it may never run.
+    """
+    refusing = refusing_nodes(pod, cluster)
+    return bool(refusing) and any(refusing & state.bit for state in states)
+
+
+def land(
+    pods: Iterable[Pod], open_nodes: NodeSet, world: World, break_tie: TieBreak | None = None
+) -> dict[str, str | None]:
+    """Place each pod in turn, with no preemption. Return each one's node by UID, or None where it has no place."""
+    cluster, policy = world.cluster, world.policy
+    landings: dict[str, str | None] = {}
+    for pod in pods:
+        landings[pod.uid] = None
+        nodes = places_for(pod, open_nodes, world)
+        world.steps.spend_on_placing(1, nodes.bit_count())
+        if nodes and not is_refused_on_any(pod, best := best_nodes(pod, cluster, nodes, policy), cluster):
+            node = landings[pod.uid] = (break_tie(best) if break_tie else best[0]).name
+            place(pod, node, cluster)
+    return landings
