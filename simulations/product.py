@@ -20,7 +20,11 @@ _serial = itertools.count(1)
 
 
 class Rescheduler:
-    """One process, started at once. It always has an explicit kubeconfig and a loopback address of its own."""
+    """One process, started at once. It always has an explicit kubeconfig and a loopback address of its own.
+
+    Unless `wait` is false, this returns once the process is at work. A controller is ready before it has its Lease, and
+    until then it logs and does nothing. So one must lead, unless it is a dry run or meant to be a `standby`.
+    """
 
     def __init__(
         self,
@@ -29,6 +33,7 @@ class Rescheduler:
         kubeconfig: Path | None = None,
         env: Mapping[str, str] | None = None,
         wait: bool = True,
+        standby: bool = False,
         command: str = "run",
     ) -> None:
         defaults = {"--kubeconfig": str(kubeconfig or plane.kubeconfig), "--listen-address": f"127.0.0.1:{free_port()}"}
@@ -39,6 +44,7 @@ class Rescheduler:
         self.address = (defaults | given)["--listen-address"]
         self._name = f"rescheduler-{next(_serial)}"
         self._processes = plane.processes
+        self._must_lead = command == "run" and not standby
         self.process = plane.spawn(
             self._name, sys.executable, "-m", "rescheduler", command, *arguments, *flags, env=env
         )
@@ -56,7 +62,7 @@ class Rescheduler:
         self.kill()
 
     def wait_ready(self) -> None:
-        self._processes.wait_ready(self._name, self.process, lambda: self.get("/readyz")[0] == 200)
+        self._processes.wait_ready(self._name, self.process, self._is_at_work)
 
     def stop(self) -> int:
         """Sends SIGTERM, and returns the exit status."""
@@ -107,3 +113,9 @@ class Rescheduler:
 
     def wait_log(self, event: str, **fields: object) -> Json:
         return wait_for(lambda: self.logs(event, **fields), f"the log line {event!r} {fields or ''}")[0]
+
+    def _is_at_work(self) -> bool:
+        if self.get("/readyz")[0] != 200:
+            return False
+        lines = set(self.get("/metrics")[1].splitlines())
+        return not (self._must_lead and lines.isdisjoint({"rescheduler_leader 1.0", "rescheduler_dry_run 1.0"}))

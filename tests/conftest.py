@@ -89,7 +89,7 @@ def plane(request, shared_plane):
 
 @pytest.fixture
 def run_rescheduler(plane):
-    """Starts `rescheduler run` with the given flags. Its output is shown if the test fails."""
+    """Starts `rescheduler run` with the given flags, and waits until it leads. A failed test shows its output."""
     started = []
 
     def start(*flags, **options):

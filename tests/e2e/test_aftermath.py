@@ -44,7 +44,6 @@ def test_a_chain_of_preemptions_is_forecast_and_then_logged(plane, run_reschedul
 def test_the_schedulers_preemption_for_a_critical_pod_is_logged(plane, run_rescheduler):
     fill(plane, {"a": [o.deployment("web", "2")]})
     rescheduler = run_rescheduler()
-    rescheduler.wait_log("lease_acquired")  # it is ready a moment before it leads, and only a leader logs this
     plane.create(o.critical_deployment("dns", "2", priorityClassName="system-cluster-critical"))
 
     record = wait_record(rescheduler, "preempted", outcome="critical_pod")

@@ -19,8 +19,7 @@ def replicas(plane, proxy, run_rescheduler):
     """Only the leader goes through the proxy, and only its lease is short."""
     tight_cluster(plane, annotations=LINGERS)
     leader = run_rescheduler(*SHORT_LEASE, kubeconfig=proxy.kubeconfig)
-    leader.wait_log("lease_acquired")
-    follower = run_rescheduler(EAGER)
+    follower = run_rescheduler(EAGER, standby=True)
     follower.wait_log("following")
     assert (leader.metric("rescheduler_leader"), follower.metric("rescheduler_leader")) == (1, 0)
     return leader, follower
@@ -74,3 +73,10 @@ def test_a_leader_that_cannot_renew_stops_although_it_could_still_evict(plane, p
     assert wait_exit(leader) == 1
     assert len(list(filter(WRITES["eviction"], proxy.requests))) == 1
     assert_taken_over(plane, leader, follower)
+
+
+def test_the_fixture_returns_only_once_the_controller_leads(plane, proxy, run_rescheduler):
+    proxy.answer(matching("POST", "/leases$"), 500, times=3)
+    rescheduler = run_rescheduler(EAGER, kubeconfig=proxy.kubeconfig)
+
+    assert rescheduler.metric("rescheduler_leader") == 1

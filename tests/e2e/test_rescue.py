@@ -263,7 +263,6 @@ def test_one_refusal_in_the_dry_run_spares_everyone_and_is_told_once(plane, run_
 def test_a_stopping_leader_lifts_its_hold_and_the_next_holds_the_room_that_is_coming(plane, run_rescheduler):
     fill(plane, {"a": [deployment("web", "2", annotations=LINGERS, tolerations=TOLERATE_ALL)]})
     leader = run_rescheduler()
-    leader.wait_log("lease_acquired")
     plane.create(critical_deployment(cpu="2"))
     wait_evicted(plane, "web")
 
