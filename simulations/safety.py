@@ -35,6 +35,7 @@ def leftovers(plane: ControlPlane) -> list[str]:
 def broken_budgets(plane: ControlPlane, removed: Iterable[Json]) -> list[str]:
     """Counts the Ready pods at the very revision at which each of these began to terminate.
 
+    One that has only just crashed counts too, since the budget's status cannot show that yet.
     etcd keeps a revision for five minutes, so a long run must ask as it goes. Only `matchLabels` are read.
     """
     problems = []
@@ -44,13 +45,21 @@ def broken_budgets(plane: ControlPlane, removed: Iterable[Json]) -> list[str]:
             if selector <= pod["metadata"]["labels"].items() and has_condition(pod, "Ready"):
                 ready = sum(
                     selector <= other["metadata"]["labels"].items()
-                    and has_condition(other, "Ready")
+                    and (has_condition(other, "Ready") or _has_just_crashed(other))
                     and "deletionTimestamp" not in other["metadata"]
                     for other in listed_at(plane, "Pod", pod)
                 )
                 if ready < budget["status"]["desiredHealthy"]:
                     problems.append(f"the budget {key_of(budget)} was broken: {key_of(pod)} left only {ready} Ready")
     return problems
+
+
+def _has_just_crashed(pod: Json) -> bool:
+    """True for the second in which a pod that was Ready shows the crash that ended that."""
+    status = pod["status"]
+    ends = {each["state"].get("terminated", {}).get("finishedAt") for each in status.get("containerStatuses", [])}
+    changed = (each["lastTransitionTime"] for each in status.get("conditions", []) if each["type"] == "Ready")
+    return status["phase"] == "Running" and any(at in ends for at in changed if at)
 
 
 def beyond_the_plan(removed: Iterable[Json], records: Iterable[Json]) -> list[str]:

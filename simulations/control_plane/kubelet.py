@@ -33,6 +33,7 @@ class Kubelet:
     def __init__(self, api: Api) -> None:
         self.on_removal: Callable[[Json], object] | None = None
         self.start_rules: list[Callable[[Json], Start | None]] = []
+        self.failing: list[Json] = []  # the pods whose start does not end in Ready
         self.removed: list[Json] = []
         self.dead_nodes: set[str] = set()
         self.nodes: dict[str, NodeState] = {}
@@ -63,7 +64,8 @@ class Kubelet:
         with self._changed:
             self._forgotten_until = revision
             self.removed = []
-            for memory in (self.start_rules, self.dead_nodes, self.nodes, self._started, self._stopping, self._chores):
+            self.start_rules, self.failing = [], []
+            for memory in (self.dead_nodes, self.nodes, self._started, self._stopping, self._chores):
                 memory.clear()
 
     def _follow(self, path: str, fields: str, see: Callable[[Json, bool], None]) -> None:
@@ -113,6 +115,8 @@ class Kubelet:
         if refused := refusal(pod, node):
             return self._report(pod, refused)
         start = self._start_of(pod)
+        if start[-1].state is not State.READY:
+            self.failing.append(pod)
         self._plan_step(pod, start, starts.statuses(pod, start))
         return 200
 

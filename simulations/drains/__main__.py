@@ -1,16 +1,17 @@
-"""Compares forecasts with real drains. Exits 1 if a node that was said to drain does not, or does harm."""
+"""Compares forecasts with real drains. Exits 1 if one that was said to drain does harm, or its exit code is untrue."""
 
 import argparse
 import tempfile
-from collections import Counter
 
 from simulations.control_plane import ControlPlane
 from simulations.drains.cases import case
-from simulations.drains.comparison import compare
+from simulations.drains.comparison import Comparison, compare
 from simulations.exiting import run_and_exit
+from simulations.outages import summary
 from simulations.outcomes.set_up import CONTROLLERS
 
 _BATCH = 15
+_PATIENCE = 90  # seconds; a drain stops by itself once a replacement has kept failing for a minute
 
 
 def main() -> int:
@@ -18,22 +19,31 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="of the first cluster (default: 0)")
     parser.add_argument("--clusters", type=int, default=60, help="(default: 60)")
     options = parser.parse_args()
-    seeds, tally = range(options.seed, options.seed + options.clusters), Counter[tuple[bool, bool]]()
+    seeds, compared = range(options.seed, options.seed + options.clusters), list[Comparison]()
     for first in range(0, len(seeds), _BATCH):
         with ControlPlane(extra_controllers=CONTROLLERS) as plane:
-            for each in compare(plane, [case(seed) for seed in seeds[first : first + _BATCH]]):
-                tally[bool(each.blockers), each.matches] += 1
-                if not each.matches:
-                    with tempfile.NamedTemporaryFile("w", prefix=f"drain-{each.seed}-", delete=False) as log:
-                        log.write(each.log)
-                    said = f"blocked by {', '.join(each.blockers)}" if each.blockers else "drains"
-                    print(
-                        f"seed {each.seed}: {said}, but {'; '.join(each.faults) or 'kubectl did it'} ({log.name})",
-                        flush=True,
-                    )
-    print(f"Said to drain: {tally[False, True]} did, and {tally[False, False]} did not.")
-    print(f"Said to be blocked: kubectl hung or did harm on {tally[True, True]}, and got through {tally[True, False]}.")
-    return int(bool(tally[False, False]))
+            for each in compare(plane, [case(seed) for seed in seeds[first : first + _BATCH]], _PATIENCE):
+                compared.append(each)
+                _print_case(each)
+    ours, kubectls = [each for each in compared if not each.blockers], [each for each in compared if each.blockers]
+    codes, hung = [each.exit_code for each in ours if each.matches], sum(each.matches for each in kubectls)
+    wrong = len(ours) - len(codes)
+    print(f"Said to drain: {codes.count(0)} did, {codes.count(1)} stopped where pods failed, and {wrong} went wrong.")
+    print(f"  {summary([outage for each in ours for outage in each.outages])}")
+    print(f"Said to be blocked: kubectl hung or did harm on {hung}, and got through {len(kubectls) - hung}.")
+    print(f"  {summary([outage for each in kubectls for outage in each.outages])}")
+    return int(bool(wrong))
+
+
+def _print_case(compared: Comparison) -> None:
+    for outage in compared.outages:
+        print(f"seed {compared.seed}, {'kubectl' if compared.blockers else 'ours'}: {outage}", flush=True)
+    if not compared.matches:
+        with tempfile.NamedTemporaryFile("w", prefix=f"drain-{compared.seed}-", delete=False) as log:
+            log.write(compared.log)
+        said = f"blocked by {', '.join(compared.blockers)}" if compared.blockers else "drains"
+        faults = "; ".join(compared.faults) or "kubectl did it"
+        print(f"seed {compared.seed}: {said}, but {faults} ({log.name})", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from rich.table import Column, Table
 
 from simulations.control_plane import ControlPlane
 from simulations.exiting import run_and_exit
+from simulations.outages import Outage, summary
 from simulations.outcomes.batch import ControllerFailed, run_batch
 from simulations.outcomes.judgement import Count, Kind, Tally
 from simulations.outcomes.scenario import scenario
@@ -30,13 +31,17 @@ def main() -> int:
     seeds = range(options.seed, options.seed + options.clusters)
 
     tally, console = Tally(), Console(markup=False, highlight=False, soft_wrap=True)
+    outages: list[Outage] = []
     for first in track(range(0, len(seeds), _BATCH), "Rescuing", transient=True, console=console):
         with ControlPlane(extra_controllers=CONTROLLERS) as plane:  # a new one is quicker than emptying this much
             for outcome in run_batch(plane, [scenario(seed) for seed in seeds[first : first + _BATCH]]):
+                outages += outcome.outages
+                for outage in outcome.outages:
+                    console.print(f"seed {outcome.after.scenario.seed}: {outage}")
                 if misses := tally.add(plane, outcome.after):
                     console.print(*(f"seed {seed}: {kind}: {cause}" for seed, kind, cause in misses), sep="\n")
                     console.print(f"  again: --seed {misses[0].seed} --clusters 1; files: {outcome.keep(_kept())}")
-    _print(tally, console)
+    _print(tally, outages, console)
     return 0 if tally.passes else 1
 
 
@@ -46,7 +51,7 @@ def _kept() -> Path:
     return Path(tempfile.mkdtemp(prefix="outcomes-"))
 
 
-def _print(tally: Tally, console: Console) -> None:
+def _print(tally: Tally, outages: list[Outage], console: Console) -> None:
     def table(*titles: str) -> Table:
         return Table(Column(justify="right"), *titles, box=None)
 
@@ -58,7 +63,7 @@ def _print(tally: Tally, console: Console) -> None:
     by_kind = Counter(miss.kind for miss in tally.misses)
     for kind in Kind:
         misses.add_row(f"{by_kind[kind]:,}", kind)
-    console.print("", counts, "", blocked, "", misses, "")
+    console.print("", counts, "", blocked, "", misses, "", summary(outages), "", sep="\n")
     verdict = "Passed" if tally.passes else "Failed"
     console.print(f"{verdict}. Of the victims said to land, {tally.share_running:.1%} run again.")
 

@@ -8,15 +8,20 @@ from pathlib import Path
 
 from simulations.control_plane import ControlPlane
 from simulations.objects import Json
+from simulations.outages import Outage, outages, said_to_be_stranded
+from simulations.outcomes.disruptions import disruptions
 from simulations.outcomes.scenario import PRIORITY_CLASSES, Scenario
 from simulations.outcomes.set_up import set_up
 from simulations.outcomes.settling import settle
 from simulations.outcomes.state import State, read_states
 from simulations.product import Rescheduler
+from simulations.readiness import Readiness
+from simulations.unkind import UnkindStarts
 from simulations.waiting import wait_for
 
 _OWNERS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "CronJob")
 _SNAPSHOT = ("Namespace", "Node", "Pod", *_OWNERS, "ControllerRevision", "PodDisruptionBudget", "ResourceQuota")
+_FAILURE_RATE = 0.15
 
 
 class ControllerFailed(Exception):
@@ -27,6 +32,7 @@ class ControllerFailed(Exception):
 class Outcome:
     before: State  # the critical pods have not arrived yet
     after: State
+    outages: list[Outage]  # that a rescue or a crash began
 
     def keep(self, parent: Path) -> Path:
         """Write what it takes to debug this outcome to a new folder, and return its path."""
@@ -42,6 +48,7 @@ class Outcome:
 def run_batch(plane: ControlPlane, scenarios: Sequence[Scenario]) -> list[Outcome]:
     """Return each scenario's outcome. The control plane must be empty, and run `set_up.CONTROLLERS`."""
     set_up(plane, scenarios)
+    plane.kubelet.start_rules += (UnkindStarts(each.seed, _FAILURE_RATE, each.prefix) for each in scenarios)
     flags = (
         f"--critical-namespaces={','.join(each.trusted_namespace for each in scenarios)}",
         f"--protected-namespaces={','.join(each.protected_namespace for each in scenarios)}",
@@ -49,7 +56,7 @@ def run_batch(plane: ControlPlane, scenarios: Sequence[Scenario]) -> list[Outcom
         "--max-concurrent-rescues=1000",
         "--no-leader-elect",  # on a busy machine it could lose its Lease
     )
-    with Rescheduler(plane, *flags, wait=False) as controller:
+    with Rescheduler(plane, *flags, wait=False) as controller, Readiness(plane) as readiness:
         before = read_states(plane, scenarios, _SNAPSHOT, records=[])
         # They all exist before the scheduler starts, so none is a newcomer that a plan could not have known of.
         arrivals = [workload for each in scenarios for workload in each.arrivals]
@@ -66,7 +73,14 @@ def run_batch(plane: ControlPlane, scenarios: Sequence[Scenario]) -> list[Outcom
                 raise ControllerFailed(f"the controller failed on seeds {seeds}:\n" + "\n".join(lines)[-6000:])
             return controller.logs("audit")
 
-        return list(map(Outcome, before, settle(plane, scenarios, records)))
+        after = settle(plane, scenarios, records)
+        return [Outcome(first, last, _outages(readiness, last)) for first, last in zip(before, after, strict=True)]
+
+
+def _outages(readiness: Readiness, state: State) -> list[Outage]:
+    ours = {each.uid for each in disruptions(state) if each.is_ours}
+    found = outages(readiness.records(state.scenario.prefix), said_to_be_stranded(state.records))
+    return [each for each in found if each.by_a_crash or each.last_pod["metadata"]["uid"] in ours]
 
 
 def _write_list(path: Path, items: Iterable[Json]) -> None:

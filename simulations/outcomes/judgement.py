@@ -46,7 +46,7 @@ class Kind(StrEnum):
     NOT_PREEMPTED = "forecast, and not preempted"
 
 
-_NEVER_ALLOWED = (Kind.BROKEN_BUDGET, Kind.HARMED, Kind.UNPLANNED, Kind.UNRECORDED, Kind.UNSETTLED)
+NEVER_ALLOWED = (Kind.BROKEN_BUDGET, Kind.HARMED, Kind.UNPLANNED, Kind.UNRECORDED, Kind.UNSETTLED)
 
 
 class Miss(NamedTuple):
@@ -69,7 +69,7 @@ class Tally:
 
     @property
     def passes(self) -> bool:
-        return self.share_running >= LEAST_SHARE_RUNNING and all(m.kind not in _NEVER_ALLOWED for m in self.misses)
+        return self.share_running >= LEAST_SHARE_RUNNING and all(m.kind not in NEVER_ALLOWED for m in self.misses)
 
     def add(self, plane: ControlPlane, state: State) -> list[Miss]:
         """Judge a settled scenario, and return its misses. The control plane must still have its history."""
@@ -170,7 +170,10 @@ def _preemption_misses(state: State, happened: list[Disruption], forecasts: _For
 
 
 def _landing_misses(state: State, happened: list[Disruption], forecasts: _Forecasts) -> Iterator[tuple[Kind, str]]:
-    """Count, among siblings, the pods that do not run against the losses that no plan promised to make good."""
+    """Count, among siblings, the pods that do not run against the losses that no plan promised to make good.
+
+    A plan promises a place. So a pod that has one and fails to start counts as running, as does one that waits for it.
+    """
     names = (pod["pod"].partition("/")[2] for pod in forecasts.preempted.values() if pod.get("stranded"))
     preempted_and_stranded = Counter(siblings_of(name, state.scenario.workload_of(name)) for name in names)
     for siblings, workload in {each.siblings: each.workload for each in happened}.items():
@@ -182,9 +185,10 @@ def _landing_misses(state: State, happened: list[Disruption], forecasts: _Foreca
         not_ours = sum(not each.is_ours for each in lost)
         excused = len(stranded) + not_ours + min(preempted_by_us, preempted_and_stranded[siblings])
         pods = [pod for pod in state.pods_of(workload) if siblings_of(pod["metadata"]["name"], workload) == siblings]
-        pending = [pod for pod in pods if pod["status"]["phase"] == "Pending"]
+        pending = [pod for pod in pods if not pod["spec"].get("nodeName")]
         wanted = 1 if workload.kind == "StatefulSet" else len(workload.millicores)
         missing = wanted - len(pods) + len(pending)
+        excused += not pods and state.waits_for_a_failing_pod(workload, siblings)
 
         for victim in landing[::-1][: max(0, missing - excused)]:
             if len(pods) < wanted:

@@ -36,6 +36,11 @@ class Scenario:
         return f"c{self.seed}-"
 
     @property
+    def selector(self) -> Json:
+        """The labels that only its nodes have."""
+        return {_CLUSTER: str(self.seed)}
+
+    @property
     def trusted_namespace(self) -> str:
         return f"{self.prefix}system"
 
@@ -63,7 +68,7 @@ class _Generator:
     def __init__(self, seed: int) -> None:
         self._dice = Dice(seed)
         self._scenario = Scenario(seed)
-        self._selector = {_CLUSTER: str(seed)}
+        self._selector = self._scenario.selector
         self._free: dict[str, int] = {}  # millicores, by node
         self._slack: dict[str, int] = {}  # how many of those stay free
         # A plan takes the lowest priority that it can, and such victims preempt nobody. So in most clusters the

@@ -61,7 +61,8 @@ def _doing(pod: Json, state: State) -> str | None:
         return "is terminating"
     if pod["spec"].get("nodeName"):
         stays_unready = workload.first_is_unready and name.endswith("-0") and pod["status"]["phase"] == "Running"
-        return None if stays_unready or has_condition(pod, "Ready") else "is starting"
+        fails = pod["metadata"]["uid"] in state.failing
+        return None if stays_unready or fails or has_condition(pod, "Ready") else "is starting"
     if not has_condition(pod, "PodScheduled", "False") or pod["status"].get("nominatedNodeName"):
         return "is being scheduled"
     if workload.critical and state.last_record(pod).get("record") != "blocked":
@@ -71,4 +72,5 @@ def _doing(pod: Json, state: State) -> str | None:
 
 def _progress(state: State) -> object:
     """Return a value that changes whenever a pod is made, bound or removed, or the controller logs a record."""
-    return len(state.records), {pod["metadata"]["uid"]: pod["spec"].get("nodeName") for pod in state.of_kind("Pod")}
+    homes = {pod["metadata"]["uid"]: pod["spec"].get("nodeName") for pod in state.of_kind("Pod")}
+    return len(state.records), len(state.removed), homes

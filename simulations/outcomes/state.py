@@ -16,6 +16,7 @@ class State:
     objects: list[Json]
     removed: list[Json]  # pods as they were when they began to terminate, in that order
     records: list[Json]
+    failing: frozenset[str]  # the UIDs of the pods that the kubelet will never start for good
 
     def of_kind(self, kind: str) -> list[Json]:
         return [each for each in self.objects if each["kind"] == kind]
@@ -34,6 +35,11 @@ class State:
         """Return the controller's latest decision about this pod, which is empty if it has made none."""
         about = (each for each in reversed(self.records) if each.get("podUid") == critical["metadata"]["uid"])
         return next((each for each in about if each["record"] not in ("landing", "preempted", "rejected")), {})
+
+    def waits_for_a_failing_pod(self, workload: Workload, pod_name: str) -> bool:
+        """True if it is an ordered StatefulSet that cannot make this pod, since one of a lower ordinal fails."""
+        failing = (pod for pod in self.pods_of(workload) if pod["metadata"]["uid"] in self.failing)
+        return workload.is_ordered and any(_ordinal(pod["metadata"]["name"]) < _ordinal(pod_name) for pod in failing)
 
     def has_failed(self, workload: Workload) -> bool:
         """True if it is a Job that has failed for good, or has an index that did."""
@@ -55,11 +61,10 @@ class State:
             return "its Job took the pod for completed"
         size = workload.millicores[0]
         if workload.kind == "StatefulSet":
-            by_ordinal = {int(pod["metadata"]["name"].rpartition("-")[2]): pod for pod in pods}
+            by_ordinal = {_ordinal(pod["metadata"]["name"]): pod for pod in pods}
             ordinal = min(set(range(len(pods) + 1)) - set(by_ordinal))
             size = workload.millicores[ordinal]
-            is_ordered = workload.manifest["spec"].get("podManagementPolicy") != "Parallel"
-            if is_ordered and not all(has_condition(by_ordinal[lower], "Ready") for lower in range(ordinal)):
+            if workload.is_ordered and not all(has_condition(by_ordinal[lower], "Ready") for lower in range(ordinal)):
                 return "its StatefulSet waits for a lower ordinal"
         needs = {"pods": millicores("1"), "requests.cpu": size}
         for quota in self.of_kind("ResourceQuota"):
@@ -73,6 +78,10 @@ class State:
         return [job for job in self.of_kind("Job") if job["metadata"]["name"] == workload.name]
 
 
+def _ordinal(pod_name: str) -> int:
+    return int(pod_name.rpartition("-")[2])
+
+
 def read_states(
     plane: ControlPlane, scenarios: Sequence[Scenario], kinds: Iterable[str], records: Sequence[Json]
 ) -> list[State]:
@@ -81,6 +90,7 @@ def read_states(
         each for kind in kinds for each in plane.items(kind, fields="reason=Preempted" if kind == "Event" else None)
     ]
     removed = plane.removed
+    failing = frozenset(pod["metadata"]["uid"] for pod in plane.kubelet.failing)
 
     def within(scenario: Scenario, among: list[Json]) -> list[Json]:
         prefix = scenario.prefix
@@ -94,6 +104,7 @@ def read_states(
             within(each, listed),
             within(each, removed),
             [record for record in records if record.get("pod", "").startswith(each.prefix)],
+            failing,
         )
         for each in scenarios
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from simulations import objects
 from simulations.agreement.dice import Dice
-from simulations.objects import HOST, READY_SECONDS, SHUTDOWN_SECONDS, ZONE, Json
+from simulations.objects import HOST, SHUTDOWN_SECONDS, ZONE, Json
 
 _OPT_OUTS = (
     {"rescheduler.io/evict": "false"},
@@ -58,6 +58,10 @@ class Workload:
     def namespace(self) -> str:
         return str(self.manifest["metadata"]["namespace"])
 
+    @property
+    def is_ordered(self) -> bool:
+        return self.kind == "StatefulSet" and self.manifest["spec"].get("podManagementPolicy") != "Parallel"
+
 
 def workload_name(pod_name: str) -> str:
     return pod_name.partition("-")[0]
@@ -92,9 +96,7 @@ def _replicated(
     return Workload(manifest, [millicores] * len(nodes), nodes)
 
 
-def _deployment(dice: Dice, name: str, millicores: int, nodes: list[str], pod: Json) -> Workload:
-    if dice.chance(0.2):
-        pod["annotations"][READY_SECONDS] = "1"
+def _deployment(_: Dice, name: str, millicores: int, nodes: list[str], pod: Json) -> Workload:
     return _replicated(objects.deployment, name, millicores, nodes, pod)
 
 

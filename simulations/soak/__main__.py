@@ -10,6 +10,7 @@ from rich.progress import Progress
 
 from simulations.control_plane import ControlPlane
 from simulations.exiting import run_and_exit
+from simulations.outages import summary
 from simulations.soak.run import Soak, Verdict
 from simulations.soak.vain import APART, IN_VAIN, Worth
 from simulations.soak.waits import BOUND_SECONDS
@@ -22,8 +23,8 @@ def main() -> int:
     options = parser.parse_args()
     if not 0 < options.minutes <= 24 * 60:
         parser.error("--minutes must be above 0, and at most a day")
-    with ControlPlane(audit=True) as plane, Progress(transient=True) as progress:
-        soak, began, seconds = Soak(plane, options.seed), time.monotonic(), options.minutes * 60
+    with ControlPlane(audit=True) as plane, Soak(plane, options.seed) as soak, Progress(transient=True) as progress:
+        began, seconds = time.monotonic(), options.minutes * 60
         bar = progress.add_task("Soaking", total=seconds)
         while (elapsed := time.monotonic() - began) < seconds:
             progress.update(bar, completed=elapsed)
@@ -61,9 +62,10 @@ def _print_figures(soak: Soak, verdict: Verdict) -> None:
         "Bystander": f"absent from a node for at most {bystander.not_bound.longest():.1f} s,"
         f" and {bystander.kept_out.longest():.1f} s under a hard hold",
         "Breakers": f"{len(soak.breakers.opened)} opened, {len(soak.breakers.strikes)} strikes",
+        "Outages": summary(verdict.outages),
         "Faults": str(len(verdict.problems)),
     }
-    print(*(f"{name:<11}{text}" for name, text in figures.items()), *verdict.problems, sep="\n")
+    print(*(f"{name:<11}{text}" for name, text in figures.items()), *verdict.problems, *verdict.outages, sep="\n")
     for intent, worth in verdict.evictions:
         if worth is not Worth.USED:
             print(f"rescue {intent['rescue']} evicted {intent['victims'][0]['pod']} for {intent['pod']}: {worth}")

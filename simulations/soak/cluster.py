@@ -30,11 +30,13 @@ def fill(plane: ControlPlane) -> None:
     plane.create(
         objects.deployment("web", "1", replicas=10, annotations={SHUTDOWN_SECONDS: "1"}),
         objects.stateful_set("db", "1500m", replicas=4, spec={"podManagementPolicy": "Parallel"}),
+        objects.deployment("single", "500m"),
+        objects.deployment("pair", "500m", replicas=2),
         objects.budget("web", minAvailable=7),
         objects.budget("db", maxUnavailable=1),
     )
-    plane.wait_running("web", 10)
-    plane.wait_running("db", 4)
+    for app, replicas in {"web": 10, "db": 4, "single": 1, "pair": 2}.items():
+        plane.wait_running(app, replicas)
     plane.create(
         objects.deployment("competitor", "500m", replicas=6, tolerations=TOLERATE_ALL),
         objects.deployment("filler", "500m", replicas=34, annotations={SHUTDOWN_SECONDS: "2"}),

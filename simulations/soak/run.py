@@ -8,20 +8,24 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Self
 
 from simulations.control_plane import ControlPlane
 from simulations.objects import Json, has_condition
+from simulations.outages import Outage, outages, said_to_be_stranded
 from simulations.product import Rescheduler
+from simulations.readiness import Readiness
 from simulations.safety import beyond_the_plan, broken_budgets, leftovers, listed_at
 from simulations.soak.breakers import Breakers
 from simulations.soak.bystander import Bystander
 from simulations.soak.churn import Churn
-from simulations.soak.cluster import fill
+from simulations.soak.cluster import LATECOMER, fill
 from simulations.soak.latecomers import Latecomers
 from simulations.soak.reconciliation import Reconciliation, reconcile
 from simulations.soak.replicas import USER, Replicas
 from simulations.soak.vain import Worth, appraise, room_at_the_time, too_many_in_vain
 from simulations.soak.waits import Waits
+from simulations.unkind import UnkindStarts
 from simulations.waiting import wait_for
 
 _STEP_SECONDS = (0.4, 1.2)
@@ -30,6 +34,7 @@ _AIM_SECONDS, _SCATTER_SECONDS = 3.0, 0.06
 _BLOWS = {signal.SIGKILL: 4, signal.SIGTERM: 1, signal.SIGSTOP: 1}
 _SETTLE_SECONDS = 150  # a hold's whole time, and a failover
 _LEDGERS_MEMORY_SECONDS = 3500
+_FAILURE_RATE = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,16 +42,19 @@ class Verdict:
     records: list[Json]
     reconciliation: Reconciliation
     evictions: list[tuple[Json, Worth]]
+    outages: list[Outage]
     problems: list[str]
 
 
 class Soak:
-    """One soak: call `step` repeatedly, then `finish`. It needs a control plane with `audit=True`."""
+    """One soak: in a `with` block, call `step` repeatedly and then `finish`. Its plane needs `audit=True`."""
 
     def __init__(self, plane: ControlPlane, seed: int) -> None:
         self._plane = plane
         self._pace, self._dice = random.Random(f"pace {seed}"), random.Random(f"blows {seed}")
         fill(plane)
+        plane.kubelet.start_rules.append(UnkindStarts(seed, _FAILURE_RATE))
+        self._readiness = Readiness(plane)
         self.churn, self.latecomers = Churn(plane, random.Random(seed)), Latecomers(plane)
         self.waits, self.bystander, self.breakers = Waits(), Bystander(), Breakers()
         self.replicas = Replicas(plane)
@@ -55,6 +63,14 @@ class Soak:
         self._rooms: dict[str, dict[str, int]] = {}  # when each victim began to terminate, by its UID
         self._calm_until: float | None = None
         self._began = time.monotonic()
+
+    def __enter__(self) -> Self:
+        self._readiness.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.replicas.kill()
+        self._readiness.__exit__()
 
     def step(self) -> None:
         """Run about a second of the soak: one change to the cluster, and a signal to the leader if one is due."""
@@ -89,7 +105,7 @@ class Soak:
         problems += ["a replica logged a traceback" for each in self.replicas.every if "Traceback" in each.output()]
         if not (reconciliation.accepted and self.replicas.blows):
             problems.append("the soak proves nothing without an eviction and a blow; run it for longer")
-        return Verdict(records, reconciliation, evictions, problems)
+        return Verdict(records, reconciliation, evictions, self._outages(records), problems)
 
     def log(self) -> str:
         return "".join(replica.output() for replica in self.replicas.every)
@@ -154,6 +170,13 @@ class Soak:
         command = [sys.executable, "-m", "rescheduler", "audit", "-", "--output=json"]
         done = subprocess.run(command, input=self.log(), stdout=subprocess.PIPE, text=True, check=True)
         return list(json.loads(done.stdout)["records"])
+
+    def _outages(self, records: list[Json]) -> list[Outage]:
+        """Return those that an eviction or a crash began, but for the workloads that the soak itself takes away."""
+        lasting = self._readiness.records("default/")
+        lasting.pop(f"Deployment default/{LATECOMER}", None)
+        found = outages(lasting, said_to_be_stranded(records))
+        return [each for each in found if each.by_a_crash or has_condition(each.last_pod, "DisruptionTarget")]
 
     def _uncharged(self) -> list[str]:
         """Return a problem if more pods were evicted than the ledger was charged for."""

@@ -7,34 +7,38 @@ import sys
 import pytest
 
 from simulations import objects as o
+from simulations.control_plane import starts
 from simulations.outcomes.batch import run_batch
-from simulations.outcomes.judgement import Count, Kind, Miss, Tally
+from simulations.outcomes.judgement import NEVER_ALLOWED, Count, Kind, Miss, Tally
 from simulations.outcomes.scenario import Scenario, scenario
 from simulations.outcomes.set_up import CONTROLLERS, set_up
 from simulations.outcomes.settling import settle
 from simulations.outcomes.state import read_states
 from simulations.outcomes.workloads import Workload
 from simulations.safety import key_of
+from tests.e2e.rescue_scene import LINGERS, let_go
 
 on_a_control_plane = pytest.mark.plane(extra_controllers=CONTROLLERS)
-
-# Each has one critical pod and loses no Job's pod, so no rescues race and nothing waits out a backoff.
-SEEDS = (3, 4, 9, 15, 18, 28, 44, 49)
 
 
 @on_a_control_plane
 def test_outcomes_are_as_planned(plane, tmp_path):
-    tally, outcomes = Tally(), run_batch(plane, [scenario(seed) for seed in SEEDS])
+    tally, outcomes = Tally(), run_batch(plane, [scenario(seed) for seed in range(8)])
     for outcome in outcomes:
-        tally.add(plane, outcome.after)
+        misses = tally.add(plane, outcome.after)
+        # Replacements of two rescues may take each other's place, and a handful of landings gives no rate for that.
+        rescues = {each["rescue"] for each in outcome.after.records if each["record"] == "evicting"}
+        barred = NEVER_ALLOWED if len(rescues) > 1 else (*NEVER_ALLOWED, Kind.NOT_RUNNING)
+        assert [miss for miss in misses if miss.kind in barred] == []
 
-    assert tally.passes, tally.misses
     assert tally.counts[Count.SAID_TO_LAND] >= 5
     assert tally.counts[Count.PREEMPTED] >= 1
     assert tally.counts[Count.PLACED] + tally.counts[Count.BLOCKED] == tally.counts[Count.CRITICAL]
+    assert any(outcome.outages for outcome in outcomes)
 
     # What is kept of a miss is enough to make its plan again.
-    kept, trusted = outcomes[0].keep(tmp_path), outcomes[0].after.scenario.trusted_namespace
+    evicting = next(each for each in outcomes if any(r["record"] == "evicting" for r in each.after.records))
+    kept, trusted = evicting.keep(tmp_path), evicting.after.scenario.trusted_namespace
     flags = [f"--filename={kept}/before.json", f"--add={kept}/arrivals.json", f"--critical-namespaces={trusted}"]
     command = [sys.executable, "-m", "rescheduler", "simulate", *flags, "--output=json"]
     plans = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)["plans"]
@@ -113,6 +117,8 @@ def test_each_fault_of_a_careless_rescue_is_found(plane):
     rescue.add(o.deployment, "unlogged", "i")
     # What the scheduler preempts for a critical pod is not the rescue's doing.
     rescue.add(o.deployment, "unlucky", "j", protected="it has opted out")
+    # Nor is a replacement that has its place and fails to start, or the next ordinal's wait for it.
+    rescue.add(o.stateful_set, "failing", "k", replicas=2, annotations=LINGERS)
     pod = {"namespace": "c0-system", "nodeSelector": {o.HOST: "c0-j"}, "priorityClassName": "high"}
     critical = Workload(o.deployment("critical", "1", **pod), [1000], critical=True)
     everything = o.budget("everything", namespace="c0-data", minAvailable=1)
@@ -129,6 +135,10 @@ def test_each_fault_of_a_careless_rescue_is_found(plane):
     rescue.evict("foreseen", preempts=["expendable", "bystander"])
     for app in ("bully", "crowded", "optedout", "ordered", "overquota"):
         rescue.evict(app)
+    plane.start_pods(starts.NO_IMAGE, app="failing")
+    rescue.evict("failing")
+    rescue.evict("failing")
+    let_go(plane)
     rescue.evict("lasttry", lands=False)
     rescue.evict("lucky", lands=False)
     rescue.evict("unlogged", logged=False)
@@ -155,5 +165,5 @@ def test_each_fault_of_a_careless_rescue_is_found(plane):
         assert miss.cause.startswith(pod)
         assert cause in miss.cause
     counted = (Count.PLACED, Count.SAID_TO_LAND, Count.PREEMPTED, Count.FORECAST, Count.BY_SCHEDULER_ALONE)
-    assert [tally.counts[each] for each in counted] == [1, 6, 2, 1, 1]
+    assert [tally.counts[each] for each in counted] == [1, 8, 2, 1, 1]
     assert not tally.passes

@@ -20,17 +20,15 @@ def evict(api, pod):
 
 
 def test_a_short_soak_is_clean_and_either_log_is_missed_when_it_lies(plane):
-    soak = Soak(plane, seed=1)
-
     def has_seen_enough():
         return soak.replicas.blows and soak.bystander.saw_a_soft_hold and '"outcome": "evicted"' in soak.log()
 
-    try:
-        wait_for(lambda: soak.step() or has_seen_enough(), "a blow, an eviction and a soft hold", seconds=180)
-        verdict = soak.finish()
-    finally:
-        soak.replicas.kill()
-        print(soak.log())
+    with Soak(plane, seed=1) as soak:
+        try:
+            wait_for(lambda: soak.step() or has_seen_enough(), "a blow, an eviction and a soft hold", seconds=180)
+            verdict = soak.finish()
+        finally:
+            print(soak.log())
     assert verdict.problems == too_many_in_vain(verdict.evictions)  # a handful of evictions gives no rate
 
     records, events = verdict.records, plane.audit_events()
