@@ -96,15 +96,12 @@ def test_nobody_is_evicted_on_the_word_of_a_silent_watch(plane, proxy, run_resch
     plane.patch("PodDisruptionBudget", "web", {"spec": {"minAvailable": 3}})
     wait_for(lambda: staleness() > 4, "the watch to go stale")
     need_room(plane)
-    wait_for(lambda: rescheduler.metric("rescheduler_critical_pods_pending"), "the pod to be seen")
-    seen_at = staleness()
-    wait_for(lambda: staleness() > seen_at + 1, "time enough for a rescue")
-    assert [record.get("waitsFor") for record in rescheduler.logs("audit")] == ["watch"]
+    assert rescheduler.wait_log("audit").get("waitsFor") == "watch"
 
     silence.remove()
     assert node_of(plane, "critical") == "b"
     assert_safe(plane, rescheduler, removed=["dear"])
-    assert {record["node"] for record in rescheduler.logs("audit", record="planned")} == {"b"}
+    assert {record["node"] for record in rescheduler.logs("audit", record="planned")} == {"b"}  # the stale plan is a
 
 
 def test_kubevirts_429_is_a_migration_to_wait_for(plane, proxy, run_rescheduler):

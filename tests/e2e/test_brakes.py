@@ -108,6 +108,7 @@ def test_scaling_down_and_rolling_are_no_strikes(plane, run_rescheduler):
         plane.wait_running("web", 2)
         change({"replicas": 1})
     wait_rescued(5)
+    assert rescheduler.stop() == 0  # which saves the ledger
     assert read_ledger(plane)["strikes"] == []
 
 

@@ -58,7 +58,8 @@ def test_the_commands_and_a_snapshot_know_its_settings_and_its_pause(plane, run_
 @pytest.mark.parametrize(("end", "mode", "code"), [("kill", "down", 1), ("stop", "absent", 0)])
 def test_a_leader_that_died_is_told_from_one_that_was_stopped(plane, run_rescheduler, end, mode, code):
     plane.create(o.node("a", "1"), o.namespace("ops"))
-    rescheduler = run_rescheduler(*SHORT_LEASE, "--system-namespace=ops")
+    lease = SHORT_LEASE if end == "kill" else ()  # one that is to release its Lease must not lose it first
+    rescheduler = run_rescheduler(*lease, "--system-namespace=ops")
     wait_for(lambda: plane.find("ConfigMap", "rescheduler", "ops"), "its ledger")
     getattr(rescheduler, end)()
 
