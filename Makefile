@@ -24,9 +24,10 @@ check: lint
 	$(BIN)/pytest --numprocesses=2 -m "not control_plane"
 
 # Hundreds of processes import this code, and an environment may forbid them to keep its bytecode.
+# Three workers keep two cores busy, since a test on a control plane waits for a third of its time.
 test: lint
 	$(BIN)/python -m compileall -q rescheduler simulations
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile
 
 test-nodes: $(INSTALLED)
 	$(BIN)/python -m simulations.real_nodes $(BIN)/pytest -p no:cacheprovider tests/real_nodes $(ARGS)

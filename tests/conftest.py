@@ -69,13 +69,15 @@ def shared_plane():
         def provide(options):
             nonlocal current
             previous, current = current, None
-            if previous and previous[0] == options:
+            fixed = {name: value for name, value in options.items() if name != "extra_controllers"}
+            if previous and previous[0] == fixed:
                 plane = previous[1]
+                plane.set_extra_controllers(options.get("extra_controllers", ()))
                 plane.reset()
             else:
                 running.close()
                 plane = running.enter_context(ControlPlane(**options))
-            current = (options, plane)
+            current = (fixed, plane)
             return plane
 
         yield provide

@@ -106,6 +106,13 @@ class ControlPlane(Workloads):
         self.kubelet.forget(self._storage.revision())
         self._audit_start = self._audit_log.stat().st_size if self._audit_log.exists() else 0
 
+    def set_extra_controllers(self, names: Sequence[str]) -> None:
+        """Run these besides the usual controllers from the next `reset` on, which is quicker than a new plane."""
+        flags = components.controller_manager_flags(self.kubeconfig, names)
+        if flags != self._flags[_CONTROLLER_MANAGER]:
+            self._stop(_CONTROLLER_MANAGER)
+            self._flags[_CONTROLLER_MANAGER] = flags
+
     def arrange(self, layout: Layout) -> None:
         """Creates each pod or workload and starts it on the node that lists it, with nothing to pin it there.
 

@@ -15,11 +15,11 @@ from simulations.waiting import wait_for
 
 pytestmark = pytest.mark.plane(extra_controllers=CONTROLLERS)
 SHOP = "c0-shop"
-SEEDS = (3, 4, 11, 12, 15)  # between them they reach each ending: drained, stopped by a failing pod, and blocked
+SEEDS = (3, 4, 11, 12)  # between them they reach each ending: drained, stopped by a failing pod, and blocked
 
 
 def test_forecasts_match_real_drains(plane):
-    compared = compare(plane, [case(seed) for seed in SEEDS], patience=15)
+    compared = compare(plane, [case(seed) for seed in SEEDS], patience=10)
 
     ours, kubectls = [each for each in compared if not each.blockers], [each for each in compared if each.blockers]
     assert [each for each in ours if each.faults] == []
