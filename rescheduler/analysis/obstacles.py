@@ -6,8 +6,9 @@ from rescheduler.analysis.simulator import Simulator
 from rescheduler.core.eviction.allowances import why_not_together
 from rescheduler.core.eviction.protection import why_protected
 from rescheduler.core.eviction.rules import Protection, Rule
-from rescheduler.core.eviction.surge import scalable_owner, surge_obstacle
+from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
+from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.wording import counted
 from rescheduler.core.scheduler.filters.interface import Refusal

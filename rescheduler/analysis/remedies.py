@@ -26,7 +26,7 @@ from rescheduler.analysis.obstacles import (
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.protection import why_protected
 from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.eviction.surge import scalable_owner
+from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.resources import CPU, PODS, format_amount

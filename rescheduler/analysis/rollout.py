@@ -7,10 +7,11 @@ from itertools import filterfalse
 
 from rescheduler.analysis.node_loss import node_of_daemon
 from rescheduler.analysis.simulator import Simulator, Step, preempted_in
-from rescheduler.analysis.workloads import another_replica, next_revision, pods_of
+from rescheduler.analysis.workloads import another_replica, next_revision
 from rescheduler.core.forecast.recovery import recover
 from rescheduler.core.forecast.scheduling import offer_room
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.owners import pods_of
 from rescheduler.core.model.nodes import PREFER_NO_SCHEDULE, tolerates
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy

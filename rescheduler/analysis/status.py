@@ -11,13 +11,14 @@ from rescheduler.analysis.problems import Problem, WorkloadName, problems_of
 from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.analysis.stops import NO_LEADER, Advice
 from rescheduler.core.eviction.missing_pods import shortfalls
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.wording import roughly, some_of
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.rescue.brakes import Brake
-from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
+from rescheduler.core.rescue.ledger import Ledger
 
 _MOST_PLANS = 50  # so that the answer comes in seconds
 

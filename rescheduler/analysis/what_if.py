@@ -9,7 +9,6 @@ from rescheduler.analysis.controller import Presence
 from rescheduler.analysis.node_loss import Displaced, goes_with_its_node, lose_nodes, lost_with
 from rescheduler.analysis.rollout import roll
 from rescheduler.analysis.simulator import Simulator, Step
-from rescheduler.analysis.workloads import pods_of
 from rescheduler.core.eviction.missing_pods import (
     Lack,
     NotCreated,
@@ -19,7 +18,7 @@ from rescheduler.core.eviction.missing_pods import (
     why_not_admitted,
 )
 from rescheduler.core.index.cluster import Cluster, Value
-from rescheduler.core.index.owners import workload_name
+from rescheduler.core.index.owners import pods_of, workload_name
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import shared
 from rescheduler.core.model.pods import DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER, Pod

@@ -19,13 +19,6 @@ _NEXT_REVISION = "next"
 _Constraint = TypeVar("_Constraint", AffinityTerm, SpreadConstraint)
 
 
-def pods_of(workload: Workload, cluster: Cluster) -> list[Pod]:
-    """Return the workload's own pods and those of its ReplicaSets, except the terminating ones."""
-    children = (each for each in cluster.all(Workload).values() if each.owner and each.owner.uid == workload.uid)
-    owned = chain.from_iterable(cluster.by_owner.members(each.uid) for each in (workload, *children))
-    return [pod for pod in owned if not pod.terminating]
-
-
 def workloads_of(pods: Iterable[Pod], cluster: Cluster) -> list[tuple[Workload, list[Pod]]]:
     """Return the top owners of these pods, each with the pods and their siblings.
 

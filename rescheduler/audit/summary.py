@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rescheduler.audit.history import Entry
+from rescheduler.core.execution.replacements import Fate
 from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.rescue.machine import Ending
 from rescheduler.core.rescue.preemptions import PreemptedFor
-from rescheduler.core.rescue.replacements import Fate
 from rescheduler.schema.stored.audit import AuditRecord, Record
 
 _HARMED_NOBODY = (EvictionResult.GONE, EvictionResult.REFUSED)

@@ -1,8 +1,6 @@
 """The one place where an exception becomes a message and an exit code."""
 
-import os
 import signal
-import sys
 import traceback
 
 import typer
@@ -23,8 +21,6 @@ def report(error: BaseException, *, least_code: int = 1) -> int:
         case KeyboardInterrupt():
             return _INTERRUPTED
         case BrokenPipeError():
-            # Python flushes once more as it exits, and would complain then.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return _PIPE_CLOSED
         case Failure():
             notice("error", str(error))

@@ -14,6 +14,7 @@ from typer.core import TyperGroup, TyperOption
 
 from rescheduler import __version__
 from rescheduler.cli.help_page import CommandWithSections
+from rescheduler.cli.streams import drop_unwritable_output
 
 if TYPE_CHECKING:
     from rescheduler.cli.options import Command, Setting
@@ -56,7 +57,9 @@ def main() -> NoReturn:
     program, *arguments = sys.argv
     in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
     command = implied_command(program, arguments, unattended_in_pod=in_pod and not os.isatty(0))
-    sys.exit(invoke([command, *arguments] if command else arguments, program=PurePath(program).name))
+    code = invoke([command, *arguments] if command else arguments, program=PurePath(program).name)
+    drop_unwritable_output()
+    sys.exit(code)
 
 
 def implied_command(program: str, arguments: Sequence[str], *, unattended_in_pod: bool) -> str | None:

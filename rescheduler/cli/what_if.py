@@ -40,9 +40,14 @@ def before(what_if: WhatIf, manifests: list[str] | None) -> WhatIf:
     return WhatIf(what_if.removed_nodes) if manifests else AS_IT_IS
 
 
+def node_names(given: Iterable[str]) -> tuple[str, ...]:
+    """Return the names, each once and without `node/`."""
+    return tuple(dict.fromkeys(name.removeprefix("node/").removeprefix("nodes/") for name in given))
+
+
 def known_nodes(given: Iterable[str], cluster: Cluster, lead: str = "") -> tuple[str, ...]:
-    """Return the names, each once and without `node/`. Raise `BadInput`, beginning with `lead`, for an unknown one."""
-    names = tuple(dict.fromkeys(name.removeprefix("node/").removeprefix("nodes/") for name in given))
+    """Return the `node_names`. Raise `BadInput`, beginning with `lead`, for an unknown one."""
+    names = node_names(given)
     for name in (each for each in names if each not in cluster.nodes):
         known = sorted(state.name for state in cluster.nodes)
         near = get_close_matches(name, known)

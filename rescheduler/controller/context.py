@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rescheduler.controller.reporting.reporter import Reporter
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
+from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.live.ledger_store import LedgerStore
 from rescheduler.live.view import View
 from rescheduler.schema.settings.run import RunSettings
@@ -20,8 +21,6 @@ class Context:
     report: Reporter
     clock: Callable[[], float]  # seconds since the epoch
     is_current: Callable[[], bool]  # true while no watch is stale
-    watch_timeout: float
-    request_timeout: float
 
     @property
     def scale_records(self) -> list[ScaleRecord]:

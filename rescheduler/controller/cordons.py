@@ -8,18 +8,19 @@ from dataclasses import dataclass
 
 import structlog
 
-from rescheduler.controller.actions.surge_interface import Spares
 from rescheduler.controller.context import Context
 from rescheduler.core.drain.record import running_drains
+from rescheduler.core.execution.surges import tied_to_a_surge
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.planner.pinned import spares_to_start
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
+from rescheduler.core.rescue.landings import Landings
 from rescheduler.core.rescue.machine import Rescue
-from rescheduler.core.rescue.observe import assume_rescues, tied_to_a_surge
-from rescheduler.core.rescue.replacements import Landings
+from rescheduler.core.rescue.observe import assume_rescues
 from rescheduler.errors import Refused
 from rescheduler.kube.errors import KubeError
+from rescheduler.live.surge.interface import Spares
 
 LOOK_EVERY = 1.0
 _MOST_STARTING = 20

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import structlog
 
-from rescheduler.controller.actions.surge_interface import Spares
 from rescheduler.controller.context import Context
+from rescheduler.core.execution.surges import tied_to_a_surge
 from rescheduler.core.forecast.apply import apply
 from rescheduler.core.planner.room import plan_in_steps
 from rescheduler.core.plans.goal import Goal
@@ -21,19 +21,14 @@ from rescheduler.core.plans.world import World
 from rescheduler.core.rescue import start
 from rescheduler.core.rescue.brakes import Brake
 from rescheduler.core.rescue.hold import hold_for
+from rescheduler.core.rescue.landings import Landings
 from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.core.rescue.machine import Rescue, begin
-from rescheduler.core.rescue.observe import (
-    assume_rescues,
-    show_migrations,
-    tied_to_a_surge,
-    time_left,
-    waits_long_for_strangers,
-)
+from rescheduler.core.rescue.observe import assume_rescues, show_migrations, time_left, waits_long_for_strangers
 from rescheduler.core.rescue.queue import Queue, Stuck
-from rescheduler.core.rescue.replacements import Landings
 from rescheduler.core.rescue.waits import WaitsFor, drop_plan_at
 from rescheduler.core.rescue.wakeups import Wakeup
+from rescheduler.live.surge.interface import Spares
 
 _LOOK_AGAIN_SECONDS = 5.0  # for a quicker plan
 _LOOK_UP_SECONDS = 2.0  # for owners that no watch shows; no rescue is stepped meanwhile

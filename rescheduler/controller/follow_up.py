@@ -5,9 +5,9 @@ from functools import partial
 
 from rescheduler.controller.context import Context
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.rescue.landings import Landings
 from rescheduler.core.rescue.machine import Rescue
 from rescheduler.core.rescue.preemptions import Observed, Preemptions
-from rescheduler.core.rescue.replacements import Landings
 from rescheduler.kube.client import Client
 from rescheduler.live.live_pod import read_pod
 

@@ -14,7 +14,6 @@ from contextlib import suppress
 import structlog
 
 from rescheduler.controller import gauges
-from rescheduler.controller.actions.perform import Actions
 from rescheduler.controller.context import Context
 from rescheduler.controller.cordons import LOOK_EVERY, CordonSurges
 from rescheduler.controller.decisions import Abandoned, Decisions
@@ -33,6 +32,7 @@ from rescheduler.core.rescue.queue import Queue, Stuck
 from rescheduler.core.rescue.waits import Pace
 from rescheduler.core.rescue.wakeups import ChangeKind, wakeup_for
 from rescheduler.kube.client import Client
+from rescheduler.live.rescue.actions import RescueActions
 
 STOP_SECONDS = 15.0  # with the release of the Lease, well inside a pod's default grace period
 _STALE_RETRY = _SAVE_INTERVAL = _BYSTANDER_INTERVAL = 1.0
@@ -44,7 +44,12 @@ class Loop:
     """Plans for stuck critical pods, steps the rescues under way and does the housekeeping."""
 
     def __init__(
-        self, context: Context, client: Client, actions: Actions, first_rescue_at: float, leads: Callable[[], bool]
+        self,
+        context: Context,
+        client: Client,
+        actions: RescueActions,
+        first_rescue_at: float,
+        leads: Callable[[], bool],
     ) -> None:
         self._context = context
         self._leads = leads
@@ -55,9 +60,9 @@ class Loop:
         self._rescues = Rescues(context, actions, self._queue, self._follow_up, self._woken.set)
         self._recovery = Recovery(context, actions, self._rescues, self._woken.set)
         self._decisions = Decisions(
-            context, self._queue, self._follow_up.landings, actions.spares, lambda: self._stopping
+            context, self._queue, self._follow_up.landings, actions.moves.spares, lambda: self._stopping
         )
-        self._cordons = CordonSurges(context, actions.spares)
+        self._cordons = CordonSurges(context, actions.moves.spares)
         self._queue_outdated = True
         self._untrusted: set[str] = set()  # UIDs of the stuck pods that were told their namespace is not trusted
         self._housekeeping_at = self._save_at = self._bystanders_at = 0.0

@@ -10,7 +10,6 @@ from functools import partial
 
 import structlog
 
-from rescheduler.controller.actions.perform import Actions
 from rescheduler.controller.context import Context
 from rescheduler.controller.rescues import Rescues
 from rescheduler.core.model.pods import Pod
@@ -21,6 +20,7 @@ from rescheduler.core.rescue.machine import Rescue
 from rescheduler.errors import Refused
 from rescheduler.kube.errors import KubeError
 from rescheduler.live.node_holds import NodeTaints
+from rescheduler.live.rescue.actions import RescueActions
 
 log = structlog.get_logger()
 
@@ -28,7 +28,7 @@ log = structlog.get_logger()
 class Recovery:
     """Finds leftovers, and runs the background writes (chores) that remove them."""
 
-    def __init__(self, context: Context, actions: Actions, rescues: Rescues, wake: Callable[[], None]) -> None:
+    def __init__(self, context: Context, actions: RescueActions, rescues: Rescues, wake: Callable[[], None]) -> None:
         self.chores: dict[str, asyncio.Task[None]] = {}  # writes under way, by what they are about
         self._context = context
         self._actions = actions
@@ -57,14 +57,14 @@ class Recovery:
             self.start(f"pod {pod.uid}", partial(self._actions.holds.clear_nomination, pod))
         surged = {record.rescue for record in (context.store.ledger or Ledger()).scale_records}
         for rescue_id in surged - {*other_surges, *(rescue.id for rescue in rescues)}:
-            self.start(f"surge {rescue_id}", partial(self._actions.spares.undo, rescue_id))
+            self.start(f"surge {rescue_id}", partial(self._actions.moves.spares.undo, rescue_id))
 
-    def start(self, subject: str, chore: Callable[[], Awaitable[None]]) -> None:
+    def start(self, subject: str, chore: Callable[[], Awaitable[object]]) -> None:
         """Run `chore` in the background, unless one is running for `subject`. The next sweep retries a failure."""
         if subject not in self.chores:
             self.chores[subject] = asyncio.create_task(self._run(subject, chore))
 
-    async def _run(self, subject: str, chore: Callable[[], Awaitable[None]]) -> None:
+    async def _run(self, subject: str, chore: Callable[[], Awaitable[object]]) -> None:
         try:
             await chore()
         except (KubeError, Refused) as error:
@@ -110,7 +110,7 @@ class Recovery:
                 holds.nominated.add((nominee.key, node.name))  # so that the next sweep tries again
                 await holds.clear_nomination(nominee, [node.name])
             if node.hold and ledger and any(record.rescue == node.hold.rescue for record in ledger.scale_records):
-                await self._actions.spares.undo(node.hold.rescue)
+                await self._actions.moves.spares.undo(node.hold.rescue)
         except Exception as error:  # whatever went wrong, the node must not stay held
             log.warning("housekeeping_failed", subject=f"node {node.name}", error=str(error))
         await holds.lift([node.name], None)

@@ -4,8 +4,6 @@ from contextlib import suppress
 
 import structlog
 
-from rescheduler.controller.actions.holds import Holds
-from rescheduler.controller.actions.surge_interface import Spares
 from rescheduler.controller.permissions import permissions_to_release
 from rescheduler.controller.reporting import audit_records
 from rescheduler.core.model.policy import Policy
@@ -18,6 +16,8 @@ from rescheduler.kube.writes import all_of
 from rescheduler.live import audit_log
 from rescheduler.live.ledger_store import LedgerStore
 from rescheduler.live.node_holds import NodeTaints
+from rescheduler.live.rescue.holds import Holds
+from rescheduler.live.surge.interface import Spares
 from rescheduler.live.surge.scale_back import warn_of
 from rescheduler.live.view import View
 from rescheduler.schema.kubernetes.kinds import NODE, POD

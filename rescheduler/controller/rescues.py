@@ -4,12 +4,15 @@ import asyncio
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from rescheduler.controller.actions.perform import Actions
 from rescheduler.controller.context import Context
 from rescheduler.controller.follow_up import FollowUp
+from rescheduler.controller.reporting.reporter import Reporter
 from rescheduler.core.execution.replies import Reply
+from rescheduler.core.model.pods import Pod
 from rescheduler.core.planner.recheck import Rechecked, needs_a_hard_hold
+from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.breaker import outcome_of
 from rescheduler.core.rescue.machine import STOP_GRACE, Observation, Phase, Rescue, is_about_to_evict, on_reply, step
@@ -21,6 +24,7 @@ from rescheduler.core.rescue.observe import (
 )
 from rescheduler.core.rescue.queue import Queue
 from rescheduler.core.rescue.wakeups import ChangeKind
+from rescheduler.live.rescue.actions import RescueActions
 
 _RECHECK_SECONDS = 1.0  # while a rescue only waits; before an eviction it is always checked
 
@@ -34,11 +38,27 @@ class _Running:
     outcome_recorded: bool = False
 
 
+class _LogOf(NamedTuple):
+    """The reporter, for one rescue's action."""
+
+    rescue: Rescue
+    report: Reporter
+
+    def owner_name(self, pod: Pod) -> str | None:
+        return self.report.owner_name(self.rescue, pod)
+
+    def evicting(self, move: Move) -> None:
+        self.report.evicting(self.rescue, move)
+
+    def evicted(self, move: Move, reply: Reply) -> None:
+        self.report.evicted(self.rescue, move, reply)
+
+
 class Rescues:
     """The rescues under way, at most one for each pod. Only the loop calls this, and never during planning."""
 
     def __init__(
-        self, context: Context, actions: Actions, queue: Queue, follow_up: FollowUp, wake: Callable[[], None]
+        self, context: Context, actions: RescueActions, queue: Queue, follow_up: FollowUp, wake: Callable[[], None]
     ) -> None:
         self.stopping_since: float | None = None
         self._context = context
@@ -123,7 +143,7 @@ class Rescues:
         """Perform the rescue's action, once the cancelled action that it replaces has ended."""
         if interrupted:
             await asyncio.wait([interrupted])
-        return await self._actions.perform(rescue)
+        return await self._actions.perform(rescue, _LogOf(rescue, self._context.report))
 
     def _observe(self, running: _Running, now: float) -> Observation:
         context, rescue = self._context, running.rescue

@@ -12,10 +12,6 @@ import structlog
 
 from rescheduler import __version__
 from rescheduler.controller import gauges
-from rescheduler.controller.actions.evictions import Gateway
-from rescheduler.controller.actions.holds import Holds
-from rescheduler.controller.actions.perform import Actions
-from rescheduler.controller.actions.surge_interface import NoSpares, Spares
 from rescheduler.controller.context import Context
 from rescheduler.controller.loop import Loop
 from rescheduler.controller.permissions import permissions_for
@@ -27,8 +23,14 @@ from rescheduler.kube.events import Recorder
 from rescheduler.kube.lease import Election
 from rescheduler.kube.permissions import require_permissions
 from rescheduler.kube.watch import Watch
+from rescheduler.live.execution.actions import MoveActions
+from rescheduler.live.execution.evictions import Evictor
 from rescheduler.live.ledger_store import LedgerStore
+from rescheduler.live.rescue.actions import RescueActions
+from rescheduler.live.rescue.charges import Charges
+from rescheduler.live.rescue.holds import Holds
 from rescheduler.live.surge.custom_owners import CustomOwners
+from rescheduler.live.surge.interface import NoSpares, Spares
 from rescheduler.live.surge.scale_up import Surges
 from rescheduler.live.view import View
 from rescheduler.schema.kubernetes.kinds import Kind, planning_kinds
@@ -108,15 +110,12 @@ async def _run(
         Reporter(view, Events(recorder), metrics, clock, dry_run=settings.dry_run),
         clock,
         is_current=lambda: not any(watch.stale() for watch in watches.values()),
-        watch_timeout=config.watching.watch_timeout,
-        request_timeout=config.connection.request_timeout,
     )
     gauges.expose(context, watches)
     elects = config.lease.leader_elect and not settings.dry_run
     election = Election(client, store.namespace, STATE_NAME, config.lease) if elects else None
     lease_left = election.remaining if election else lambda: math.inf
-    holds, gateway = Holds(client, view, policy.taint_key), Gateway(client, context, lease_left)
-    actions = Actions(holds, gateway, _spares(config, client, view, store, clock))
+    actions = _actions(config, client, context, lease_left)
     loop = Loop(context, client, actions, clock() + settings.initial_delay, leads=lambda: lease_left() > 0)
 
     def is_synced() -> bool:
@@ -131,7 +130,7 @@ async def _run(
         for watch in watches.values():
             await watch.synced.wait()
         gc.freeze()  # a collection pauses every rescue, so let none look at what was there at start
-        tasks.create_task(actions.spares.run())
+        tasks.create_task(actions.moves.spares.run())
         log.info("synced", nodes=len(view.cluster.nodes), pods=len(view.cluster.pods))
         async with recorder, election.leading() if election else nullcontext():
             metrics.leader.set_function(lambda: not settings.dry_run and lease_left() > 0)
@@ -141,6 +140,25 @@ async def _run(
                 )
             )
             await loop.run()
+
+
+def _actions(config: Configuration, client: Client, context: Context, lease_left: Callable[[], float]) -> RescueActions:
+    """An eviction needs the Lease, current watches and the pause switch off. No request may outlast the Lease."""
+    view, store, clock = context.view, context.store, context.clock
+
+    def why_gated() -> str | None:
+        is_open = lease_left() > 0 and context.is_current() and not store.paused
+        return None if is_open else "the lease lapsed, a watch went stale or the controller was paused"
+
+    moves = MoveActions(
+        Evictor(client, view, config.watching.watch_timeout, clock),
+        _spares(config, client, view, store, clock),
+        why_gated,
+        context.policy.grace_period_of,
+        patience=lambda: min(lease_left(), config.connection.request_timeout),
+    )
+    charges = Charges(store, view, clock, config.run.max_evictions_per_hour)
+    return RescueActions(Holds(client, view, context.policy.taint_key), charges, moves)
 
 
 def _watches(

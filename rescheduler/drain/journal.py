@@ -1,16 +1,21 @@
 """A drain's audit records, and the tally that it reports at the end."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from rescheduler.core.drain.flights import Arrived, Flight
+from rescheduler.core.eviction.departures import has_departed
+from rescheduler.core.execution.executor import Ended, Executor
+from rescheduler.core.execution.replacements import Fate
 from rescheduler.core.execution.replies import EvictionResult, Reply
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Owner
 from rescheduler.core.plans.move import Move
 from rescheduler.live import audit_log
 from rescheduler.schema.stored.audit import AuditRecord, Record, VictimRecord
+
+NOT_YET = "its turn had not come"
 
 
 @dataclass
@@ -25,6 +30,7 @@ class Result:
     surges: int = 0
     left: dict[str, str] = field(default_factory=dict)  # pods that are still on the nodes, each with why
     unsettled: list[str] = field(default_factory=list)  # pods that were evicted, and whose replacement is not Ready
+    in_doubt: list[str] = field(default_factory=list)  # pods whose eviction got no answer, and may have happened
     still_raised: list[str] = field(default_factory=list)  # each a field that could not be put back
     uncordoned: list[str] = field(default_factory=list)
 
@@ -62,15 +68,34 @@ class Journal:
         victim = self._victim(move).model_copy(update={"result": reply.result})
         self._write(Record.EVICTION, move.pod.node, reply.result, reply.detail or None, (victim,))
 
-    def arrived(self, flight: Flight, arrived: Arrived) -> None:
-        self._result.fates[arrived.fate] += 1
-        self._result.surges += bool(flight.move.surge)
-        victim = audit_log.victim_record(flight.move, self._owners[flight.pod.uid], None, flight.replacement)
-        self._write(Record.LANDING, flight.pod.node, arrived.fate, arrived.surprise, (victim,))
+    def ended(self, ended: Ended) -> None:
+        self._result.fates[ended.fate] += 1
+        self._result.surges += bool(ended.move.surge)
+        self._landing(ended, None)
+
+    def stopped(self, executor: Executor, *, was_interrupted: bool) -> None:
+        """Take note of what the executor has left undone."""
+        result, why = self._result, executor.stopped_because
+        result.stopped_because, result.was_interrupted = why, was_interrupted
+        staying = [each.move.pod for each in executor.under_way.values() if not each.execution.has_evicted]
+        pods = (pod for pod in (*staying, *executor.queue(self._cluster)) if not has_departed(pod.uid, self._cluster))
+        result.left = {pod.key: executor.why_left.get(pod.uid, NOT_YET) for pod in pods}
+        for each in executor.unsettled:
+            if each.execution.remaining:
+                result.in_doubt.append(each.move.pod.key)
+                continue
+            result.unsettled.append(each.move.pod.key)
+            fate = each.loss.fate(self._cluster, time.time()) or Fate.UNKNOWN
+            self._landing(Ended(each.move, fate, each.loss.replacement), why)
 
     def finished(self) -> None:
         why = self._result.stopped_because
         self._write(Record.FINISHED, None, "stopped" if why else "drained", why, ())
+
+    def _landing(self, ended: Ended, reason: str | None) -> None:
+        pod = ended.move.pod
+        victim = audit_log.victim_record(ended.move, self._owners.get(pod.uid), None, ended.replacement)
+        self._write(Record.LANDING, pod.node, ended.fate, reason, (victim,))
 
     def _victim(self, move: Move) -> VictimRecord:
         pod = move.pod

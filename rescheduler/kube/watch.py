@@ -65,7 +65,7 @@ class Watch:
         self._timeout = timeout
         self._params = dict(params or {})
         self._version: str | None = None
-        self._current_at = -math.inf
+        self._current_at = self._failed_at = -math.inf
         self._turn_ends = 0.0
 
     def staleness(self) -> float:
@@ -74,6 +74,10 @@ class Watch:
 
     def stale(self) -> bool:
         return self.staleness() > self._timeout
+
+    def has_gap(self) -> bool:
+        """True from a failure until the watch has caught up with what it may have missed."""
+        return self._current_at < self._failed_at
 
     async def run(self) -> None:
         """Keep the sink current until cancelled. Raises only if the first list is refused: waiting cannot cure that."""
@@ -89,6 +93,7 @@ class Watch:
             except KubeError as error:
                 if isinstance(error, Unauthorized | Forbidden | NotFound) and not self.synced.is_set():
                     raise
+                self._failed_at = time.monotonic()
                 if _needs_new_list(error):
                     self._version = None
                     log.info("watch_expired", path=self.path)
@@ -117,7 +122,7 @@ class Watch:
     async def _follow(self, version: str) -> bool:
         """Read one watch to its end. Return True if it lasted as long as we asked."""
         # After a gap, events may be a backlog. Only a watch's end is trusted then, so a short one is asked for.
-        catching_up = self.staleness() > self._timeout / 2
+        catching_up = self.has_gap() or self.staleness() > self._timeout / 2
         seconds = _CATCH_UP_SECONDS if catching_up else max(1, int(self._timeout / 3))
         params = self._params | {
             "watch": "true",

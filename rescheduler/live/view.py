@@ -15,18 +15,18 @@ from functools import partial
 import structlog
 
 from rescheduler.core.drain.record import DrainRecord
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.index.cluster import Cluster, Value, identity
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.rescue.ledger import ScaleRecord
 from rescheduler.kube.client import Client
 from rescheduler.kube.watch import Sink, Watch
 from rescheduler.live.node_holds import NodeTaints, node_taints
 from rescheduler.live.write_versions import WriteVersions, version_of
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.kubernetes.kinds import NODE, Kind
-from rescheduler.schema.stored.drain import drain_on
+from rescheduler.schema.stored.drain import copies_on, drain_on
 
 Listener = Callable[[Value | None, Value | None], None]
 
@@ -37,10 +37,11 @@ class View:
     def __init__(self, minor_version: int, taint_key: str) -> None:
         self.cluster = Cluster(minor_version=minor_version)
         self.listener: Listener | None = None  # called on each real change, with the value before and after
-        # These three are outside the cluster, so they are current and may be read during planning.
+        # These four are outside the cluster, so they are current and may be read during planning.
         self.nodes: dict[str, NodeTaints] = {}
         self.held: dict[str, NodeTaints] = {}
         self.drains: dict[str, DrainRecord] = {}  # by node
+        self.drain_copies: dict[str, list[DrainRecord]] = {}
         self._taint_key = taint_key
         self.on_unreadable: Callable[[], None] = lambda: None
         self._unreadable: set[tuple[type, str]] = set()
@@ -65,6 +66,11 @@ class View:
             )
             for kind in kinds
         }
+
+    @property
+    def drain_records(self) -> list[DrainRecord]:
+        """The records of all drains, and their copies."""
+        return [*self.drains.values(), *(each for copies in self.drain_copies.values() for each in copies)]
 
     @property
     def drain_surges(self) -> list[ScaleRecord]:
@@ -166,12 +172,17 @@ class View:
             self.drains[taints.name] = drain
         else:
             self.drains.pop(taints.name, None)
+        if copies := copies_on(node):
+            self.drain_copies[taints.name] = copies
+        else:
+            self.drain_copies.pop(taints.name, None)
         self._put(NODE, node)
 
     def _forget_node(self, name: str) -> None:
         self.nodes.pop(name, None)
         self.held.pop(name, None)
         self.drains.pop(name, None)
+        self.drain_copies.pop(name, None)
         self._node_versions.forget(name)
 
     def _sweep(self, kind: Kind, seen: Set[str]) -> None:

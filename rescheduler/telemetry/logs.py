@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from typing import TextIO
+from typing import ClassVar, TextIO, cast
 
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
@@ -12,8 +12,37 @@ def _lead_with_time(_logger: WrappedLogger, _method: str, record: EventDict) -> 
     return {key: record[key] for key in ("time", "level", "event") if key in record} | dict(record)
 
 
+class _LogFile:
+    """A file to which a write never fails its caller, who may be in the middle of a clean-up."""
+
+    last_error: ClassVar[OSError | None] = None
+
+    def __init__(self, file: TextIO | None) -> None:
+        self._file = file
+
+    def write(self, text: str) -> None:
+        """Each line is flushed, so what was logged before a request survives a kill just after it."""
+        file = self._file or sys.stderr
+        try:
+            file.write(text)
+            file.flush()
+            _LogFile.last_error = None
+        except OSError as error:
+            _LogFile.last_error = error
+
+    def flush(self) -> None:
+        pass
+
+
+def why_not_written() -> str | None:
+    """Return why the latest log line was lost, as to a closed pipe or a full disk. None if it was written."""
+    error = _LogFile.last_error
+    return None if error is None else error.strerror or str(error)
+
+
 def configure_logs(level: str = "info", file: TextIO | None = None) -> None:
     """Send our logs from `level` up, and libraries' from warnings up, to the file or else stderr, as JSON lines."""
+    log_file = _LogFile(file)
     stamps: list[Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True, key="time"),
@@ -23,10 +52,9 @@ def configure_logs(level: str = "info", file: TextIO | None = None) -> None:
     structlog.configure(
         processors=[*stamps, *rendering],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        # Each line is flushed, so what was logged before a write survives a kill just after it.
-        logger_factory=lambda *_: structlog.WriteLogger(file or sys.stderr),
+        logger_factory=lambda *_: structlog.WriteLogger(cast(TextIO, log_file)),
     )
-    handler = logging.StreamHandler(file or sys.stderr)
+    handler = logging.StreamHandler(log_file)
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             foreign_pre_chain=stamps,

@@ -9,12 +9,13 @@ from rescheduler.analysis.drill import drill
 from rescheduler.analysis.explain import explain
 from rescheduler.analysis.simulate import simulate
 from rescheduler.analysis.status import status
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import HOSTNAME, UNREACHABLE, Taint
 from rescheduler.core.model.pods import Trouble
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.rescue.hold import Hold
-from rescheduler.core.rescue.ledger import Ledger, ScaleRecord, Share, Spent, Strike
+from rescheduler.core.rescue.ledger import Ledger, Share, Spent, Strike
 from tests.core.build import NOW, critical, node, pod, workload
 
 LIVE = Controller(Presence.LEADING, "kube-system", has_brakes=True, hourly_cap=2)

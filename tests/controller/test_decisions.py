@@ -7,8 +7,6 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client import CollectorRegistry
 
-from rescheduler.controller.actions.perform import Actions
-from rescheduler.controller.actions.surge_interface import NoSpares
 from rescheduler.controller.context import Context
 from rescheduler.controller.decisions import Abandoned, Decisions
 from rescheduler.controller.loop import Loop
@@ -16,9 +14,11 @@ from rescheduler.controller.reporting.events import Events
 from rescheduler.controller.reporting.reporter import Reporter
 from rescheduler.core.model.policy import DEFAULT_TAINT_KEY, Policy, Prefer
 from rescheduler.core.rescue.brakes import Brake
+from rescheduler.core.rescue.landings import Landings
 from rescheduler.core.rescue.queue import Queue
-from rescheduler.core.rescue.replacements import Landings
 from rescheduler.live.ledger_store import LedgerStore
+from rescheduler.live.rescue.actions import RescueActions
+from rescheduler.live.surge.interface import NoSpares
 from rescheduler.live.view import View
 from rescheduler.schema.settings.run import RunSettings
 from rescheduler.telemetry.metrics import Metrics
@@ -45,7 +45,7 @@ class Scene:
         run = RunSettings(**settings)
         report = Reporter(view, events, Metrics(self.registry), lambda: self.now, dry_run=run.dry_run)
         store = LedgerStore(None, "kube-system")
-        self.context = Context(run, Policy(prefer=prefer), view, store, report, lambda: self.now, lambda: True, 60, 10)
+        self.context = Context(run, Policy(prefer=prefer), view, store, report, lambda: self.now, lambda: True)
         self.queue = Queue(0)
         self.queue.update([DNS])
         self.stuck = self.queue.get(DNS.uid)
@@ -114,7 +114,9 @@ async def test_in_a_dry_run_the_loop_does_not_give_two_pods_the_same_room(nodes,
     def counted(outcome):
         return scene.registry.get_sample_value("rescheduler_plans_total", {"outcome": outcome})
 
-    loop = Loop(scene.context, None, Actions(None, None, NoSpares()), NOW, leads=lambda: True)
+    loop = Loop(
+        scene.context, None, RescueActions(None, None, SimpleNamespace(spares=NoSpares())), NOW, leads=lambda: True
+    )
     running = asyncio.create_task(loop.run())
     for _ in range(1000):
         await asyncio.sleep(0)

@@ -5,8 +5,9 @@ import shlex
 from datetime import datetime
 
 from rescheduler.cli.main import invoke
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.model.policy import DEFAULT_TAINT_KEY
-from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
+from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.schema.stored.ledger import write_ledger
 from simulations.objects import GENTLE_CLASS, REFUSED_FOR, budget, critical_deployment, daemon_set, deployment, manifest
 from simulations.waiting import wait_for

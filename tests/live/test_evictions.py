@@ -4,7 +4,7 @@ import pytest
 
 from rescheduler.core.execution.replies import EvictionResult, ReplyStatus
 from rescheduler.kube.errors import Unreachable, error_from_reply
-from rescheduler.live.evictions import reply_to
+from rescheduler.live.execution.evictions import reply_to
 from tests.core.rescue.rescues import ONE
 
 KUBEVIRT = 'admission webhook "virt-launcher-eviction-interceptor.kubevirt.io" denied the request: '

@@ -15,10 +15,10 @@ from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.departures import is_on_a_ready_node
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.eviction.surge import scalable_owner
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.forecast.places import places_for
 from rescheduler.core.forecast.scheduling import offer_room
+from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.nodes import ZONE
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy

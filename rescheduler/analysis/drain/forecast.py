@@ -10,9 +10,9 @@ from rescheduler.analysis.drain.nodes import bring_back, cordon, settle
 from rescheduler.analysis.drain.waves import Load, in_waves, load_of
 from rescheduler.core.eviction.replacement import replacement_uid
 from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.eviction.surge import obstacle_of, scalable_owner
+from rescheduler.core.eviction.surge import obstacle_of
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import workload_name
+from rescheduler.core.index.owners import scalable_owner, workload_name
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy

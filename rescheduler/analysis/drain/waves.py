@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import controller_of, workload_name
+from rescheduler.core.index.owners import controller_of, peers_of, workload_name
 from rescheduler.core.model.pods import Pod
 
 
@@ -40,7 +40,7 @@ def load_of(pods: Iterable[Pod], cluster: Cluster) -> Load:
     for pod in pods:
         limits = {f"the budget {each.key}": each.allowed for each in budgets_over(pod, cluster) if each.charges(pod)}
         if pod.owner and pod.ready and not pod.spec.runs_once:
-            owner, others = controller_of(pod, cluster), len(cluster.by_owner.get(pod.owner.uid, ())) - 1
+            owner, others = controller_of(pod, cluster), len(peers_of(pod, cluster))
             limits[workload_name(pod, cluster)] = 1 if owner and owner.ordered else others
         load.pods.update(limits.keys())
         load.at_a_time |= {name: max(1, most) for name, most in limits.items()}

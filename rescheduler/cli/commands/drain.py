@@ -6,8 +6,8 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,9 +28,11 @@ from rescheduler.cli.render.drain_page import drain_page
 from rescheduler.cli.render.drain_text import print_forecast, print_result, print_undone
 from rescheduler.cli.render.formats import OutputOrPage
 from rescheduler.cli.snapshot_input import load_snapshot
-from rescheduler.cli.what_if import known_nodes
+from rescheduler.cli.streams import drop_unwritable_output
+from rescheduler.cli.what_if import known_nodes, node_names
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.workloads import Workload
+from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 from rescheduler.errors import BadInput
 from rescheduler.schema.settings.common import ConnectionSettings, ScopeSettings
@@ -39,7 +41,7 @@ from rescheduler.schema.settings.installed import ControllerSettings
 from rescheduler.schema.settings.selectors import parse_selector
 
 if TYPE_CHECKING:
-    from rescheduler.drain.run import Job
+    from rescheduler.drain.connection import DrainOrder
     from rescheduler.snapshots.snapshot import Snapshot
 
 _INTERRUPTED = 130
@@ -77,14 +79,18 @@ def command(
     if output == "html" and not only_forecasts:
         raise BadInput("-o html is only for a forecast; add --dry-run")
     snapshot = load_snapshot(None, filenames, connection, installed)
-    names = known_nodes(nodes, snapshot.cluster) if nodes else _selected(selector or "", snapshot.cluster)
+    if nodes:  # a node may have been deleted since the drain that is to be undone
+        names = node_names(nodes) if undo else known_nodes(nodes, snapshot.cluster)
+    else:
+        names = _selected(selector or "", snapshot.cluster)
     rules, controller = in_force(snapshot, installed, scope)
     policy = dataclasses.replace(rules, surge=settings.surge)
 
-    def job_for(forecasts: list[NodeForecast]) -> "Job":
-        from rescheduler.drain.run import Job
+    def order_for(forecasts: Iterable[NodeForecast], moves: Sequence[Move] = ()) -> "DrainOrder":
+        from rescheduler.drain.connection import DrainOrder
 
-        return Job(connection, settings, policy, snapshot.cluster, forecasts, controller.namespace)
+        nodes = [each.node for each in forecasts]
+        return DrainOrder(connection, settings, policy, snapshot.cluster, nodes, moves, controller.namespace)
 
     def forecast_afresh() -> tuple["Snapshot", DrainForecast]:
         fresh = load_snapshot(None, None, connection, installed)
@@ -92,28 +98,28 @@ def command(
         return fresh, forecast_drain(settings.goal(still_there), World(fresh.cluster, policy, fresh.now))
 
     if undo:
-        return _undo(job_for([NodeForecast(name) for name in names]), output)
+        return _undo(order_for(map(NodeForecast, names)), output)
     forecast = forecast_drain(settings.goal(names), World(snapshot.cluster, policy, snapshot.now), replacing=replace)
     if forecast.blocked and not only_forecasts:
-        if _scale_back_leftovers(job_for(list(forecast.nodes))):
+        if _scale_back_leftovers(order_for(forecast.nodes)):
             snapshot, forecast = forecast_afresh()  # the spares took room that the pods need
         until, is_passing = time.monotonic() + min(settings.surge_timeout, settings.timeout or math.inf), True
         while is_passing and (workloads := rollouts_in_the_way(forecast, snapshot.cluster, policy)):
-            is_passing = _rollouts_ended(job_for(list(forecast.nodes)), workloads, until - time.monotonic())
+            is_passing = _rollouts_ended(order_for(forecast.nodes), workloads, until - time.monotonic())
             snapshot, forecast = forecast_afresh()
     if forecast.blocked and settings.skip_blocked and not replace:
         forecast = skipping_the_blocked(forecast, settings.goal(names), World(snapshot.cluster, policy, snapshot.now))
     if settings.dry_run == "server":
-        from rescheduler.drain.run import refusals
+        from rescheduler.drain.connection import refusals
 
-        forecast = with_refusals(forecast, asyncio.run(refusals(job_for(list(forecast.nodes)))))
+        forecast = with_refusals(forecast, asyncio.run(refusals(order_for(forecast.nodes, forecast.moves))))
     draining = [each for each in forecast.nodes if not each.blockers]
     if only_forecasts or not draining or (forecast.blocked and not settings.skip_blocked):
         _show(forecast, output)
         if not only_forecasts:
             console.notice("no pod was moved", "--skip-blocked drains the others" if draining else "no node drains")
         return int(bool(forecast.blocked))
-    return _drain(job_for(draining), forecast, output)
+    return _drain(order_for(draining, forecast.moves), forecast, output)
 
 
 def _selected(text: str, cluster: Cluster) -> tuple[str, ...]:
@@ -136,7 +142,7 @@ def _show(forecast: DrainForecast, output: OutputOrPage) -> None:
             print_forecast(forecast, wide=output == "wide")
 
 
-def _drain(job: "Job", forecast: DrainForecast, output: OutputOrPage) -> int:
+def _drain(order: "DrainOrder", forecast: DrainForecast, output: OutputOrPage) -> int:
     from rescheduler.drain.journal import Result
     from rescheduler.drain.run import drain
     from rescheduler.kube.lifetime import until_signalled
@@ -145,48 +151,54 @@ def _drain(job: "Job", forecast: DrainForecast, output: OutputOrPage) -> int:
     if not is_data:
         _show(forecast, output)
         sys.stdout.flush()
-    with _logging(job.settings.audit_log), console.counting("Moving pods") as progress:
-        asyncio.run(until_signalled(drain(job, result, progress)))
-    if output in ("json", "yaml"):
-        console.print_data(drain_document(forecast) | {"result": result_document(result)}, output)
-    else:
-        print_result(result, job.names, wide=output == "wide")
+    try:
+        with _logging(order.settings.audit_log), console.counting("Moving pods") as progress:
+            asyncio.run(until_signalled(drain(order, result, progress)))
+        if output in ("json", "yaml"):
+            console.print_data(drain_document(forecast) | {"result": result_document(result)}, output)
+        else:
+            print_result(result, order.nodes, wide=output == "wide")
+        sys.stdout.flush()
+    except OSError:
+        if not result.drain:
+            raise
+        drop_unwritable_output()  # as when Ctrl-C has ended `tee` too. The exit code still tells how the drain ended
     is_whole = not (result.stopped_because or result.still_raised or forecast.blocked)
     return _INTERRUPTED if result.was_interrupted else int(not is_whole)
 
 
-def _scale_back_leftovers(job: "Job") -> bool:
+def _scale_back_leftovers(order: "DrainOrder") -> bool:
     from rescheduler.drain.journal import Result
     from rescheduler.drain.run import scale_back_leftovers
 
     result = Result()
-    with _logging(job.settings.audit_log):
-        had_any = asyncio.run(scale_back_leftovers(job, result))
+    with _logging(order.settings.audit_log):
+        had_any = asyncio.run(scale_back_leftovers(order, result))
     for each in result.still_raised:
         console.warn(f"an earlier drain left a workload scaled up: {each}; --undo tries again")
     return had_any
 
 
-def _rollouts_ended(job: "Job", workloads: set[Workload], seconds: float) -> bool:
+def _rollouts_ended(order: "DrainOrder", workloads: set[Workload], seconds: float) -> bool:
     from rescheduler.drain.run import rollouts_ended
     from rescheduler.kube.lifetime import until_signalled
 
     keys = ", ".join(sorted(each.key for each in workloads))
     console.notice("waiting", f"for {keys} to finish scaling or rolling out")
-    with _logging(job.settings.audit_log):
-        have_ended = asyncio.run(until_signalled(rollouts_ended(job, workloads, seconds)))
+    with _logging(order.settings.audit_log):
+        have_ended = asyncio.run(until_signalled(rollouts_ended(order, workloads, seconds)))
     if have_ended is None:
         raise KeyboardInterrupt
     return have_ended
 
 
-def _undo(job: "Job", output: OutputOrPage) -> int:
+def _undo(order: "DrainOrder", output: OutputOrPage) -> int:
     from rescheduler.drain.journal import Result
     from rescheduler.drain.run import undo
 
     result = Result()
-    with _logging(job.settings.audit_log):
-        asyncio.run(undo(job, result))
+    with _logging(order.settings.audit_log):
+        asyncio.run(undo(order, result))
     if output in ("json", "yaml"):
         console.print_data({"version": 1, "result": result_document(result)}, output)
     else:
@@ -203,6 +215,11 @@ def _logging(path: Path | None) -> Iterator[None]:
         path = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "rescheduler", "drain.log")
         path.parent.mkdir(parents=True, exist_ok=True)
         console.notice("audit records", str(path))
-    with path.open("a", encoding="utf-8") if path else nullcontext() as file:
-        configure_logs(file=file)
+    file = path.open("a", encoding="utf-8") if path else None
+    configure_logs(file=file)
+    try:
         yield
+    finally:
+        with suppress(OSError):  # a line that could not be written is still in its buffer
+            if file:
+                file.close()

@@ -8,10 +8,10 @@ from typing import Any
 from rescheduler.audit.history import Entry, History, Source
 from rescheduler.cli.render.page import Tone
 from rescheduler.cli.render.text import Report, strong, toned
+from rescheduler.core.execution.replacements import Fate
 from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.rescue.ledger import MOST_EVICTIONS
 from rescheduler.core.rescue.preemptions import PreemptedFor
-from rescheduler.core.rescue.replacements import Fate
 from rescheduler.schema.stored.audit import AuditRecord, Record, VictimRecord
 from rescheduler.schema.stored.base import format_time
 
@@ -198,7 +198,8 @@ def _forecast(victim: VictimRecord) -> str | None:
 
 def _landing(victim: VictimRecord, outcome: str | None) -> str:
     if victim.replacement is None:
-        fate = f"no replacement of {victim.pod} was {'made' if outcome == Fate.NOT_MADE else 'seen'}"
+        verbs: dict[str | None, str] = {Fate.NOT_MADE: "made", Fate.NOT_NEEDED: "needed"}
+        fate = f"no replacement of {victim.pod} was {verbs.get(outcome, 'seen')}"
     else:
         where = f"is on {victim.landed_on}" if victim.landed_on else "has no node"
         fate = f"{victim.replacement}, which replaces {victim.pod}, {where}"

@@ -33,6 +33,7 @@ def result_document(result: "Result") -> Document:
         "replacements": dict(result.fates),
         "left": [{"pod": pod, "reason": why} for pod, why in result.left.items()],
         "notReady": result.unsettled,
+        "inDoubt": result.in_doubt,
         "stillScaledUp": result.still_raised,
         "uncordoned": result.uncordoned,
     }

@@ -72,6 +72,10 @@ def print_result(result: "Result", nodes: Sequence[str], *, wide: bool) -> None:
             report.field("", f"and {len(result.left) - most} more")
         if result.unsettled:
             report.field("Not Ready", f"the replacements of {some_of(result.unsettled, most)}")
+        if result.in_doubt:
+            report.field(
+                "In doubt", f"{some_of(result.in_doubt, most)}: the eviction got no answer, and may have happened"
+            )
         report.field("Next", "the same command carries on. To uncordon instead:")
         report.command("", shlex.join(("rescheduler", "drain", "--undo", *nodes)))
     _show_raised(report, result)

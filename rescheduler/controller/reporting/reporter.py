@@ -9,14 +9,15 @@ from rescheduler.controller.reporting import audit_records
 from rescheduler.controller.reporting.audit_records import PlanRecords
 from rescheduler.controller.reporting.events import Events
 from rescheduler.core.eviction.missing_pods import Lack, Shortfall
+from rescheduler.core.execution.replacements import Fate
 from rescheduler.core.execution.replies import EvictionResult, Reply
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Outcome, Plan
+from rescheduler.core.rescue.landings import Landing
 from rescheduler.core.rescue.machine import Ending, Phase, Rescue
 from rescheduler.core.rescue.preemptions import Observed, PreemptedFor
-from rescheduler.core.rescue.replacements import Fate, Landing
 from rescheduler.core.rescue.waits import WaitsFor
 from rescheduler.live import audit_log
 from rescheduler.live.ledger_store import LedgerStore

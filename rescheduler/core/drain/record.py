@@ -1,23 +1,33 @@
 """What a drain keeps in an annotation on its nodes: all that is needed to carry it on, or to undo it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
+from rescheduler.core.execution.surges import ScaleRecord
+from rescheduler.core.execution.wholeness import Owed
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.rescue.ledger import ScaleRecord
+from rescheduler.core.model.frozen import EMPTY
 
 LAPSE = 6.0  # seconds without a renewal, after which a drain is taken to be dead
 
 
 @dataclass(frozen=True)
 class DrainRecord:
-    """Only the record on one of a drain's nodes is renewed, and only that one has the scale records."""
+    """Only the record on one of a drain's nodes is renewed, and only that one has the scale records.
+
+    While it has any, another node keeps a copy, since a drained node may be deleted at any moment.
+    """
 
     drain: str
-    since: float
+    since: float  # the pods made before then are not replacements
     renewed: float = 0.0
-    owners: tuple[str, ...] = ()  # UIDs of the controllers whose pods on this node are to be Ready elsewhere
+    sizes: Mapping[str, int] = EMPTY  # the pods that this node's workloads must have in the end, by their UIDs
     scale_records: tuple[ScaleRecord, ...] = ()
+    copy_of: str | None = None  # in a copy: the node that has the original
+
+    @property
+    def owed(self) -> Owed:
+        return Owed(self.sizes, self.since)
 
 
 def running_drains(records: Mapping[str, DrainRecord], now: float) -> dict[str, DrainRecord]:
@@ -26,10 +36,15 @@ def running_drains(records: Mapping[str, DrainRecord], now: float) -> dict[str, 
     return {node: each for node, each in records.items() if each.drain in alive}
 
 
-def raised_by_drains_of(nodes: Iterable[str], records: Mapping[str, DrainRecord]) -> list[ScaleRecord]:
-    """Return the fields that the drains of these nodes have raised. The record may be on another of their nodes."""
-    drains = {records[name].drain for name in nodes if name in records}
-    return [raised for each in records.values() if each.drain in drains for raised in each.scale_records]
+def left_on(nodes: Container[str], by_node: Mapping[str, DrainRecord], records: Iterable[DrainRecord]) -> set[str]:
+    """Return the ids of the drains that have, or had, a record on any of these nodes. `records` has the copies too."""
+    drains = {each.drain for name, each in by_node.items() if name in nodes}
+    return drains | {each.drain for each in records if each.copy_of and each.copy_of in nodes}
+
+
+def raised_by(drains: Container[str], records: Iterable[DrainRecord]) -> tuple[ScaleRecord, ...]:
+    """Return the fields that these drains have raised, each once."""
+    return tuple(dict.fromkeys(raised for each in records if each.drain in drains for raised in each.scale_records))
 
 
 def has_a_spare(raised: ScaleRecord, cluster: Cluster) -> bool:

@@ -3,6 +3,7 @@
 from rescheduler.core.eviction.departures import is_on_a_ready_node
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
+from rescheduler.core.index.owners import peers_of
 from rescheduler.core.model.pods import Pod
 
 STARTUP_SECONDS = 300  # a pod that is still not Ready after this long is not just starting
@@ -21,11 +22,11 @@ def why_failing(pod: Pod) -> str | None:
 
 
 def is_last_running(pod: Pod, cluster: Cluster, doubtful: NodeSet = 0) -> bool:
-    """True if no other pod of its controller is Ready, leaving aside those on `doubtful` nodes. Never for a Job's."""
-    siblings = cluster.by_owner.get(pod.owner.uid, {}).values() if pod.owner else ()
-    others = (each for each in siblings if each.node and each.ready and not each.terminating and each.uid != pod.uid)
-    is_covered = any(not (doubtful and cluster.nodes.named([each.node]) & doubtful) for each in others)
-    return pod.ready and not pod.spec.runs_once and not is_covered
+    """True if no other pod of its workload is Ready, leaving aside those on `doubtful` nodes. Never for a Job's."""
+    if not pod.ready or pod.spec.runs_once:
+        return False
+    ready = (each for each in peers_of(pod, cluster) if each.ready and is_on_a_ready_node(each, cluster))
+    return all(cluster.nodes.named([each.node]) & doubtful for each in ready)
 
 
 def should_be_ready_after(pod: Pod, cluster: Cluster, now: float) -> bool:

@@ -10,7 +10,7 @@ from rescheduler.core.eviction.owner_response import When, response_to, why_no_l
 from rescheduler.core.eviction.quotas import quota_shortage
 from rescheduler.core.eviction.replacement import replacement_of, replacement_spec, replacement_uid
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import lineage
+from rescheduler.core.index.owners import lineage, scalable_owner
 from rescheduler.core.index.volumes import claims_of
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy
@@ -18,11 +18,6 @@ from rescheduler.core.model.workloads import ROLLING_OUT, SURGE_ANNOTATION, Auto
 from rescheduler.core.scheduler.preemption import could_preempt_at_all
 
 _SHAREABLE = frozenset({"ReadWriteMany", "ReadOnlyMany"})
-
-
-def scalable_owner(pod: Pod, cluster: Cluster) -> Workload | None:
-    """Return the top owner that has a replica count. One below it would only be scaled back by its own owner."""
-    return next((owner for owner in reversed(cluster.owners_of(pod)) if owner.replicas is not None), None)
 
 
 def links_below(workload: Workload, pod: Pod, cluster: Cluster) -> list[Workload]:
@@ -73,7 +68,7 @@ def _obstacle_below(workload: Workload, victim: Pod, cluster: Cluster) -> str | 
         return "its machine is unknown, and one that can migrate is migrated instead"
     if victim.owner and victim.owner.kind == "ReplicationController":
         # A DeploymentConfig's rollout shows on the newest of its controllers, which may have no pod yet.
-        controllers = (each for each in cluster.all(Workload).values() if each.owner and each.owner.uid == workload.uid)
+        controllers = cluster.children.members(workload.uid)
         if any(each.surge_obstacle == ROLLING_OUT for each in controllers):
             return ROLLING_OUT
     return next((link.surge_obstacle for link in links if link.surge_obstacle), None)

@@ -1,5 +1,6 @@
 """Carries moves out, with no I/O and no clock.
 
-`move.py` is the machine that surges, evicts and scales back. `replacements.py` follows each evicted pod's replacement,
-`wholeness.py` says when its workload has recovered, and `pacing.py` which moves may begin meanwhile.
+`move.py` is the machine that surges, evicts and scales back, and `replacements.py` follows what comes in each pod's
+place. A rescue wraps both in its hold. `executor.py` runs them for many pods side by side: `pacing.py` says which may
+begin, and `wholeness.py` when a workload has recovered.
 """

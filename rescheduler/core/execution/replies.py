@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+_FIRST_RETRY, _LONGEST_RETRY = 0.25, 5.0
+
 
 class EvictionResult(StrEnum):
     """What came of one eviction request."""
@@ -22,7 +24,7 @@ class ReplyStatus(Enum):
 
 
 class Reply(NamedTuple):
-    """The answer to a phase's action."""
+    """The answer to an action."""
 
     status: ReplyStatus
     detail: str = ""
@@ -30,7 +32,12 @@ class Reply(NamedTuple):
     refused: tuple[str, ...] = ()
     retry_after: float | None = None
     forbidden: bool = False  # the API server does not take this kind of write from us
-    each: tuple["Reply", ...] = ()  # for evictions, in the order of `Rescue.sending`. If empty, this one is for all
+    is_final: bool = False  # a later try would fare no better
+    each: tuple["Reply", ...] = ()  # in the order of `Execution.sending`. If empty, this one is for all
+
+    def pause_after(self, attempts: int) -> float:
+        """Return the seconds to wait before the next try, once so many have failed and this was the last answer."""
+        return min(self.retry_after or _FIRST_RETRY * 2.0 ** min(attempts - 1, 8), _LONGEST_RETRY)
 
     @staticmethod
     def to_all(replies: Sequence["Reply"]) -> "Reply":

@@ -3,6 +3,7 @@
 Everything here needs a trial.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from rescheduler.core.eviction.departures import charge, evict, vacate
@@ -73,6 +74,18 @@ def expect_eviction(pod: Pod, world: World) -> None:
     if (current := world.cluster.pods.get(pod.uid)) and not current.terminating:
         charge(current, world.cluster)
         world.cluster.put(replace(current, deletion_deadline=world.now))
+
+
+def refund_evictions(uids: Iterable[str], cluster: Cluster) -> None:
+    """Give back to their budgets the evictions of these pods, if they are still there.
+
+    An eviction that got no answer stays charged. That must stop other victims, but not its own retry.
+    """
+    for pod in filter(None, map(cluster.pods.get, uids)):
+        for budget in cluster.budgets_of(pod):
+            if pod.name in budget.disrupted and not pod.terminating:
+                allowed, healthy = budget.allowed + 1, budget.healthy + pod.ready
+                cluster.put(replace(budget, allowed=allowed, healthy=healthy, disrupted=budget.disrupted - {pod.name}))
 
 
 def _unbound(plan: Plan, cluster: Cluster) -> list[Pod]:

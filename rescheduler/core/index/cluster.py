@@ -56,7 +56,7 @@ class Cluster:
         self.minor_version = minor_version  # of the control plane: a few filters differ by release
         self._values: dict[type, dict[str, Any]] = {kind: {} for kind in Value.__args__}
         self._undo: list[_Change] | None = None
-        self._on_unknown_node: Groups[str, Pod] = Groups()  # bound to a node that we have not seen
+        self.on_unknown_node: Groups[str, Pod] = Groups()  # bound to a node that we have not seen
         self._budgets: dict[str, SelectorIndex[str]] = {}  # by namespace
         self.pods: Mapping[str, Pod] = self._values[Pod]
         self.nodes = NodeIndex()
@@ -65,6 +65,7 @@ class Cluster:
         self.with_devices: dict[str, Pod] = {}  # through DRA; only those that have a node
         self.nominated: Groups[str, Pod] = Groups()  # by node
         self.by_owner: Groups[str, Pod] = Groups()  # by the owner's uid, pending ones too
+        self.children: Groups[str, Workload] = Groups()  # by the owner's uid, as a Deployment's ReplicaSets
         self.priorities: Counter[int] = Counter()  # of bound pods
         self.by_label = PodsByLabel()
         self.by_claim: Groups[str, Pod] = Groups()
@@ -170,9 +171,9 @@ class Cluster:
             self._index_pod(value, present)
         elif isinstance(value, Node):
             if present:
-                self.nodes.add(value, self._on_unknown_node.pop(key, {}).values())
+                self.nodes.add(value, self.on_unknown_node.pop(key, {}).values())
             elif pods := self.nodes.remove(key).pods:
-                self._on_unknown_node[key] = pods
+                self.on_unknown_node[key] = pods
         elif isinstance(value, Budget):
             index = self._budgets.setdefault(value.namespace, SelectorIndex())
             (index.add if present else index.discard)(key, value.selector)
@@ -182,6 +183,8 @@ class Cluster:
             self.attachments.set_member(value.node, key, value, present)
             if value.deleting:
                 _set_entry(self.detaching, key, value, present)
+        elif isinstance(value, Workload) and value.owner:
+            self.children.set_member(value.owner.uid, key, value, present)
         elif isinstance(value, Quota):
             self.quotas.set_member(value.namespace, key, value, present)
         elif isinstance(value, Volume):
@@ -199,7 +202,7 @@ class Cluster:
         if state := self.nodes.get(pod.node):
             self.nodes.load(state, pod, 1 if present else -1)
         else:
-            self._on_unknown_node.set_member(pod.node, uid, pod, present)
+            self.on_unknown_node.set_member(pod.node, uid, pod, present)
         self.priorities[spec.priority] += 1 if present else -1
         (self.by_label.add if present else self.by_label.discard)(pod)
         if pod.deletion_deadline is not None:

@@ -33,3 +33,34 @@ def workload_name(pod: Pod, cluster: Cluster) -> str:
 def siblings_of(pod: Pod, cluster: Cluster) -> list[Pod]:
     """Return all the pods of the pod's controller, itself among them if it still exists."""
     return cluster.by_owner.members(pod.owner.uid) if pod.owner else []
+
+
+def scalable_owner(pod: Pod, cluster: Cluster) -> Workload | None:
+    """Return the top owner that has a replica count. One below it would only be scaled back by its own owner."""
+    return next((owner for owner in reversed(cluster.owners_of(pod)) if owner.replicas is not None), None)
+
+
+def workload_of(pod: Pod, cluster: Cluster) -> Workload | None:
+    """Return the owner whose pods stand in for each other: a Deployment, and not one of its ReplicaSets."""
+    return scalable_owner(pod, cluster) or controller_of(pod, cluster)
+
+
+def family_of(workload: Workload, cluster: Cluster) -> list[Workload]:
+    """Return the workload and all that it owns, however far down."""
+    family = [workload]
+    for each in family:
+        family += (child for child in cluster.children.members(each.uid) if child.uid != workload.uid)
+    return family
+
+
+def pods_of(workload: Workload, cluster: Cluster, *, terminating: bool = False) -> list[Pod]:
+    """Return the workload's pods, through any owners between. Those that are `terminating` only if asked."""
+    pods = (pod for each in family_of(workload, cluster) for pod in cluster.by_owner.members(each.uid))
+    return [pod for pod in pods if terminating or not pod.terminating]
+
+
+def peers_of(pod: Pod, cluster: Cluster) -> list[Pod]:
+    """Return the other pods of the pod's workload that are not terminating."""
+    workload = workload_of(pod, cluster)
+    pods = pods_of(workload, cluster) if workload else siblings_of(pod, cluster)
+    return [each for each in pods if each.uid != pod.uid and not each.terminating]

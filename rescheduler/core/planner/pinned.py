@@ -3,11 +3,12 @@
 from collections.abc import Collection, Container
 
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by
-from rescheduler.core.eviction.surge import scalable_owner, surge_obstacle
+from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.forecast.apply import expect_spare
 from rescheduler.core.forecast.judge import Judge, Proposal
 from rescheduler.core.forecast.order import largest_first
 from rescheduler.core.index.node_sets import NodeSet
+from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World

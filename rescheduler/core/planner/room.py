@@ -8,12 +8,12 @@ from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.candidates import Candidates
 from rescheduler.core.eviction.departures import free_coming_room, is_overdue, time_to_leave
 from rescheduler.core.eviction.owner_response import When
-from rescheduler.core.eviction.surge import scalable_owner
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
 from rescheduler.core.forecast.order import largest_first
 from rescheduler.core.forecast.scheduling import likeliest_node, why_placed
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
+from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order, why_not_rescuable
 from rescheduler.core.model.wording import roughly

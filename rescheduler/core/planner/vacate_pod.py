@@ -7,12 +7,13 @@ from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.starting import is_last_running
-from rescheduler.core.eviction.surge import scalable_owner, surge_obstacle
+from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.judge import Judge, Proposal
 from rescheduler.core.forecast.order import TieBreak
 from rescheduler.core.forecast.places import places_for
 from rescheduler.core.index.node_sets import NodeSet
+from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.planner.vacate_rules import NOT_SAFE, STRANDED, rules_against, waives_the_landing
 from rescheduler.core.plans.goal import Goal

@@ -34,7 +34,7 @@ class Move:
     may_run_on: str | None = None  # where a replacement that is not said to land could take room all the same
     preempts: tuple[Preempted, ...] = ()  # for its replacement, in the order in which it happens
     after: tuple[str, ...] = ()  # UIDs of the pods whose moves must have ended first
-    is_last_running: bool = False  # no other pod of its controller is Ready
+    is_last_running: bool = False  # no other pod of its workload is Ready
     is_waived: bool = False  # it need not land: the operator or its owner has accepted that
 
     @property

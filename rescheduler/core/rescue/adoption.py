@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from rescheduler.core.execution.move import Execution
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.policy import Policy
@@ -46,23 +47,23 @@ def adopt(hold: Hold, cluster: Cluster, policy: Policy, ledger: Ledger, now: flo
         soft=hold.soft,
     )
     staying = {victim.pod.uid for victim in remaining}
+    results = FrozenMap({uid: each.result for uid, each in charged.items() if uid not in staying})
+    has_surged = any(record.rescue == hold.rescue for record in ledger.scale_records)
     rescue = Rescue(
         plan,
         hold,
         breaker_key(pod, node, cluster),
         Phase.HOLDING,
-        remaining,
-        FrozenMap({uid: each.result for uid, each in charged.items() if uid not in staying}),
+        Execution(hold.rescue, remaining, results, has_surged=has_surged, is_scaled_up=has_surged),
         adopted=True,
         held=True,
         nominated=hold.nominate,
-        surged=any(record.rescue == hold.rescue for record in ledger.scale_records),
     )
     if (remaining or pod.nominated_node != node) and scheduler_is_making_room(pod, cluster, now, horizon(policy)):
         return end(rescue, Ending.STOOD_ASIDE, f"the scheduler is making room on {pod.nominated_node}")
     if charged and not staying <= charged.keys():
         return end(rescue, Ending.INTERRUPTED, "the former leader had given the plan up", reconsider=True)
-    if remaining and rescue.surged:
+    if remaining and has_surged:
         return end(rescue, Ending.INTERRUPTED, "the leader changed during a surge")
     if remaining and now + longest_wait(replace(plan, moves=remaining), policy, now) + SLACK / 4 > hold.deadline:
         return end(rescue, Ending.INTERRUPTED, "too little of the hold's time is left", reconsider=True)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from rescheduler.core.execution.replies import EvictionResult
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.model.pods import SYSTEM_PRIORITY, Pod
 
 HOUR, MINUTE = 3600, 60
@@ -74,21 +75,6 @@ class Strike:
     cause: str  # the id of the rescue that failed, or the UID of the pod that did not last
     workload: str
     pod_uid: str = ""  # of a failed rescue's pod. The strike is withdrawn if that pod is bound after all
-
-
-@dataclass(frozen=True, slots=True)
-class ScaleRecord:
-    """A field that a surge raises, recorded beforehand so that any leader can set it back."""
-
-    rescue: str
-    workload_uid: str
-    path: str  # of the object or subresource in the API
-    field: str
-    before: int | None  # None: it was unset
-    after: int
-    # The server records who set the field, so someone else's change to the same number can be told from ours.
-    has_field_manager: bool = False
-    deadline: float = 0.0  # from then on it is overdue
 
 
 def share_of(pod: Pod) -> Share:

@@ -1,4 +1,4 @@
-"""One rescue, as a state machine with no I/O and no clock.
+"""One rescue, as a state machine with no I/O and no clock: a hold, a dry run and a record, around its moves.
 
 `step` looks at the cluster and may ask for one action; `on_reply` takes that action's answer. A rescue has at most one
 action in flight, so a hold is never lifted while the write that places it is on its way. However a rescue ends, it
@@ -10,8 +10,10 @@ A soft hold is hardened by going back to the first phase. Every action on the wa
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
+from rescheduler.core.execution import move
+from rescheduler.core.execution.move import Action, Execution
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
-from rescheduler.core.model.frozen import EMPTY, FrozenMap
+from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Plan
@@ -20,13 +22,12 @@ from rescheduler.core.rescue.hold import Hold
 MOST_ATTEMPTS = 6
 STOP_GRACE = 3.0  # how long a stopping leader lets a rescue that has evicted go on
 NOMINATION_LAG = 5.0  # how long the watch may take to show our nomination
-_FIRST_RETRY, _LONGEST_RETRY = 0.25, 5.0
 
 
 class Phase(Enum):
     """The stages of a rescue, in order.
 
-    Each but WAITING and DONE has one action, and a phase with nothing to do is skipped.
+    A phase with nothing to do is skipped.
     """
 
     TOLERATING = auto()  # giving the critical pod a toleration for a hard hold
@@ -45,6 +46,10 @@ class Phase(Enum):
     def __str__(self) -> str:
         """Return the name that logs use. It is stable, unlike the member's."""
         return "rehearsing" if self is Phase.DRY_RUNNING else self.name.lower()
+
+
+MOVING = (Phase.SURGING, Phase.EVICTING, Phase.UNSURGING)
+"""In these phases the actions are those of `core.execution.move`. The dry run and the ledger stand between them."""
 
 
 class Ending(StrEnum):
@@ -69,18 +74,14 @@ class Rescue:
     hold: Hold
     workload: str  # what the breaker counts it against
     phase: Phase
-    remaining: tuple[Move, ...]
-    results: FrozenMap[EvictionResult] = EMPTY  # by the victim's UID
-    unanswered: frozenset[str] = frozenset()  # UIDs of victims for which a request may have got through unseen
+    execution: Execution  # of its moves
     adopted: bool = False  # a former leader began it
-    # These three turn true when the write is sent, since one that gets no reply must be undone too.
+    # These two turn true when the write is sent, since one that gets no reply must be undone too.
     held: bool = False
     nominated: bool = False
-    surged: bool = False
     nomination_due: float = 0.0  # until then, our nomination may be on its way to the watch
     hardened: str = ""  # why its hold is no longer soft
     busy: bool = False  # an action is in flight
-    sending: tuple[Move, ...] = ()  # the victims that the latest action of EVICTING is for
     attempts: int = 0
     not_before: float = 0.0
     ending: Ending | None = None
@@ -97,9 +98,16 @@ class Rescue:
         return self.ending in (Ending.PLACED, Ending.PLACED_ELSEWHERE)
 
     @property
+    def remaining(self) -> tuple[Move, ...]:
+        return self.execution.remaining
+
+    @property
+    def results(self) -> FrozenMap[EvictionResult]:
+        return self.execution.results
+
+    @property
     def has_evicted(self) -> bool:
-        """True if any victim was evicted, or may have been."""
-        return any(result not in (EvictionResult.GONE, EvictionResult.REFUSED) for result in self.results.values())
+        return self.execution.has_evicted
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +134,9 @@ def begin(plan: Plan, hold: Hold, workload: str, successor_of: Rescue | None = N
     """
     if successor_of and not successor_of.hold.soft:
         hold = replace(hold, soft=False)
-    rescue = Rescue(plan, hold, workload, Phase.HOLDING if hold.soft else Phase.TOLERATING, plan.moves)
+    rescue = Rescue(
+        plan, hold, workload, Phase.HOLDING if hold.soft else Phase.TOLERATING, Execution(hold.rescue, plan.moves)
+    )
     return replace(rescue, held=True, nominated=successor_of.nominated) if successor_of else rescue
 
 
@@ -137,22 +147,19 @@ def step(rescue: Rescue, seen: Observation, now: float) -> tuple[Rescue, Phase |
     """
     if rescue.phase is Phase.DONE or (rescue.busy and not _may_interrupt(rescue, seen, now)):
         return rescue, None
-    rescue = _ended_if_over(_without_the_departed(rescue, seen), seen, now)
+    rescue = _ended_if_over(_without_the_departed(rescue, seen.leaving), seen, now)
     rescue = _hardened_if_need_be(rescue, seen, now)
     idle = rescue.phase in (Phase.WAITING, Phase.DONE) or (rescue.phase is Phase.EVICTING and not seen.current)
     if idle or rescue.busy or now < rescue.not_before:
         return rescue, None
-    return _acting(rescue, seen), rescue.phase
+    return _acting(rescue, seen, now), rescue.phase
 
 
 def is_about_to_evict(rescue: Rescue, leaving: frozenset[str], now: float) -> bool:
-    """True if the next `step` could ask for an eviction.
-
-    A victim that leaves cuts short the pause before a retry.
-    """
-    staying = sum(victim.pod.uid not in leaving for victim in rescue.remaining)
-    is_due = now >= rescue.not_before or 0 < staying < len(rescue.remaining)
-    return rescue.phase is Phase.EVICTING and not rescue.busy and is_due
+    """True if the next `step` could ask for an eviction. A victim that leaves cuts short the pause before a retry."""
+    rescue = _without_the_departed(rescue, leaving)
+    is_due = rescue.phase is Phase.EVICTING and not rescue.busy and now >= rescue.not_before
+    return is_due and move.next_action(rescue.execution) is Action.EVICT
 
 
 def on_reply(rescue: Rescue, reply: Reply, now: float) -> Rescue:
@@ -160,9 +167,8 @@ def on_reply(rescue: Rescue, reply: Reply, now: float) -> Rescue:
     if not rescue.busy:
         raise ValueError(f"a reply came in {rescue.phase.name}, with no action out")
     rescue = replace(rescue, busy=False)
-    if rescue.phase is Phase.EVICTING:
-        for victim, answer in zip(rescue.sending, reply.each or [reply] * len(rescue.sending), strict=True):
-            rescue = _with_result(rescue, victim, answer)
+    if rescue.phase in MOVING:
+        return _after_moving(replace(rescue, execution=move.on_reply(rescue.execution, reply, now)))
     if rescue.phase is Phase.RECONSIDERING:  # DONE: a successor has the hold now
         return _entering(rescue, Phase.DONE if reply.status is ReplyStatus.DONE else Phase.RELEASING)
     if reply.status is ReplyStatus.DONE:
@@ -174,11 +180,26 @@ def on_reply(rescue: Rescue, reply: Reply, now: float) -> Rescue:
         rescue = replace(rescue, hold=replace(rescue.hold, nominate=False))
         why = f"the nomination was refused: {reply.detail}"
         return _hardened(rescue, why) if rescue.hold.soft else advance(rescue, rescue.phase)
-    if rescue.phase is Phase.RELEASING or (reply.status is ReplyStatus.RETRY and _may_retry(rescue)):
-        pause = reply.retry_after or _FIRST_RETRY * 2 ** min(rescue.attempts - 1, 8)
-        return replace(rescue, not_before=now + min(pause, _LONGEST_RETRY))
+    if rescue.phase is Phase.RELEASING or (reply.status is ReplyStatus.RETRY and _may_retry(rescue, rescue.attempts)):
+        return replace(rescue, not_before=now + reply.pause_after(rescue.attempts))
+    return _failed(rescue, reply)
+
+
+def _after_moving(rescue: Rescue) -> Rescue:
+    """Go on, let the moves try again, or give them up."""
+    execution, failure = rescue.execution, rescue.execution.failure
+    if rescue.phase is Phase.SURGING and failure:
+        return _failed(rescue, failure._replace(status=ReplyStatus.REFUSED))
+    if failure is None or not execution.attempts:
+        return advance(rescue, rescue.phase)
+    if failure.status is ReplyStatus.RETRY and (execution.must_read or _may_retry(rescue, execution.attempts)):
+        return replace(rescue, not_before=execution.not_before)
     if rescue.phase is Phase.UNSURGING:  # the ledger keeps the scale record, and housekeeping tries again
         return advance(rescue, rescue.phase)
+    return _failed(rescue, failure)
+
+
+def _failed(rescue: Rescue, reply: Reply) -> Rescue:
     if reply.status is ReplyStatus.RETRY:
         return end(rescue, Ending.INTERRUPTED, reply.detail)
     return end(replace(rescue, refused=reply.refused), Ending.REFUSED, reply.detail, reconsider=True)
@@ -186,15 +207,16 @@ def on_reply(rescue: Rescue, reply: Reply, now: float) -> Rescue:
 
 def advance(rescue: Rescue, after: Phase) -> Rescue:
     """Move to the first phase past `after` that has something to do. EVICTING repeats while victims remain."""
-    going_on, evicting = rescue.ending is None, rescue.ending is None and bool(rescue.remaining)
+    going_on, action = rescue.ending is None, move.next_action(rescue.execution)
+    evicting = going_on and bool(rescue.remaining)
     needed = {
         Phase.HOLDING: going_on,
         Phase.NOMINATING: going_on and rescue.hold.nominate,
-        Phase.SURGING: evicting and not rescue.surged and any(victim.surge for victim in rescue.remaining),
+        Phase.SURGING: action is Action.SURGE,
         Phase.DRY_RUNNING: evicting,
         Phase.RECORDING: evicting,
         Phase.EVICTING: evicting,
-        Phase.UNSURGING: rescue.surged,
+        Phase.UNSURGING: action is Action.SCALE_BACK,
         Phase.WAITING: going_on,
         Phase.RECONSIDERING: rescue.reconsider,
         Phase.RELEASING: rescue.held,
@@ -211,10 +233,11 @@ def end(rescue: Rescue, ending: Ending, why: str, *, reconsider: bool = False) -
     With `reconsider`, a rescue that has evicted and has not surged plans again before it lifts its hold.
     """
     # Just after scaling back, a budget may still count the spare: that is no moment to plan.
-    reconsider = reconsider and rescue.has_evicted and not rescue.surged
+    reconsider = reconsider and rescue.has_evicted and not rescue.execution.has_surged
     rescue = replace(rescue, ending=ending, why=why, reconsider=reconsider)
     if rescue.phase is Phase.UNSURGING:
         return rescue
+    rescue = replace(rescue, execution=move.abandon(rescue.execution))
     return advance(rescue, Phase.EVICTING if rescue.phase.value <= Phase.EVICTING.value else Phase.WAITING)
 
 
@@ -239,39 +262,28 @@ def _hardened_if_need_be(rescue: Rescue, seen: Observation, now: float) -> Rescu
     return rescue
 
 
-def _acting(rescue: Rescue, seen: Observation) -> Rescue:
+def _acting(rescue: Rescue, seen: Observation, now: float) -> Rescue:
     """Mark the phase's action as sent."""
     phase = rescue.phase
-    if phase is Phase.EVICTING:
-        sending = rescue.remaining if seen.side_by_side and not rescue.results else rescue.remaining[:1]
-        unknown = {victim.pod.uid: EvictionResult.UNKNOWN for victim in sending}
-        rescue = replace(rescue, sending=sending, results=FrozenMap(rescue.results | unknown))
+    if phase in MOVING:
+        return replace(rescue, busy=True, execution=move.send(rescue.execution, now, side_by_side=seen.side_by_side))
     return replace(
         rescue,
         busy=True,
         attempts=rescue.attempts + 1,
         held=rescue.held or phase is Phase.HOLDING,
         nominated=rescue.nominated or phase is Phase.NOMINATING,
-        surged=rescue.surged or phase is Phase.SURGING,
     )
 
 
-def _with_result(rescue: Rescue, victim: Move, reply: Reply) -> Rescue:
-    """Record the reply to one victim's eviction."""
-    uid, result = victim.pod.uid, reply.result or EvictionResult.REFUSED
-    if uid in rescue.unanswered and result in (EvictionResult.GONE, EvictionResult.REFUSED):
-        result = EvictionResult.UNKNOWN  # this answer says nothing about the earlier request
-    return replace(
-        rescue,
-        remaining=tuple(
-            each for each in rescue.remaining if each is not victim or reply.status is not ReplyStatus.DONE
-        ),
-        results=FrozenMap({**rescue.results, uid: result}),
-        unanswered=rescue.unanswered | {uid} if result is EvictionResult.UNKNOWN else rescue.unanswered,
-    )
+def _without_the_departed(rescue: Rescue, leaving: frozenset[str]) -> Rescue:
+    execution = move.without_the_departed(rescue.execution, leaving)
+    if rescue.phase is not Phase.EVICTING or execution is rescue.execution:
+        return rescue
+    return advance(replace(rescue, execution=execution), Phase.EVICTING)
 
 
-def _may_retry(rescue: Rescue) -> bool:
+def _may_retry(rescue: Rescue, attempts: int) -> bool:
     """True if attempts are left, or the plan is half carried out.
 
     Such a plan waits out an outage until its deadline: giving up would lose the room and cost new victims.
@@ -279,7 +291,7 @@ def _may_retry(rescue: Rescue) -> bool:
     to_come = {victim.pod.uid for victim in rescue.remaining}
     done = (result for uid, result in rescue.results.items() if uid not in to_come)
     half_done = rescue.phase.value <= Phase.EVICTING.value and any(result is not EvictionResult.GONE for result in done)
-    return half_done or rescue.attempts < MOST_ATTEMPTS
+    return half_done or attempts < MOST_ATTEMPTS
 
 
 def _may_interrupt(rescue: Rescue, seen: Observation, now: float) -> bool:
@@ -292,18 +304,6 @@ def _may_interrupt(rescue: Rescue, seen: Observation, now: float) -> bool:
 
 def _must_stop(seen: Observation, now: float) -> bool:
     return seen.stopping_since is not None and now >= seen.stopping_since + STOP_GRACE
-
-
-def _without_the_departed(rescue: Rescue, seen: Observation) -> Rescue:
-    """Drop the victims that have left by themselves.
-
-    They must not be evicted: a victim's name may soon be its replacement's.
-    """
-    departed = {victim.pod.uid: EvictionResult.GONE for victim in rescue.remaining if victim.pod.uid in seen.leaving}
-    if rescue.phase is not Phase.EVICTING or rescue.busy or not departed:
-        return rescue
-    remaining = tuple(victim for victim in rescue.remaining if victim.pod.uid not in departed)
-    return advance(replace(rescue, remaining=remaining, results=FrozenMap(departed | rescue.results)), Phase.EVICTING)
 
 
 def _ended_if_over(rescue: Rescue, seen: Observation, now: float) -> Rescue:

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.execution.replies import EvictionResult
-from rescheduler.core.forecast.apply import apply
+from rescheduler.core.execution.surges import ScaleRecord, tied_to_a_surge
+from rescheduler.core.forecast.apply import apply, refund_evictions
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import lineage
 from rescheduler.core.model.pods import Mark
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.recheck import Rechecked, recheck
 from rescheduler.core.planner.timing import longest_wait
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.plans.world import NO_OTHERS, OtherRescues, World
-from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
+from rescheduler.core.rescue.landings import Landings
+from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.core.rescue.machine import Phase, Rescue
-from rescheduler.core.rescue.replacements import Landings
 
 
 def departed_victims(rescue: Rescue, cluster: Cluster) -> frozenset[str]:
@@ -92,46 +92,13 @@ def recheck_rescue(
     with cluster.trial():
         assumed = assume_rescues(others, landings, cluster, policy, now) if rescue.phase is Phase.EVICTING else None
         show_migrations(rescue, cluster)
-        _refund_unanswered(rescue, cluster)
+        refund_evictions(rescue.execution.in_doubt, cluster)
         return recheck(
             rescue.plan,
             World(cluster, policy, now, assumed or NO_OTHERS),
             is_evicting=assumed is not None,
             just_nominated=now < rescue.nomination_due,
         )
-
-
-def _refund_unanswered(rescue: Rescue, cluster: Cluster) -> None:
-    """Give back to their budgets the rescue's evictions that got no answer.
-
-    Such an eviction stays charged. That must stop other victims, but not its own retry.
-    """
-    for pod in filter(None, map(cluster.pods.get, rescue.unanswered)):
-        for budget in cluster.budgets_of(pod):
-            if pod.name in budget.disrupted and not pod.terminating:
-                allowed, healthy = budget.allowed + 1, budget.healthy + pod.ready
-                cluster.put(replace(budget, allowed=allowed, healthy=healthy, disrupted=budget.disrupted - {pod.name}))
-
-
-def tied_to_a_surge(rescue_id: str | None, records: Iterable[ScaleRecord], cluster: Cluster) -> set[str]:
-    """Return the UIDs of the pods whose workload is scaled up for another, or that share a budget with them.
-
-    A budget that counts a spare seems to allow more than it will once that spare is scaled away.
-    """
-    surged = {record.workload_uid for record in records if record.rescue != rescue_id}
-    if not surged:
-        return set()
-    replicas = [
-        pod
-        for siblings in cluster.by_owner.values()
-        if any(owner.uid in surged for owner in lineage(next(iter(siblings.values())), cluster))
-        for pod in siblings.values()
-    ]
-    budgets = {budget.key for pod in replicas for budget in cluster.budgets_of(pod)}
-    namespaces = {pod.namespace for pod in replicas}
-    neighbours = (pod for pod in cluster.pods.values() if pod.namespace in namespaces)
-    sharing = (pod for pod in neighbours if any(budget.key in budgets for budget in cluster.budgets_of(pod)))
-    return {pod.uid for pod in (*replicas, *sharing)}
 
 
 def touches_a_surge(plan: Plan, rescue_id: str | None, records: Iterable[ScaleRecord], cluster: Cluster) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.policy import Policy
@@ -11,7 +12,7 @@ from rescheduler.core.planner.timing import awaits_its_own_room, longest_wait
 from rescheduler.core.plans.plan import Blocker, Plan
 from rescheduler.core.rescue.brakes import Brake, Braked, brake_on
 from rescheduler.core.rescue.breaker import breaker_key
-from rescheduler.core.rescue.ledger import Ledger, ScaleRecord, share_of
+from rescheduler.core.rescue.ledger import Ledger, share_of
 from rescheduler.core.rescue.machine import Phase, Rescue
 from rescheduler.core.rescue.observe import time_left, touches_a_surge
 from rescheduler.core.rescue.queue import Stuck

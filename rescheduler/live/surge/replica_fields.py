@@ -8,7 +8,7 @@ to the same number, so each write also names our field manager: `managedFields` 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rescheduler.core.rescue.ledger import ScaleRecord
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.kube.client import Client, PatchType
 from rescheduler.kube.errors import Conflict, Invalid, NotFound
 from rescheduler.kube.writes import retry_on_conflict

@@ -18,9 +18,10 @@ from functools import partial
 import structlog
 
 from rescheduler.core.eviction.surge import budgets_caught_up, sheds_unready_first
+from rescheduler.core.execution.surges import ScaleRecord
+from rescheduler.core.index.owners import pods_of
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.model.workloads import Autoscaler
-from rescheduler.core.rescue.ledger import ScaleRecord
+from rescheduler.core.model.workloads import Autoscaler, Workload
 from rescheduler.kube.client import Client
 from rescheduler.kube.errors import KubeError, NotFound
 from rescheduler.kube.writes import pod_path
@@ -121,12 +122,15 @@ class ScaleBack:
         )
 
     async def _has_shrunk(self) -> bool:
-        """True once the surplus pods are gone and their budgets show it, or if the size stays raised."""
+        """True once the surplus pods are gone, also by the watch and their budgets, or if the size stays raised."""
         state = await replica_fields.read(self.client, self.size.path, SIZE)
         if state is None or (wanted := state.value or 0) >= self.size.after:
             return True
         pods = await replicas_of(self.client, self.view, state.served, self.size.workload_uid)
-        return len(pods) <= wanted and budgets_caught_up(pods, self.size.workload_uid, await self.view.when_readable())
+        cluster = await self.view.when_readable()
+        workload = cluster.all(Workload).get(self.size.workload_uid)
+        watched = pods_of(workload, cluster) if workload else []
+        return max(len(pods), len(watched)) <= wanted and budgets_caught_up(pods, self.size.workload_uid, cluster)
 
     async def _mark_to_go(self, pod: Pod) -> None:
         """Give the pod the lowest deletion cost, since among Ready pods a ReplicaSet might remove the spare.

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import structlog
 
 from rescheduler.core.eviction.surge import limit_on_spares
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
@@ -19,13 +20,14 @@ from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.breaker import Change
-from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
+from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.errors import Refused
 from rescheduler.kube.client import Client
 from rescheduler.kube.errors import ApiError, KubeError, ServerError, is_transient
 from rescheduler.kube.writes import all_of
 from rescheduler.live.surge import replica_fields
 from rescheduler.live.surge.custom_owners import CustomOwners
+from rescheduler.live.surge.interface import SurgeFailed
 from rescheduler.live.surge.preflight import CheckedSurge, ReplicaField, check, surges_in
 from rescheduler.live.surge.replica_fields import SIZE, FieldState
 from rescheduler.live.surge.replicas import polls, replicas_of
@@ -143,8 +145,11 @@ class Surges:
                 except Refused as error:
                     raise self._failed(surge.checked.workload, str(error)) from error
 
-    async def undo(self, surge_id: str) -> None:
-        """Try to scale back, using only the stored records, and drop those that are undone. Safe to repeat."""
+    async def undo(self, surge_id: str) -> bool:
+        """Try to scale back, using only the stored records, and drop those that are undone. Safe to repeat.
+
+        Return whether none is left.
+        """
         async with self._undoing.setdefault(surge_id, asyncio.Lock()):
             seniority: dict[str, int] = {}
             for surge in self._surges.get(surge_id, ()):
@@ -156,8 +161,10 @@ class Surges:
             for record in self._scale_records(surge_id):
                 by_workload[record.workload_uid].append(record)
             await all_of(self._undo_workload(records, seniority) for records in by_workload.values())
-            if not self._scale_records(surge_id):
-                self._surges.pop(surge_id, None)
+            if self._scale_records(surge_id):
+                return False
+            self._surges.pop(surge_id, None)
+            return True
 
     async def _undo_workload(self, records: list[ScaleRecord], seniority: dict[str, int]) -> None:
         """Try once to scale a workload back. Drop its records if that is done and no raise is in doubt."""
@@ -303,7 +310,7 @@ class Surges:
         """Return the refusal to raise. With `veto`, also keep the workload from surging for a while."""
         if veto:
             self._custom_owners.veto(workload, f"its last surge failed ({why})", _VETO_SECONDS)
-        return Refused(f"the surge of {workload.key} was called off: {why}")
+        return (SurgeFailed if veto else Refused)(f"the surge of {workload.key} was called off: {why}")
 
 
 def _generation(state: FieldState) -> int:

@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt
 
 from rescheduler.core.execution.replies import EvictionResult
-from rescheduler.core.rescue.ledger import Eviction, Ledger, Probation, ScaleRecord, Share, Spent, Strike
+from rescheduler.core.execution.surges import ScaleRecord
+from rescheduler.core.rescue.ledger import Eviction, Ledger, Probation, Share, Spent, Strike
 from rescheduler.schema.stored.base import Stored, Time, read_stored
 
 STATE_NAME = "rescheduler"  # of the ConfigMap, and of the Lease

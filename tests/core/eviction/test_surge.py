@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from rescheduler.core.eviction.surge import budgets_caught_up
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.forecast.apply import apply
 from rescheduler.core.forecast.recovery import recover
 from rescheduler.core.index.cluster import Cluster
@@ -16,7 +17,7 @@ from rescheduler.core.model.selectors import Selector
 from rescheduler.core.model.workloads import PAUSED, ROLLING_OUT, Autoscaler, Quota
 from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.plans.world import World
-from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
+from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.core.rescue.observe import touches_a_surge
 from tests.core.build import NOW, budget, critical, near, node, plan, pod, victims, workload
 

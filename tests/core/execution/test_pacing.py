@@ -2,14 +2,17 @@
 
 from dataclasses import replace
 
-from rescheduler.core.drain.flights import Flight
-from rescheduler.core.drain.pacing import Others, awaiting_a_sibling, next_turn
+from rescheduler.core.execution.move import Execution, send
+from rescheduler.core.execution.pacing import Circumstances, UnderWay, awaiting_a_sibling, next_round
+from rescheduler.core.execution.replacements import Loss
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.model.pods import Owner
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.pinned import spares_to_start
 from rescheduler.core.planner.vacate_pod import move_for
 from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.steps import Steps
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
@@ -23,8 +26,19 @@ def world(*values):
     return World(Cluster([DRAINED, *values]), Policy(surge=True), NOW)
 
 
-def going(queue, *values, **others):
-    return [move.pod.name for move in next_turn(queue, Goal(), world(*queue, *values), Others(**others)).moves]
+def round_of(queue, *values, **given):
+    may_go_down = {f"ReplicaSet default/{each.labels['app']}" for each in queue}
+    return next_round(queue, Goal(), world(*queue, *values), Circumstances(**{"may_go_down": may_go_down} | given))
+
+
+def going(queue, *values, **given):
+    return [move.pod.name for move in round_of(queue, *values, **given).moves]
+
+
+def evicting(victim, **fields):
+    """A move whose eviction is sent, and which the watch does not show yet."""
+    move = Move(victim, "", "b", **fields)
+    return UnderWay(move, "", send(Execution("id", (move,)), NOW), Loss(move, set(), NOW))
 
 
 def test_pods_go_together_only_if_all_land_wherever_the_scheduler_puts_them():
@@ -39,10 +53,37 @@ def test_a_budget_or_the_last_running_pod_sets_the_pace():
 
 
 def test_a_pod_whose_eviction_is_on_its_way_is_no_cover():
-    within = world(*WEB[:2], node("b", 3000))
-    flight = Flight.of(move_for(WEB[0], Judge(Goal(), within)), within.cluster, NOW)
-    flight.is_evicted = True  # the request is sent, and the watch still shows the pod as Ready
-    assert next_turn(WEB[1:2], Goal(), within, Others([flight])).moves == []
+    found = round_of(WEB[1:2], WEB[0], node("b", 3000), under_way=[evicting(WEB[0])])
+    assert (found.moves, found.waiting) == ([], {"web-1": "the replacement of another pod must be Ready first"})
+
+
+def test_evictions_under_one_budget_are_sent_in_turn():
+    values = WEB[0], node("b", 3000), budget("web", 3, healthy=3, expected=3)
+    assert going(WEB[1:], *values, under_way=[evicting(WEB[0], budget="default/web")]) == []
+
+
+def test_no_workload_goes_down_unless_the_forecast_said_so():
+    found = round_of(WEB[:1], node("b", 3000), may_go_down=())
+    assert (found.moves, "would now go down" in found.held_up["web-0"]) == ([], True)
+
+
+def test_a_pod_of_another_replica_set_is_cover_and_one_on_a_dead_node_is_not():
+    top = Owner("apps/v1", "Deployment", "top", "top")
+    family = (
+        workload("top", "Deployment", replicas=2),
+        *(workload(each, owner=top, replicas=1) for each in ("web", "new")),
+    )
+    assert going(WEB[:1], *family, node("b", 3000), pod("new-1", 100, "b"), may_go_down=()) == ["web-0"]
+    dead = node("c", 3000, ready=False), pod("new-1", 100, "c")
+    assert going(WEB[:1], *family, node("b", 3000), *dead, may_go_down=()) == []
+
+
+def test_a_pod_waits_until_its_partner_has_moved():
+    follower = pod("app-1", 100, "a")
+    planned = {follower.uid: Move(follower, "", "b", after=(WEB[0].uid,))}
+    assert going([WEB[0], follower], node("b", 3000), planned=planned) == ["web-0"]
+    assert going([follower], WEB[0], node("b", 3000), planned=planned, under_way=[evicting(WEB[0])]) == []
+    assert going([follower], node("b", 3000), planned=planned) == ["app-1"]
 
 
 def test_the_pods_of_a_senior_drain_are_no_cover():

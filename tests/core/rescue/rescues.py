@@ -21,3 +21,8 @@ def a_rescue(*, victims=(ONE, TWO), rescue_id="r1", pending=POD, **plan_fields):
         Goal.room_for(pending), outcome, "because", {pending.uid: "a"}, victims, **{"holds": ("a",), **plan_fields}
     )
     return begin(plan, hold_for(rescue_id, plan, Policy(), NOW, surge_timeout=300), "Deployment kube-system/critical")
+
+
+def with_moves(rescue, **state):
+    """Return the rescue with these fields of its execution changed."""
+    return replace(rescue, execution=replace(rescue.execution, **state))

@@ -3,13 +3,14 @@ from dataclasses import replace
 import pytest
 
 from rescheduler.core.execution.replies import EvictionResult
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import NO_EXECUTE, Taint
 from rescheduler.core.model.pods import Mark
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.rescue.adoption import adopt
 from rescheduler.core.rescue.hold import is_ours
-from rescheduler.core.rescue.ledger import Eviction, Ledger, ScaleRecord
+from rescheduler.core.rescue.ledger import Eviction, Ledger
 from rescheduler.core.rescue.machine import Ending, Phase
 from tests.core.build import NOW, node, pod
 from tests.core.rescue.rescues import ONE, POD, SURGED, TWO, a_rescue

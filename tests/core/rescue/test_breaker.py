@@ -15,7 +15,7 @@ from rescheduler.core.rescue.ledger import HOUR, PROBATION, Eviction, Ledger, Pr
 from rescheduler.core.rescue.machine import Ending
 from rescheduler.schema.stored.ledger import read_ledger, write_ledger
 from tests.core.build import NOW, critical, node, workload
-from tests.core.rescue.rescues import ONE, POD, a_rescue
+from tests.core.rescue.rescues import ONE, POD, a_rescue, with_moves
 
 OWNER = workload("dns", generation=1)
 WORKLOAD = a_rescue().workload
@@ -38,7 +38,7 @@ class Story:
             self.apply(
                 lambda ledger: ledger.with_intent([entry], Share.OTHER, self.now).with_probation(probation, self.now)
             )
-        return replace(rescue, results=FrozenMap({ONE.pod.uid: EvictionResult.EVICTED} if evicts else {}))
+        return with_moves(rescue, results=FrozenMap({ONE.pod.uid: EvictionResult.EVICTED} if evicts else {}))
 
     def end(self, rescue, ending=Ending.PLACED):
         if ending is Ending.PLACED:

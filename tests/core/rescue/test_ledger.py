@@ -14,7 +14,7 @@ from rescheduler.core.rescue.ledger import HOUR, Eviction, Ledger, Probation, Sh
 from rescheduler.core.rescue.machine import Ending
 from rescheduler.schema.stored.ledger import write_ledger
 from tests.core.build import NOW, critical, node
-from tests.core.rescue.rescues import POD, a_rescue
+from tests.core.rescue.rescues import POD, a_rescue, with_moves
 
 DNS = critical(100, "dns", priority=SYSTEM_PRIORITY)
 WORKLOAD = a_rescue().workload
@@ -36,7 +36,7 @@ def brake(ledger, evictions=1, *, pod=POD, cap=3, now=NOW, paused=False, promise
 
 def end(ending, rescue_id="r1", **results):
     by_uid = FrozenMap({f"{app}-1": result for app, result in results.items()})
-    return replace(a_rescue(rescue_id=rescue_id), ending=ending, results=by_uid)
+    return with_moves(replace(a_rescue(rescue_id=rescue_id), ending=ending), results=by_uid)
 
 
 def test_the_cap_takes_a_whole_plan_or_none_of_it():

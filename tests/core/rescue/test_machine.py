@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rescheduler.core.execution.move import Action
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
 from rescheduler.core.rescue.machine import (
     MOST_ATTEMPTS,
@@ -30,6 +31,7 @@ NO, SILENCE = (
     Reply(ReplyStatus.REFUSED, "no", EvictionResult.REFUSED),
     Reply(ReplyStatus.RETRY, "no reply", EvictionResult.UNKNOWN),
 )
+STILL_THERE = Reply(ReplyStatus.DONE, result=EvictionResult.REFUSED)
 PREEMPTOR = replace(POD, spec=replace(POD.spec, may_preempt=True))
 NOMINATED = Observation(replace(POD, nominated_node="a"))
 FORBIDDEN = Reply(ReplyStatus.REFUSED, "denied", forbidden=True)
@@ -41,7 +43,14 @@ BEFORE_EVICTING = GOING_ON[:7]  # a rescue that `reach`es EVICTING has yet to se
 def answer(rescue, reply=None, now=NOW):
     rescue, phase = step(rescue, CALM, now)
     assert phase is not None
-    return on_reply(rescue, reply or (EVICTED if phase is EVICTING else OK), now)
+    return after_reading(on_reply(rescue, reply or (EVICTED if phase is EVICTING else OK), now), now)
+
+
+def after_reading(rescue, now=NOW, found=STILL_THERE):
+    """An eviction that got no answer is followed by a read."""
+    if not (rescue.phase is EVICTING and rescue.execution.must_read):
+        return rescue
+    return on_reply(step(rescue, CALM, now)[0], found, now)
 
 
 def reach(phase, rescue=None):
@@ -145,7 +154,12 @@ def test_a_refusal_undoes_even_the_write_that_was_refused(phase):
     assert not rescue.has_evicted
 
 
-@pytest.mark.parametrize("phase", GOING_ON[:-1], ids=lambda phase: phase.name)
+def test_a_surge_that_gets_no_reply_is_undone_and_not_tried_again():
+    actions, rescue = play_out(answer(reach(SURGING), SILENCE))
+    assert (actions, rescue.ending) == ([UNSURGING, RELEASING], Ending.REFUSED)
+
+
+@pytest.mark.parametrize("phase", [each for each in GOING_ON[:-1] if each is not SURGING], ids=lambda phase: phase.name)
 def test_no_reply_is_retried_after_a_pause_and_then_given_up(phase):
     rescue, now = reach(phase), NOW
     for _ in range(MOST_ATTEMPTS - 1):
@@ -220,18 +234,21 @@ def test_a_victim_that_left_by_itself_is_not_evicted():
     assert (actions, rescue.results) == ([EVICTING], {"web-1": EvictionResult.GONE, "job-1": EvictionResult.EVICTED})
 
 
-def test_an_eviction_whose_reply_was_lost_stays_on_the_account():
-    unsure = answer(reach(EVICTING, a_rescue(victims=(ONE,))), SILENCE)
+def test_an_eviction_whose_reply_was_lost_is_settled_by_reading():
+    lost = on_reply(step(reach(EVICTING, a_rescue(victims=(ONE,))), CALM, NOW)[0], SILENCE, NOW)
+    unsure = after_reading(lost)
     seen_leaving = play_out(unsure, Observation(POD, leaving=frozenset({"web-1"})))[1]
-    found_gone = answer(unsure, Reply(ReplyStatus.DONE, result=EvictionResult.GONE), unsure.not_before)
-    for rescue in (seen_leaving, found_gone):
-        assert (rescue.phase, rescue.results) == (WAITING, {"web-1": EvictionResult.UNKNOWN})
+    assert unsure.results == {"web-1": EvictionResult.UNKNOWN}
+    for rescue in (after_reading(lost, found=EVICTED), seen_leaving):
+        assert (rescue.phase, rescue.results) == (WAITING, {"web-1": EvictionResult.EVICTED})
 
 
 @pytest.mark.parametrize("leaving", [(), ("web-1",), ("job-1",), ("web-1", "job-1")])
 def test_an_eviction_that_cuts_a_pause_short_is_checked_like_any_other(leaving):
     pausing, seen = answer(reach(EVICTING, a_rescue()), SILENCE), Observation(POD, leaving=frozenset(leaving))
-    assert is_about_to_evict(pausing, seen.leaving, NOW) == (step(pausing, seen, NOW)[1] is EVICTING)
+    assert is_about_to_evict(pausing, seen.leaving, NOW) == (
+        step(pausing, seen, NOW)[0].execution.in_flight is Action.EVICT
+    )
 
 
 @pytest.mark.parametrize(
@@ -251,8 +268,12 @@ class TestSideBySide:
     @staticmethod
     def after(*replies):
         sent, phase = step(reach(EVICTING, a_rescue()), replace(CALM, side_by_side=True), NOW)
-        assert (phase, sent.sending, set(sent.results.values())) == (EVICTING, (ONE, TWO), {EvictionResult.UNKNOWN})
-        return on_reply(sent, Reply.to_all(replies), NOW)
+        assert (phase, sent.execution.sending, set(sent.results.values())) == (
+            EVICTING,
+            (ONE, TWO),
+            {EvictionResult.UNKNOWN},
+        )
+        return after_reading(on_reply(sent, Reply.to_all(replies), NOW))
 
     def test_one_action_evicts_them_all(self):
         rescue = self.after(EVICTED, EVICTED)
@@ -260,11 +281,14 @@ class TestSideBySide:
 
     def test_only_the_one_that_got_no_answer_is_sent_again(self):
         rescue = self.after(SILENCE, EVICTED)
-        assert (step(rescue, CALM, rescue.not_before)[0].sending, rescue.unanswered) == ((ONE,), {"web-1"})
+        assert (step(rescue, CALM, rescue.not_before)[0].execution.sending, set(rescue.execution.in_doubt)) == (
+            (ONE,),
+            {"web-1"},
+        )
 
     def test_after_no_answer_they_go_one_at_a_time(self):
         rescue = self.after(SILENCE, SILENCE)
-        assert step(rescue, replace(CALM, side_by_side=True), rescue.not_before)[0].sending == (ONE,)
+        assert step(rescue, replace(CALM, side_by_side=True), rescue.not_before)[0].execution.sending == (ONE,)
 
     def test_the_longest_pause_that_was_asked_for_is_kept(self):
         assert self.after(SILENCE, Reply(ReplyStatus.RETRY, retry_after=4)).not_before == NOW + 4

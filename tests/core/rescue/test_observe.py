@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from rescheduler.core.execution.replies import EvictionResult
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.nodes import HOSTNAME, Node
@@ -14,12 +15,12 @@ from rescheduler.core.model.selectors import EVERYTHING
 from rescheduler.core.planner.room import plan_for
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
-from rescheduler.core.rescue.ledger import Ledger, ScaleRecord
+from rescheduler.core.rescue.landings import Landings
+from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.core.rescue.machine import Phase
 from rescheduler.core.rescue.observe import assume_rescues, recheck_rescue, touches_a_surge
-from rescheduler.core.rescue.replacements import Landings
 from tests.core.build import NOW, budget, critical, node, pod, workload
-from tests.core.rescue.rescues import ONE, POD, TWO, a_rescue
+from tests.core.rescue.rescues import ONE, POD, TWO, a_rescue, with_moves
 
 EVICTING = replace(a_rescue(), phase=Phase.EVICTING)
 
@@ -35,7 +36,7 @@ def a_cluster(*more):
 
 def test_an_unanswered_eviction_does_not_block_its_own_retry():
     charged = a_cluster(budget("web", 1).after_evicting(ONE.pod))
-    unanswered = replace(EVICTING, unanswered=frozenset({ONE.pod.uid}))
+    unanswered = with_moves(EVICTING, in_doubt=FrozenMap({ONE.pod.uid: NOW}))
     assert why_stop(unanswered, [], Landings(), charged, Policy(), NOW) is None
     assert "budget" in why_stop(EVICTING, [], Landings(), charged, Policy(), NOW)
     assert "budget" in why_stop(unanswered, [], Landings(), a_cluster(budget("web", 0)), Policy(), NOW)
@@ -51,7 +52,7 @@ def test_another_rescues_victims_count_against_a_shared_budget():
 
 
 def test_a_migrating_victim_is_no_longer_judged_as_one_to_evict():
-    migrating = replace(EVICTING, results=FrozenMap({ONE.pod.uid: EvictionResult.MIGRATING}))
+    migrating = with_moves(EVICTING, results=FrozenMap({ONE.pod.uid: EvictionResult.MIGRATING}))
     assert why_stop(migrating, [], Landings(), a_cluster(budget("web", 0)), Policy(), NOW) is None
 
 
@@ -75,7 +76,7 @@ def test_harm_stops_a_rescue_even_half_way():
 
 def test_a_landing_stays_reserved_from_the_eviction_until_the_replacement_is_seen():
     cluster, landings = a_cluster(), Landings()
-    rescue = replace(EVICTING, results=FrozenMap({ONE.pod.uid: EvictionResult.EVICTED}))
+    rescue = with_moves(EVICTING, results=FrozenMap({ONE.pod.uid: EvictionResult.EVICTED}))
     landings.follow(rescue, cluster, NOW)
 
     def room_on_b(*rescues):
@@ -129,5 +130,5 @@ def test_nor_may_another_spend_a_budget_that_counts_the_spare():
 def test_evictions_go_side_by_side_if_they_share_nothing_and_land_in_any_order(more, may):
     cluster = Cluster([node("a", 2000), POD, pod("web-1", 1500, "a"), pod("api-1", 500, "a"), *more])
     plan = plan_for(POD, cluster, Policy(), NOW)
-    rescue = replace(EVICTING, plan=plan, remaining=plan.moves)
+    rescue = with_moves(replace(EVICTING, plan=plan), remaining=plan.moves)
     assert (len(plan.moves), recheck_rescue(rescue, [], Landings(), cluster, Policy(), NOW)) == (2, (None, may))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.policy import Policy, Prefer
 from rescheduler.core.plans.cost import Cost
@@ -11,7 +12,7 @@ from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Preempted
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 from rescheduler.core.rescue.brakes import Brake
-from rescheduler.core.rescue.ledger import Eviction, Ledger, ScaleRecord, Strike
+from rescheduler.core.rescue.ledger import Eviction, Ledger, Strike
 from rescheduler.core.rescue.machine import Phase
 from rescheduler.core.rescue.queue import Stuck
 from rescheduler.core.rescue.start import (
@@ -30,7 +31,7 @@ from rescheduler.core.rescue.start import (
 from rescheduler.core.rescue.waits import WaitsFor
 from rescheduler.core.rescue.wakeups import ChangeKind
 from tests.core.build import NOW, critical, node, workload
-from tests.core.rescue.rescues import ONE, POD, TWO, a_rescue
+from tests.core.rescue.rescues import ONE, POD, TWO, a_rescue, with_moves
 
 PLAN = a_rescue().plan
 WORKLOAD = "ReplicaSet kube-system/critical"
@@ -52,7 +53,7 @@ def test_a_plan_with_nothing_in_its_way_begins():
 def test_rescues_take_turns_where_one_has_the_scheduler_preempt():
     preempting = replace(PLAN, preempted=(Preempted(TWO.pod, POD, None),))
     plain, risky = a_rescue(), replace(a_rescue(), plan=preempting)
-    long_past = replace(risky, remaining=(), hold=replace(risky.hold, since=NOW - 6))
+    long_past = replace(with_moves(risky, remaining=()), hold=replace(risky.hold, since=NOW - 6))
 
     def waits(plan, other, **stuck):
         return isinstance(decide(plan, Stuck(POD, **stuck), situation(rescues=[other])), Wait)

@@ -41,9 +41,17 @@ def test_a_ledger_of_version_1():
 def test_a_drain_record_of_version_1():
     text = (FIXTURES / "drain-v1.json").read_text()
     record = read_drain(text)
-    assert (record.since, record.renewed, record.owners) == (NEW_YEAR, NEW_YEAR + 30, ("5f0c",))
+    assert (record.since, record.renewed, list(record.sizes)) == (NEW_YEAR, NEW_YEAR + 30, ["5f0c"])
+    assert record.sizes["5f0c"] > 150_000  # of no known size, so it must have all the pods that it wants
     assert record.scale_records == read_ledger(json.dumps(LEDGER)).scale_records[:1]
     assert read_drain(write_drain(record)) == record
+
+
+def test_a_drain_record_of_version_1_with_sizes_and_as_a_copy():
+    text = (FIXTURES / "drain-copy-v1.json").read_text()
+    record = read_drain(text)
+    assert (record.sizes, record.copy_of, len(record.scale_records)) == ({"9c8d": 3}, "node-a", 1)
+    assert write_drain(record) == text.strip()
 
 
 @pytest.mark.parametrize("read", [read_hold, read_ledger, read_drain])

@@ -1,4 +1,4 @@
-"""What a rescue needs of surges. The state machine decides when; an implementation knows how to scale."""
+"""What a move needs of surges. The state machine decides when; an implementation knows how to scale."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -6,6 +6,10 @@ from typing import Protocol
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Plan
 from rescheduler.errors import Refused
+
+
+class SurgeFailed(Refused):
+    """A workload was scaled up, and its spare did not come or did not stay."""
 
 
 class Spares(Protocol):
@@ -21,7 +25,7 @@ class Spares(Protocol):
 
     async def confirm(self, surge_id: str, victim: Move) -> None: ...
 
-    async def undo(self, surge_id: str) -> None: ...
+    async def undo(self, surge_id: str) -> bool: ...
 
 
 class NoSpares:
@@ -39,5 +43,5 @@ class NoSpares:
     async def confirm(self, surge_id: str, victim: Move) -> None:
         raise Refused("surges are off")
 
-    async def undo(self, surge_id: str) -> None:
+    async def undo(self, surge_id: str) -> bool:
         raise Refused(f"rescue {surge_id} left a workload scaled up; run with --surge to scale it back")

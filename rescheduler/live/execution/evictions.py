@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
 from rescheduler.core.model.pods import Pod
 from rescheduler.kube.client import Client
@@ -58,6 +59,19 @@ class Evictor:
             self._view.eviction_refused(pod)
         return reply
 
+    async def has_evicted(self, pod: Pod, grace: int, *, is_last_word: bool) -> bool:
+        """True if a pod whose eviction got no answer is leaving. Unless the watch shows that, it reads the pod.
+
+        With `is_last_word` no request is on its way any more, so a pod that is still there costs its budget nothing.
+        """
+        if has_departed(pod.uid, await self._view.when_readable()):
+            return True
+        if has_left := await self._has_left(pod):
+            self._view.evicted(pod, self._clock() + grace)
+        elif is_last_word:
+            self._view.eviction_refused(pod)
+        return has_left
+
     async def dry_run(self, pod: Pod, grace: int, seconds: float) -> Reply:
         return await self._send(pod, grace, seconds, {"dryRun": "All"})
 
@@ -74,15 +88,18 @@ class Evictor:
         try:
             await self._client.post(f"{pod_path(pod.namespace, pod.name)}/eviction", eviction, params, timeout=seconds)
         except KubeError as error:
-            if isinstance(error, NotFound) and not await self._has_left(pod):
+            if isinstance(error, NotFound) and not await self._is_surely_gone(pod):
                 return Reply(ReplyStatus.RETRY, f"{error}, but the pod may still be there", EvictionResult.REFUSED)
             return reply_to(error, pod)
         return Reply(ReplyStatus.DONE, result=EvictionResult.EVICTED)
 
-    async def _has_left(self, pod: Pod) -> bool:
+    async def _is_surely_gone(self, pod: Pod) -> bool:
         """A 404 does not show that: it is also the answer when the pod's budget is deleted in mid-request."""
         try:
-            current = await read_pod(self._client, pod)
+            return await self._has_left(pod)
         except KubeError:
             return False
+
+    async def _has_left(self, pod: Pod) -> bool:
+        current = await read_pod(self._client, pod)
         return current is None or "deletionTimestamp" in current["metadata"]

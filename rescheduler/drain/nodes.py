@@ -1,40 +1,44 @@
 """A drain's claim to its nodes: their cordons, and the record on each.
 
 One node's record is renewed every few seconds, which tells a drain that runs from one that was killed. That node also
-has the scale records, so that each is in the cluster before its surge begins. A cordon needs no record: it is written
-under our field manager, and `managedFields` shows for how long it stays ours.
+has the scale records, so that each is in the cluster before its surge begins. Another node has a copy of them, so that
+they outlive any one node. A cordon needs no record: it is written under our field manager, and `managedFields` shows
+for how long it stays ours.
 """
 
 import asyncio
 import math
 import secrets
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from rescheduler.core.drain.record import LAPSE, DrainRecord
+from rescheduler.core.drain.record import LAPSE, DrainRecord, left_on, raised_by
+from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.model.nodes import DRAIN_ANNOTATION
 from rescheduler.core.rescue.breaker import Change
 from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.errors import Failure
 from rescheduler.kube.client import Client
-from rescheduler.kube.errors import KubeError, NotFound
+from rescheduler.kube.errors import KubeError, NotFound, is_transient
 from rescheduler.kube.writes import all_of, retry_on_conflict
 from rescheduler.live.view import View
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.stored.base import Unreadable
-from rescheduler.schema.stored.drain import drain_on, read_drain, write_drain
+from rescheduler.schema.stored.drain import COPY_PREFIX, drain_on, read_drain, write_drain
 
 _MANAGER = "rescheduler-drain"
 _RENEW_EVERY = LAPSE / 4
+_RETRY_SECONDS = 15.0  # for one write, while the API server fails
 
 
 class TakenOver(Failure):
     """Another drain has one of our nodes."""
 
 
-class Claim:
+class ClaimedNodes:
     """It is also the `RecordStore` of the drain's surges."""
 
     paused = False
@@ -42,11 +46,11 @@ class Claim:
     def __init__(self, client: Client, view: View, names: Sequence[str]) -> None:
         self.id = secrets.token_hex(5)
         self.ledger = Ledger()
-        self.inherited: list[DrainRecord] = []  # of drains that were killed, or stopped with something left to undo
         self.has_written = False
         self.why_not_renewed: str | None = None
         self._client, self._view, self._names = client, view, sorted(names)
         self._records: dict[str, DrainRecord] = {}  # ours, by node; the first is the one that is renewed
+        self._copy_node: str | None = None
         self._renewed_at = -math.inf
         self._writing = asyncio.Lock()
 
@@ -54,26 +58,36 @@ class Claim:
         """Return the seconds for which no other drain can take our nodes."""
         return max(0.0, self._renewed_at + LAPSE - 1 - time.monotonic())  # a record's time is rounded down
 
-    async def take(self, owners: Mapping[str, Iterable[str]], *, cordon: bool) -> None:
-        """Put our record on every node, and take over what dead drains left. `owners` is by node."""
-        earlier = {self._view.drains[name].drain for name in self._names if name in self._view.drains}
+    def earlier_drains(self) -> set[str]:
+        """Return the ids of the other drains that have left something for these nodes, even for one that is gone."""
+        return left_on(self._names, self._view.drains, self._view.drain_records) - {self.id}
+
+    def earlier_records(self) -> dict[str, DrainRecord]:
+        """Return the records of those drains, by node. Some may be on nodes that are not ours."""
+        earlier = self.earlier_drains()
+        return {name: record for name, record in self._view.drains.items() if record.drain in earlier}
+
+    async def take(self, sizes: Mapping[str, Mapping[str, int]], since: float, *, cordon: bool) -> None:
+        """Put our record on every node, and take over all that dead drains left. `sizes` is by node."""
+        view, earlier = self._view, self.earlier_drains()
         await self._wait_until_dead(earlier)
         await all_of(self._patch(name, _check_readable) for name in self._names)  # before anything is written
-        theirs = {name: record for name, record in self._view.drains.items() if record.drain in earlier}
-        self.inherited = list(theirs.values())
-        self.ledger = Ledger(
-            scale_records=tuple(dict.fromkeys(each for record in self.inherited for each in record.scale_records))
-        )
-        since = min([time.time(), *(record.since for record in self.inherited)])
-        for name in self._names:
-            kept = theirs[name].owners if name in theirs else ()
-            self._records[name] = DrainRecord(self.id, since, owners=tuple(sorted({*owners.get(name, ()), *kept})))
-        first, *others = self._names
-        await self._put(first, earlier, cordon=cordon)
-        await all_of(self._put(name, earlier, cordon=cordon) for name in others)
+        theirs = self.earlier_records()
+        self.ledger = Ledger(scale_records=raised_by(earlier, view.drain_records))
+        owed = {name: Counter(sizes.get(name, {})) for name in self._names}
+        for name, record in theirs.items():
+            owed[name if name in owed else self._names[0]] |= Counter(record.sizes)  # the larger of each
+        since = min([since, *(each.since for each in theirs.values())])
+        self._records = {name: DrainRecord(self.id, since, sizes=dict(owed[name])) for name in self._names}
+        await self._store(earlier, cordon=cordon)
+        await all_of(self._put(name, earlier, cordon=cordon) for name in list(self._records)[1:])
         await all_of(
             self._patch(name, partial(_without_record_of, earlier)) for name in theirs.keys() - self._records.keys()
         )
+        copies = [
+            (name, each.drain) for name, some in view.drain_copies.items() for each in some if each.drain in earlier
+        ]
+        await all_of(self._annotate(name, drain, None) for name, drain in copies)
 
     async def catch_up(self) -> None:
         """Wait for the watch to show our records. Of two drains that start together, one then sees the other."""
@@ -95,11 +109,10 @@ class Claim:
         self.ledger = change(self.ledger)
 
     async def change(self, change: Change = lambda ledger: ledger) -> None:
-        """Apply the change to the scale records, and store them. If their node is deleted, the next takes them."""
+        """Apply the change to the scale records, and store them."""
         async with self._writing:
             self.later(change)
-            while self._records and not await self._put(next(iter(self._records)), set(), cordon=False):
-                del self._records[next(iter(self._records))]
+            await self._store(set(), cordon=False)
 
     async def uncordon(self) -> list[str]:
         """Uncordon the nodes that a drain of ours cordoned and nobody has cordoned since. Return their names."""
@@ -121,9 +134,52 @@ class Claim:
         """
         async with self._writing:
             if is_settled and not self.ledger.scale_records:
+                await self._keep_a_copy()
                 await all_of(self._patch(name, partial(_without_record_of, {self.id})) for name in self._records)
             elif self.has_written and self._records:
+                await self._keep_a_copy()
                 await self._put(next(iter(self._records)), set(), cordon=False, is_alive=False)
+
+    async def _store(self, may_replace: set[str], *, cordon: bool) -> None:
+        """Renew the first record, and bring its copy up to date. If either's node is deleted, another takes over."""
+        began = time.monotonic()
+        if not self.ledger.scale_records:
+            await self._keep_a_copy()  # first, so that no copy outlives its original
+        while self._records and not await self._put(next(iter(self._records)), may_replace, cordon=cordon):
+            del self._records[next(iter(self._records))]
+        await self._keep_a_copy()
+        self._renewed_at = began
+
+    async def _keep_a_copy(self) -> None:
+        """Keep a copy of the scale records while there are any, if possible on a node that is not being drained."""
+        keeper = next(iter(self._records), self._names[0])
+        copy = DrainRecord(self.id, 0.0, scale_records=self.ledger.scale_records, copy_of=keeper)
+        if not copy.scale_records:
+            if self._copy_node:
+                await self._annotate(self._copy_node, self.id, None)
+            self._copy_node = None
+            return
+        for name in self._nodes_for_a_copy(keeper):
+            if copy in self._view.drain_copies.get(name, ()):
+                return
+            if self._copy_node == keeper:  # it has taken over from a node that was deleted
+                await self._annotate(keeper, self.id, None)
+            self._copy_node = name  # before the write, whose reply may be lost
+            if await self._annotate(name, self.id, copy):
+                return
+
+    def _nodes_for_a_copy(self, keeper: str) -> list[str]:
+        """Return the other nodes, best first: the one that has the copy, then those that are likely to stay."""
+        cluster = self._view.cluster
+        staying = usable_nodes(cluster) & ~cluster.nodes.named(self._names)
+        others = (state for state in cluster.nodes if state.name != keeper)
+        ranked = sorted(others, key=lambda each: (each.name != self._copy_node, not each.bit & staying, each.name))
+        return [each.name for each in ranked]
+
+    async def _annotate(self, name: str, drain: str, copy: DrainRecord | None) -> bool:
+        """Write or remove a drain's copy on a node. Return False if the node is gone."""
+        annotations = {f"{COPY_PREFIX}{drain}": copy and write_drain(copy)}
+        return await self._patch(name, lambda _: {"metadata": {"annotations": annotations}})
 
     async def _wait_until_dead(self, drains: set[str]) -> None:
         """Return once the drains' claims have lapsed. Raise `TakenOver` if one is renewed meanwhile."""
@@ -142,8 +198,8 @@ class Claim:
 
     async def _put(self, name: str, may_replace: set[str], *, cordon: bool, is_alive: bool = True) -> bool:
         """Write our record on one node. Return False if the node is gone."""
-        record, began = self._records[name], time.monotonic()
-        if is_first := name == next(iter(self._records)):
+        record = self._records[name]
+        if name == next(iter(self._records)):
             record = replace(record, renewed=time.time() * is_alive, scale_records=self.ledger.scale_records)
 
         def with_record(node: Json) -> Json:
@@ -155,7 +211,6 @@ class Claim:
 
         exists = await self._patch(name, with_record)
         self.has_written |= exists
-        self._renewed_at = began if is_first and exists else self._renewed_at
         return exists
 
     async def _patch(self, name: str, patch_for: Callable[[Json], Json | None]) -> bool:
@@ -168,11 +223,18 @@ class Claim:
                 patch["metadata"] = patch.get("metadata", {}) | {"resourceVersion": node["metadata"]["resourceVersion"]}
                 self._view.node_replied(await self._client.patch(path, patch, params={"fieldManager": _MANAGER}))
 
-        try:
-            await retry_on_conflict(attempt)
-        except NotFound:
-            return False
-        return True
+        until = time.monotonic() + _RETRY_SECONDS
+        while True:
+            try:
+                await retry_on_conflict(attempt)
+            except NotFound:
+                return False
+            except KubeError as error:
+                if not is_transient(error) or time.monotonic() > until:
+                    raise
+                await asyncio.sleep(1)
+            else:
+                return True
 
 
 def _without_record_of(drains: set[str], node: Json) -> Json | None:

@@ -1,14 +1,15 @@
 from dataclasses import replace
 
+from rescheduler.core.execution.replacements import GIVE_UP, SETTLE, SETTLE_AS_FORECAST, Fate
 from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.plans.world import World
+from rescheduler.core.rescue.landings import Landings
 from rescheduler.core.rescue.machine import Phase
-from rescheduler.core.rescue.replacements import GIVE_UP, SETTLE, SETTLE_AS_FORECAST, Fate, Landings
 from tests.core.build import NOW, pod, workload
-from tests.core.rescue.rescues import ONE, TWO, a_rescue
+from tests.core.rescue.rescues import ONE, TWO, a_rescue, with_moves
 
 
 class Scene:
@@ -18,7 +19,7 @@ class Scene:
     def evict(self, *victims, result=EvictionResult.EVICTED, rescue_id="r1", phase=Phase.DONE):
         rescue = a_rescue(victims=victims, rescue_id=rescue_id)
         results = FrozenMap({victim.pod.uid: result for victim in victims})
-        self.landings.follow(replace(rescue, results=results, phase=phase), self.cluster, NOW)
+        self.landings.follow(with_moves(replace(rescue, phase=phase), results=results), self.cluster, NOW)
 
     def resolve(self, seconds, *pods):
         for each in pods:

@@ -1,0 +1,13 @@
+"""Standard output and standard error, when nobody reads them any more."""
+
+import os
+import sys
+
+
+def drop_unwritable_output() -> None:
+    """Discard what cannot be written to stdout or stderr. Python tries again as it exits, and would then exit 120."""
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

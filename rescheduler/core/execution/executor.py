@@ -1,0 +1,400 @@
+"""Empties nodes by running many moves side by side. It says which requests to send, and is told their answers.
+
+Each pod is judged again just before each try to evict it, so the forecast gives only the order, and the workloads that
+may go down. It finishes when the nodes are empty and the workloads whole. Anything that the forecast did not show
+stops it: it then evicts nobody more, settles what is in doubt, and scales every surge back.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+from rescheduler.core.eviction.departures import free_coming_room, has_departed, is_on_a_ready_node, is_overdue
+from rescheduler.core.eviction.missing_pods import pods_lacking
+from rescheduler.core.execution import move as machine
+from rescheduler.core.execution.move import Action, Execution
+from rescheduler.core.execution.pacing import (
+    Circumstances,
+    UnderWay,
+    awaiting_a_sibling,
+    next_round,
+    workload_uid_of,
+)
+from rescheduler.core.execution.replacements import SETTLE, Fate, Loss, Replacements, has_left_its_node
+from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
+from rescheduler.core.execution.surges import ScaleRecord, tied_to_a_surge
+from rescheduler.core.execution.wholeness import Setback, Wholeness, is_owed_a_pod
+from rescheduler.core.forecast.apply import refund_evictions
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.owners import controller_of, siblings_of, workload_name
+from rescheduler.core.model.frozen import EMPTY
+from rescheduler.core.model.pods import Owner, Pod
+from rescheduler.core.model.wording import counted, some_of
+from rescheduler.core.planner.timing import horizon
+from rescheduler.core.planner.vacate_rules import leaving_pods, must_move, pods_to_move
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.world import World
+
+_STALL_SECONDS = 20.0  # for which every pod that is left may be held up, since a status can lag
+_OUTAGE_SECONDS = 60.0  # for which the API server may fail us, or refuse one pod: some operators relent
+_STATUS_LAG = 30.0  # by which a budget may trail its pods while kube-controller-manager is busy
+_NOTICE_SECONDS = 5.0  # in which an eviction shows that another drain sent before it knew of us
+_REST_SECONDS = 1.0  # for a pod that was refused
+_TRIES_WITH_A_SPARE = 5  # its budget may lag, and the spare took long to start
+
+
+class Outside(NamedTuple):
+    """What the executor is told besides the cluster."""
+
+    why_gated: str | None = None  # no eviction may be sent, as while a watch is stale
+    other_drains: Mapping[str, str] = EMPTY  # the id of each that is running, by node
+    raised_by_others: Sequence[ScaleRecord] = ()
+
+
+class Ended(NamedTuple):
+    """A move whose pod has left, with what became of its replacement."""
+
+    move: Move
+    fate: Fate
+    replacement: Pod | None
+
+
+class _Failures(NamedTuple):
+    """The tries for one pod that failed in one way."""
+
+    first: float
+    last: float
+    reason: str
+
+
+class Executor:
+    """Call `step` after every change and reply, and at least once a second, until it `is_over`."""
+
+    def __init__(
+        self,
+        drain_id: str,
+        goal: Goal,
+        planned: Sequence[Move],
+        wholeness: Wholeness,
+        world: World,
+        leftover_surges: Iterable[str] = (),
+    ) -> None:
+        """`planned` is the forecast, in its order. `leftover_surges` has the ids of those that a dead drain left."""
+        self.stopped_because: str | None = None
+        self.is_over = False
+        self.under_way: dict[str, UnderWay] = {}  # by the id of its execution
+        self.why_left: dict[str, str] = {}  # by the pod's UID
+        self.moved = self.queued = 0  # pods, as of the last step
+        self._id, self._goal, self._wholeness = drain_id, goal, wholeness
+        self._planned = {move.pod.uid: move for move in planned}
+        self._order = {uid: index for index, uid in enumerate(self._planned)}
+        self._may_go_down = {workload_name(move.pod, world.cluster) for move in planned if move.goes_dark}
+        self._leftovers = {each: Execution(each, (), is_scaled_up=True) for each in leftover_surges}
+        self._replacements, self._ended, self._serial = Replacements(), list[Ended](), count(1)
+        self._stranded = 0
+        self._waived: set[Owner | None] = set()  # the owners of pods that need not land, and so may come back
+        self._failures: dict[tuple[str, ReplyStatus], _Failures] = {}  # by the pod's UID, as are the next two
+        self._just_moved: dict[str, tuple[Pod, float]] = {}
+        self._awaiting_a_sibling: dict[str, float] = {}
+        self._met: dict[str, float] = {}  # when we first saw each other drain, by its id
+        self._began = self._stalled_since = self._gated_since = world.now
+        self._is_stopping, self._give_up_at = False, math.inf
+
+    @property
+    def is_settled(self) -> bool:
+        """True if no eviction has been left without its Ready replacement."""
+        return not (self._wholeness.short or self.unsettled)
+
+    @property
+    def unsettled(self) -> list[UnderWay]:
+        """The moves under way whose pod has been evicted, or may have been."""
+        return [each for each in self.under_way.values() if each.execution.has_evicted]
+
+    def is_in_flight(self, execution: Execution) -> bool:
+        """False once an action that `step` returned is no longer wanted, and so is to be cancelled."""
+        current = self.under_way[execution.id].execution if execution.id in self.under_way else None
+        current = current or self._leftovers.get(execution.id)
+        return current is not None and (current.in_flight, current.sent_at) == (execution.in_flight, execution.sent_at)
+
+    def step(self, world: World, outside: Outside) -> list[Execution]:
+        """Look at the cluster, and return the executions whose action is to be sent now."""
+        self._replacements.look(world.cluster, world.now)
+        for each in self.under_way.values():
+            self._see_departure(each, world)
+        setbacks = self._wholeness.look(world.cluster, world.now)
+        for each in list(self.under_way.values()):
+            self._end_if_over(each, world)
+        if not self._is_stopping and (surprise := self._surprise(setbacks, world, outside)):
+            self.stop(surprise, world.now)
+        sent = self._continue_moves(world, outside) + self._continue_leftovers(world.now)
+        if not self._is_stopping:
+            sent += self._begin_moves(world, outside)
+        if self._is_stopping:
+            self._wind_down(world)
+        return sent
+
+    def on_reply(self, execution_id: str, reply: Reply, now: float) -> None:
+        """Take the answer to an action. A move that keeps failing is called off, or stops the drain."""
+        if leftover := self._leftovers.get(execution_id):
+            self._leftovers[execution_id] = machine.on_reply(leftover, reply, now)
+            return
+        each = self.under_way[execution_id]
+        action, execution = each.execution.in_flight, machine.on_reply(each.execution, reply, now)
+        each.execution = execution
+        if action is Action.READ or reply.status is ReplyStatus.DONE:
+            return
+        if reply.is_final:
+            self.stop(reply.detail, now)
+        if action is not Action.SCALE_BACK:
+            self._failed(each, reply, now)
+        elif reply.status is ReplyStatus.RETRY and now > execution.failing_since + _OUTAGE_SECONDS:
+            self.stop(f"a workload could not be scaled back: {reply.detail}", now)
+
+    def stop(self, because: str | None, now: float) -> None:
+        """Evict nobody more, and wind down. The first reason stands."""
+        if not self._is_stopping:
+            self.stopped_because, self._is_stopping, self._give_up_at = because, True, now + _OUTAGE_SECONDS
+            for each in self.under_way.values():
+                each.execution = machine.call_off(each.execution)
+
+    def take_ended(self) -> list[Ended]:
+        """Return the moves that have ended since the last call."""
+        ended, self._ended = self._ended, []
+        return ended
+
+    def queue(self, cluster: Cluster) -> list[Pod]:
+        """Return the pods whose move has yet to begin, in the order of the forecast."""
+        moving = {each.move.pod.uid for each in self.under_way.values()}
+        pods = (pod for pod in pods_to_move(self._goal, cluster) if not (pod.uid in moving or self._came_back(pod)))
+        return sorted(pods, key=lambda pod: (self._order.get(pod.uid, len(self._order)), pod.key))
+
+    def _came_back(self, pod: Pod) -> bool:
+        """True for a replacement that ignores the cordon. Moving it in its turn would never end."""
+        return pod.uid not in self._planned and pod.owner is not None and pod.owner in self._waived
+
+    def _failed(self, each: UnderWay, reply: Reply, now: float) -> None:
+        """Stop if a pod has long been failing. Send one that is refused back to the queue, unless it has a spare."""
+        uid, execution = each.move.pod.uid, each.execution
+        earlier = self._failures.get((uid, reply.status))
+        first = earlier.first if earlier and now < earlier.last + _OUTAGE_SECONDS else now
+        self._failures[uid, reply.status], self.why_left[uid] = _Failures(first, now, reply.detail), reply.detail
+        is_refused = reply.status is ReplyStatus.REFUSED and not (execution.in_doubt or execution.is_called_off)
+        if now > first + _OUTAGE_SECONDS or (
+            is_refused and execution.attempts >= _TRIES_WITH_A_SPARE and each.move.surge
+        ):
+            self.stop(reply.detail, now)
+        elif is_refused and not each.move.surge:
+            each.execution = machine.call_off(execution)
+
+    def _see_departure(self, each: UnderWay, world: World) -> None:
+        uid = each.move.pod.uid
+        if has_departed(uid, world.cluster):
+            each.execution = machine.without_the_departed(each.execution, {uid})
+            if not each.has_departed:
+                each.has_departed = True
+                self._wholeness.lose(each.move, each.workload_uid, world.cluster, world.now)
+
+    def _end_if_over(self, each: UnderWay, world: World) -> None:
+        """End a move that has no more requests to make, if its pod stays or its workload has what it is owed."""
+        move, uid = each.move, each.move.pod.uid
+        if each.is_acting:
+            return
+        if each.execution.remaining:
+            self._stranded -= move.stranded
+        elif fate := self._fate_of(each, world):
+            self.moved += 1
+            self._ended.append(Ended(move, fate, each.loss.replacement))
+            self._just_moved[uid] = move.pod, world.now
+            if fate is Fate.STRANDED and move.lands_on and not is_owed_a_pod(move, world.cluster, world.now):
+                self._strand_or_stop(f"the replacement of {move.pod.key} finds no node", world.now)
+        else:
+            return
+        del self.under_way[each.execution.id], self._replacements[uid]
+
+    def _fate_of(self, each: UnderWay, world: World) -> Fate | None:
+        cluster, move, loss = world.cluster, each.move, each.loss
+        if not has_left_its_node(move.pod.uid, cluster):
+            return None
+        replacement = cluster.pods.get(loss.replacement.uid) if loss.replacement else None
+        if each.workload_uid in self._wholeness.short and not (replacement and replacement.ready):
+            return None
+        if loss.replacement is None:
+            controller = controller_of(move.pod, cluster)
+            if self._wholeness.knows(each.workload_uid) and not (controller and pods_lacking(controller, cluster)):
+                return Fate.NOT_NEEDED
+            if each.execution.results[move.pod.uid] is EvictionResult.MIGRATING:
+                return Fate.UNKNOWN
+            if move.lands_on is None and loss.waited(world.now) > SETTLE + (controller.backoff if controller else 0):
+                return Fate.NOT_MADE
+        return loss.fate(cluster, world.now)
+
+    def _strand_or_stop(self, reason: str, now: float) -> None:
+        self._stranded += 1
+        if self._goal.strands_too_many(self._stranded):
+            self.stop(reason, now)
+
+    def _surprise(self, setbacks: Sequence[Setback], world: World, outside: Outside) -> str | None:
+        """Return what has happened that the forecast did not show. A view that is stale shows nothing."""
+        if outside.why_gated:
+            return outside.why_gated if world.now > self._gated_since + _OUTAGE_SECONDS else None
+        self._gated_since = world.now
+        for setback in setbacks:
+            if not setback.finds_no_node:
+                return setback.reason
+            self._strand_or_stop(setback.reason, world.now)
+            if not self._is_stopping:
+                self._wholeness.excuse(setback.workload_uid)
+        if self._leftovers and world.now > self._began + _OUTAGE_SECONDS:
+            return "a workload that an earlier drain scaled up cannot be scaled back"
+        return why_nodes_cannot_be_emptied(self._goal, world)
+
+    def _continue_moves(self, world: World, outside: Outside) -> list[Execution]:
+        sent = []
+        for each in self.under_way.values():
+            execution = each.execution
+            action = machine.next_action(execution)
+            if execution.in_flight or action is None or world.now < execution.not_before:
+                continue
+            if action is Action.EVICT and (outside.why_gated or not self._may_evict_now(each, world, outside)):
+                continue
+            each.execution = machine.send(execution, world.now)
+            sent.append(each.execution)
+        return sent
+
+    def _may_evict_now(self, each: UnderWay, world: World, outside: Outside) -> bool:
+        """Judge a move again before a further try, and call it off if it could not begin now.
+
+        A spare is checked by whoever sends the eviction, on a fresh read.
+        """
+        cluster, move = world.cluster, each.move
+        if move.surge:
+            return True
+        others = [other for other in self.under_way.values() if other is not each]
+        being_written = {other.move.budget for other in others if other.execution.in_flight is Action.EVICT}
+        if move.budget and move.budget in being_written:
+            return False
+        given = self._circumstances(world, outside)
+        given = replace(given, under_way=others, stranded=given.stranded - move.stranded)
+        with cluster.trial():
+            refund_evictions(each.execution.in_doubt, cluster)
+            again = next_round([cluster.pods[move.pod.uid]], self._goal, world, given).moves
+        if again and not again[0].surge and again[0].stranded <= move.stranded:
+            return True
+        each.execution = machine.call_off(each.execution)
+        return False
+
+    def _continue_leftovers(self, now: float) -> list[Execution]:
+        self._leftovers = {key: each for key, each in self._leftovers.items() if each.is_scaled_up}
+        due = [each for each in self._leftovers.values() if not each.in_flight and now >= each.not_before]
+        self._leftovers |= {each.id: machine.send(each, now) for each in due}
+        return [self._leftovers[each.id] for each in due]
+
+    def _begin_moves(self, world: World, outside: Outside) -> list[Execution]:
+        """Begin the moves that may begin. Finish if none is left, and stop if none can begin for long."""
+        cluster, now = world.cluster, world.now
+        if outside.why_gated or self._leftovers:
+            self._stalled_since = now
+            return []
+        queue = self.queue(cluster)
+        self.queued = len(queue)
+        is_any_leaving = any(is_on_a_ready_node(pod, cluster) for pod in leaving_pods(self._goal, cluster))
+        is_busy = bool(self.under_way or self._wholeness.short or is_any_leaving)
+        if not queue:
+            if not is_busy:
+                self._finish(world)
+            return []
+        self._awaiting_a_sibling = awaiting_a_sibling(queue, world, self._awaiting_a_sibling)
+        given = self._circumstances(world, outside)
+        found = next_round(queue, self._goal, world, given)
+        self.why_left |= found.held_up | found.waiting
+        if is_busy or found.moves or found.waiting:
+            self._stalled_since = now
+        elif now > self._stalled_since + _STALL_SECONDS:
+            self._stalled_since = now
+            if not self._room_is_coming(queue, world, given):
+                self.stop(
+                    f"{queue[0].key} cannot be moved now: {found.held_up.get(queue[0].uid, 'room is short')}", now
+                )
+        self.queued -= len(found.moves)
+        return [self._begin(move, world) for move in found.moves]
+
+    def _begin(self, move: Move, world: World) -> Execution:
+        cluster, now = world.cluster, world.now
+        execution = machine.send(Execution(f"{self._id}-{next(self._serial)}", (move,)), now)
+        loss = Loss(move, {each.uid for each in siblings_of(move.pod, cluster)}, since=now, counts_from=now)
+        self.under_way[execution.id] = UnderWay(move, workload_uid_of(move.pod, cluster), execution, loss)
+        self._replacements.add(loss)
+        self._wholeness.include(move, cluster)
+        self._stranded += move.stranded
+        if move.is_waived:
+            self._waived.add(move.pod.owner)
+        return execution
+
+    def _room_is_coming(self, queue: Sequence[Pod], world: World, given: Circumstances) -> bool:
+        """True if a pod could move once the terminating pods are gone that the forecast also counts on."""
+        with world.cluster.trial():
+            is_any_leaving = free_coming_room(world.cluster, world.now, horizon(world.policy))
+            return bool(is_any_leaving and next_round(queue, self._goal, world, given).moves)
+
+    def _finish(self, world: World) -> None:
+        """End it, if a last look at every workload finds them all whole."""
+        self._wholeness.look_at_all(world.cluster, world.now)
+        if not self._wholeness.short:
+            back = (f"{pod.key} has come back to {pod.node}" for pod in pods_to_move(self._goal, world.cluster))
+            self.stop(next(back, None), world.now)
+
+    def _circumstances(self, world: World, outside: Outside) -> Circumstances:
+        cluster, now = world.cluster, world.now
+        self._just_moved = {uid: each for uid, each in self._just_moved.items() if now < each[1] + _STATUS_LAG}
+        moving = {each.move.pod.uid for each in self.under_way.values()}
+        tied = tied_to_a_surge(None, outside.raised_by_others, cluster)
+        alone = (uid for uid, until in self._awaiting_a_sibling.items() if now < until)
+        postponed = {
+            **dict.fromkeys(tied, "its workload or budget counts someone else's spare"),
+            **dict.fromkeys(alone, "it is the last running pod, and its controller has yet to make another"),
+            **{
+                uid: each.reason
+                for (uid, _), each in self._failures.items()
+                if uid not in moving and now < each.last + _REST_SECONDS
+            },
+        }
+        senior = (name for name, drain in outside.other_drains.items() if self._goes_first(drain, now))
+        return Circumstances(
+            list(self.under_way.values()),
+            self._stranded,
+            self._planned,
+            self._may_go_down,
+            self._wholeness.short,
+            [pod for pod, _ in self._just_moved.values()],
+            postponed,
+            cluster.nodes.named(senior),
+        )
+
+    def _goes_first(self, drain: str, now: float) -> bool:
+        """True if that drain goes first at a workload that we share. The lower id does, once both know the other."""
+        return drain < self._id or now < self._met.setdefault(drain, now) + _NOTICE_SECONDS
+
+    def _wind_down(self, world: World) -> None:
+        """End it once nothing is left to undo, or time is up. Only for a spare's sake is a doubt waited out."""
+        executions = [*(each.execution for each in self.under_way.values()), *self._leftovers.values()]
+        doubts = (until for each in executions if each.is_scaled_up for until in each.in_doubt.values())
+        self._give_up_at = max([self._give_up_at, *(until + _OUTAGE_SECONDS for until in doubts)])
+        is_busy = any(each.in_flight or each.must_read or each.is_scaled_up for each in executions)
+        if not is_busy or world.now > self._give_up_at:
+            self._wholeness.look_at_all(world.cluster, world.now)
+            self.is_over = True
+
+
+def why_nodes_cannot_be_emptied(goal: Goal, world: World) -> str | None:
+    """Return what has happened to the nodes that no move can mend."""
+    cluster = world.cluster
+    for name in goal.vacate:
+        if (state := cluster.nodes.get(name)) and not state.node.cordoned:
+            return f"someone has uncordoned {name}"
+        if left := [pod.key for pod in cluster.on_unknown_node.members(name) if must_move(pod, goal)]:
+            return f"{name} was deleted with {counted(len(left), 'pod')} still on it: {some_of(sorted(left))}"
+    stuck = (pod for pod in leaving_pods(goal, cluster) if is_on_a_ready_node(pod, cluster))
+    return next((f"{pod.key} does not finish terminating" for pod in stuck if is_overdue(pod, world.now)), None)

@@ -1,0 +1,274 @@
+"""Which pods may be moved now, beside the moves that are under way.
+
+We do not choose where a replacement lands, or which reaches the scheduler first. So pods go side by side only if all
+of them land whatever it chooses. Where room is tight they go one at a time, in the order of the forecast.
+"""
+
+from collections.abc import Collection, Container, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from rescheduler.core.eviction.allowances import budgets_over, refusal_by
+from rescheduler.core.eviction.departures import is_overdue
+from rescheduler.core.eviction.missing_pods import pods_lacking
+from rescheduler.core.eviction.owner_response import When
+from rescheduler.core.eviction.replacement import replacement_of
+from rescheduler.core.eviction.starting import is_last_running, is_starting
+from rescheduler.core.eviction.surge import surge_obstacle, surplus_replacements
+from rescheduler.core.eviction.usable_nodes import open_nodes
+from rescheduler.core.execution.move import Action, Execution, next_action
+from rescheduler.core.execution.replacements import Loss
+from rescheduler.core.forecast.apply import expect_eviction
+from rescheduler.core.forecast.judge import Judge
+from rescheduler.core.forecast.places import Places
+from rescheduler.core.forecast.waiting import waiting_pods
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.node_sets import NodeSet
+from rescheduler.core.index.owners import controller_of, is_owned_by, peers_of, siblings_of, workload_name, workload_of
+from rescheduler.core.model.budgets import Budget
+from rescheduler.core.model.frozen import EMPTY
+from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.workloads import Workload
+from rescheduler.core.planner.vacate_pod import move_for
+from rescheduler.core.planner.vacate_rules import NOT_SAFE
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Obstacle
+from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.profile import shape_of
+
+MOST_UNBOUND = 24  # replacements at one time; more would only queue in kube-controller-manager
+_CREATION_SECONDS = 30.0  # for a controller to make a pod that is due
+
+
+@dataclass(slots=True)
+class UnderWay:
+    """A move from its first request until its workload is whole again."""
+
+    move: Move
+    workload_uid: str  # empty if the cluster does not show it
+    execution: Execution
+    loss: Loss
+    has_departed: bool = False
+
+    @property
+    def is_acting(self) -> bool:
+        """True until its requests are all answered, and its surge is undone."""
+        return self.execution.in_flight is not None or next_action(self.execution) is not None
+
+    @property
+    def wants_room(self) -> bool:
+        """True if its replacement may be made, and has yet to be bound."""
+        return self.move.when < When.LATER and not (self.loss.replacement and self.loss.replacement.node)
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    """What a pod's move must reckon with, besides the cluster."""
+
+    under_way: Sequence[UnderWay] = ()
+    stranded: int = 0  # pods that the moves so far leave without a node
+    planned: Mapping[str, Move] = EMPTY  # the forecast, by the pod's UID
+    may_go_down: Container[str] = ()  # the workloads of which the forecast said so, by `workload_name`
+    short: Container[str] = ()  # UIDs of the workloads that have not recovered from our moves
+    just_moved: Collection[Pod] = ()  # their budgets may not show their replacements yet
+    postponed: Mapping[str, str] = EMPTY  # by the pod's UID, why it is left alone for the moment
+    senior_drains: NodeSet = 0  # the nodes of other drains, which go first where both need the same workload
+
+
+class Round(NamedTuple):
+    """What became of the pods in the queue. Reasons are by the pod's UID."""
+
+    moves: list[Move]
+    waiting: dict[str, str]  # for something that is on its way
+    held_up: dict[str, str]  # by something that may never pass
+
+
+def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstances) -> Round:
+    """Return the moves to begin now, of the pods in the queue. The cluster is left as it was."""
+    cluster, found, stranded = world.cluster, Round([], {}, {}), given.stranded
+    if any(each.move.preempts and each.wants_room for each in given.under_way):
+        return Round([], dict.fromkeys((pod.uid for pod in queue), "the scheduler is preempting for another pod"), {})
+    unbound, queued = _on_their_way(given.under_way, world), {pod.uid for pod in queue}
+    passed: dict[Hashable, Pod] = {}  # one replacement of each shape, of the pods ahead that must wait
+    with cluster.trial():
+        for each in (each for each in given.under_way if not each.move.surge):
+            expect_eviction(each.move.pod, world)  # its request may be on its way, or the watch behind
+        judge, places = Judge(goal, world), Places(open_nodes(cluster, world.policy), world)
+        moving = [_Moving(each.move, each.workload_uid, each.execution.in_flight) for each in given.under_way]
+        for pod in queue:
+            if len(unbound) >= MOST_UNBOUND:
+                break
+            new = replacement_of(pod, cluster)
+            if reason := _why_wait(_Candidate.of(pod, moving, cluster), world, given):
+                found.waiting[pod.uid] = reason
+            elif reason := _why_after_another(pod, queued, moving, given):
+                found.held_up[pod.uid] = reason
+            elif isinstance(move := _as_announced(move_for(pod, judge, stranded), world, given), Obstacle):
+                found.held_up[pod.uid] = move.reason
+                continue
+            elif _takes_no_landing(move, unbound, passed.values(), places, cluster):
+                found.moves.append(move)
+                if move.preempts:
+                    break
+                moving.append(_Moving(move, workload_uid_of(pod, cluster), Action.EVICT))
+                stranded += move.stranded
+                unbound += [new] * (move.when < When.LATER) + _surplus_of(move, cluster)
+                if not move.surge:
+                    expect_eviction(pod, world)
+                continue
+            else:
+                found.held_up[pod.uid] = "room is short, so it waits for the pods ahead of it"
+            passed.setdefault(shape_of(new), new)
+    return found
+
+
+def workload_uid_of(pod: Pod, cluster: Cluster) -> str:
+    return workload.uid if (workload := workload_of(pod, cluster)) else ""
+
+
+def awaiting_a_sibling(queue: Sequence[Pod], world: World, before: Mapping[str, float]) -> dict[str, float]:
+    """Return, by UID, until when each last running pod waits for its controller to make a pod that it lacks.
+
+    Just after someone else's eviction, no replacement shows that one is coming. `before` is the previous answer.
+    """
+    cluster, found = world.cluster, {}
+    for pod in queue:
+        owner = controller_of(pod, cluster)
+        if owner and not owner.create_failure and pods_lacking(owner, cluster) and is_last_running(pod, cluster):
+            is_leaving = any(each.terminating and not is_overdue(each, world.now) for each in siblings_of(pod, cluster))
+            afresh = world.now + _CREATION_SECONDS
+            found[pod.uid] = afresh if is_leaving else before.get(pod.uid, afresh)
+    return found
+
+
+class _Moving(NamedTuple):
+    move: Move
+    workload_uid: str
+    in_flight: Action | None
+
+
+class _Candidate(NamedTuple):
+    """A pod in the queue, with what the rules for waiting ask about it."""
+
+    pod: Pod
+    workload: Workload | None
+    budgets: list[Budget]
+    related: list[_Moving]  # the moves under way that share its workload or its budget
+
+    @staticmethod
+    def of(pod: Pod, moving: Sequence[_Moving], cluster: Cluster) -> "_Candidate":
+        workload, budgets = workload_of(pod, cluster), budgets_over(pod, cluster)
+        keys = {each.key for each in budgets}
+
+        def is_related(other: _Moving) -> bool:
+            is_sibling = pod.owner is not None and other.move.pod.owner == pod.owner
+            return is_sibling or other.move.budget in keys or bool(workload and workload.uid == other.workload_uid)
+
+        return _Candidate(pod, workload, budgets, list(filter(is_related, moving)))
+
+
+def _why_wait(candidate: _Candidate, world: World, given: Circumstances) -> str | None:
+    """Return why the pod's workload or budget will be in a better state once what is on its way has arrived."""
+    return (
+        given.postponed.get(candidate.pod.uid)
+        or _a_spare_is_up(candidate)
+        or _its_budget_is_being_written(candidate)
+        or _another_drain_goes_first(candidate.pod, world.cluster, given)
+        or _its_budget_lags(candidate, world.cluster, given)
+        or (_a_peer_is_away(candidate, world, given) if _cannot_be_spared(candidate, world.cluster) else None)
+    )
+
+
+def _a_spare_is_up(candidate: _Candidate) -> str | None:
+    """A budget that counts a spare seems to allow more than it will."""
+    return "its workload or budget counts a spare" if any(each.move.surge for each in candidate.related) else None
+
+
+def _its_budget_is_being_written(candidate: _Candidate) -> str | None:
+    """Each eviction writes the budget's status, so two at once would only meet conflicts."""
+    keys = {each.key for each in candidate.budgets}
+    is_busy = any(each.in_flight is Action.EVICT and each.move.budget in keys for each in candidate.related)
+    return "another eviction under its budget has yet to be answered" if is_busy else None
+
+
+def _another_drain_goes_first(pod: Pod, cluster: Cluster, given: Circumstances) -> str | None:
+    if given.senior_drains and is_last_running(pod, cluster, given.senior_drains) and not is_last_running(pod, cluster):
+        return "its workload's other Ready pods are on the nodes of another drain"
+    return None
+
+
+def _its_budget_lags(candidate: _Candidate, cluster: Cluster, given: Circumstances) -> str | None:
+    behind = {each.key for each in candidate.budgets if each.stale or each.disrupted or each.healthy < each.expected}
+    if not behind or not refusal_by(candidate.budgets, candidate.pod):
+        return None
+    is_ours = any(budget.key in behind for pod in given.just_moved for budget in cluster.budgets_of(pod))
+    return "its budget has yet to count a replacement" if is_ours else None
+
+
+def _cannot_be_spared(candidate: _Candidate, cluster: Cluster) -> bool:
+    """True if its budget has nothing left, it is its workload's last running pod, or its StatefulSet is ordered."""
+    pod, workload = candidate.pod, candidate.workload
+    is_ordered = is_owned_by(pod, "StatefulSet") and workload is not None and workload.ordered
+    return is_ordered or bool(refusal_by(candidate.budgets, pod)) or is_last_running(pod, cluster)
+
+
+def _a_peer_is_away(candidate: _Candidate, world: World, given: Circumstances) -> str | None:
+    if candidate.related or (candidate.workload and candidate.workload.uid in given.short):
+        return "the replacement of another pod must be Ready first"
+    peers = peers_of(candidate.pod, world.cluster)
+    is_coming = any(is_starting(each, world.now) or _is_untried(each) for each in peers)
+    return "another pod of its workload is starting" if is_coming else None
+
+
+def _why_after_another(pod: Pod, queued: Container[str], moving: Sequence[_Moving], given: Circumstances) -> str | None:
+    after = planned.after if (planned := given.planned.get(pod.uid)) else ()
+    is_early = any(uid in queued for uid in after) or any(each.move.pod.uid in after for each in moving)
+    return "it must follow a pod that it has an affinity for" if is_early else None
+
+
+def _as_announced(found: Move | Obstacle, world: World, given: Circumstances) -> Move | Obstacle:
+    """No workload goes down unless the forecast said so."""
+    name = workload_name(found.pod, world.cluster)
+    if isinstance(found, Obstacle) or not found.goes_dark or name in given.may_go_down:
+        return found
+    no_spare = surge_obstacle(found.pod, world.cluster, world.policy) if world.policy.surge else None
+    reason = f"{name} would now go down, which the forecast did not show"
+    return Obstacle(found.pod, NOT_SAFE, f"{reason}, and no spare: {no_spare}" if no_spare else reason)
+
+
+def _on_their_way(under_way: Sequence[UnderWay], world: World) -> list[Pod]:
+    """Return the pods that may reach the scheduler before another replacement: ours, and some untried ones."""
+    cluster = world.cluster
+    pods = [replacement_of(each.move.pod, cluster) for each in under_way if each.wants_room]
+    pods += (pod for each in under_way if each.is_acting for pod in _surplus_of(each.move, cluster))
+    ours = {each.loss.replacement.uid for each in under_way if each.loss.replacement}
+    untried = (pod for pod in waiting_pods(cluster, world.policy) if _is_untried(pod) and pod.uid not in ours)
+    return [*pods, *islice((pod for pod in untried if not is_owned_by(pod, "DaemonSet")), MOST_UNBOUND // 2)]
+
+
+def _is_untried(pod: Pod) -> bool:
+    return pod.node is None and pod.unschedulable_since is None and not pod.spec.gated
+
+
+def _surplus_of(move: Move, cluster: Cluster) -> list[Pod]:
+    return surplus_replacements([move.pod], cluster) if move.surge else []
+
+
+def _takes_no_landing(
+    move: Move, unbound: list[Pod], passed: Collection[Pod], places: Places, cluster: Cluster
+) -> bool:
+    """True if it goes alone and in its turn, or else takes no landing from a pod that is on its way or ahead of it."""
+    if not (unbound or passed) or (move.when >= When.LATER and move.is_waived):
+        return True
+    if move.preempts or move.lands_on is None:
+        return False
+    new = replacement_of(move.pod, cluster)
+    together = [*unbound, new, *_surplus_of(move, cluster)]
+    at_stake = {shape_of(each): each for each in (*together, *passed)}.values()
+    return all(
+        places.surely_lands(each, [other for other in together if other is not each])
+        for each in at_stake
+        if each is new or places.of(each)
+    )

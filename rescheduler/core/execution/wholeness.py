@@ -1,0 +1,188 @@
+"""Whether the workloads that lose pods to us have recovered, and whether it is any use waiting for that.
+
+A workload is whole if it has as many pods as before, or as it wants if that is fewer now. It is counted across its
+ReplicaSets, so a rollout or a change of size meanwhile makes no difference. A new pod counts once it is Ready. One that
+was there before our first move always does, since its troubles are not our doing.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rescheduler.core.eviction.departures import is_leaving
+from rescheduler.core.eviction.starting import should_be_ready_after, why_failing
+from rescheduler.core.execution.replacements import GIVE_UP, SETTLE, is_stuck
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.owners import family_of, pods_of, workload_of
+from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.workloads import Workload
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.world import World
+
+_MOST_LOST = 5  # times in a row that new pods vanish before they are Ready, as when a kubelet refuses each
+
+
+class Owed(NamedTuple):
+    """What a run must leave behind, in the form in which a later run can take that over."""
+
+    sizes: Mapping[str, int]  # the pods that each workload must have, by its UID
+    since: float  # the pods made before then are not replacements
+
+
+class Setback(NamedTuple):
+    """Why a workload will not be whole by itself."""
+
+    workload_uid: str
+    reason: str
+    finds_no_node: bool = False
+
+
+def newest_creation(cluster: Cluster) -> float:
+    """Return a time, by the API server's clock and not by ours, before which no pod can be made any more."""
+    return max((pod.created for pod in cluster.pods.values()), default=0.0)
+
+
+def is_owed_a_pod(move: Move, cluster: Cluster, now: float) -> bool:
+    """True if the move leaves its workload short until a replacement is Ready."""
+    return move.lands_on is not None and should_be_ready_after(move.pod, cluster, now)
+
+
+@dataclass(slots=True)
+class _Recovery:
+    """What has been seen of one workload while it was short."""
+
+    stalled_since: float
+    has: int = 0
+    coming: frozenset[str] = frozenset()  # UIDs of its new pods that are not Ready
+    lost: int = 0
+    stuck_since: dict[str, float] = field(default_factory=dict)  # by the pod's UID
+
+
+class Wholeness:
+    """Looks only at the workloads that have just lost a pod, until asked about all."""
+
+    def __init__(self, moves: Iterable[Move], world: World, earlier: Iterable[Owed] = ()) -> None:
+        """Count the workloads of these moves. `earlier` is what runs that did not finish still owe."""
+        self._sizes: dict[str, int] = {}  # the pods that each must get back to, by the workload's UID
+        self._short: dict[str, _Recovery] = {}
+        self._included: set[str] = set()
+        self._old: set[str] = set()  # UIDs of pods, as are the next one's keys
+        self._failing_since: dict[str, float] = {}
+        for owed in earlier:
+            self._inherit(owed, world)
+        for move in moves:
+            self.include(move, world.cluster)
+
+    @property
+    def short(self) -> Collection[str]:
+        """The UIDs of the workloads that were not whole at the last look."""
+        return self._short.keys()
+
+    def include(self, move: Move, cluster: Cluster) -> None:
+        """Count the workload of a move that has yet to begin, unless it was counted before."""
+        workload = workload_of(move.pod, cluster)
+        if workload and workload.wanted is not None and workload.uid not in self._included:
+            self._included.add(workload.uid)
+            pods = pods_of(workload, cluster)
+            if workload.uid not in self._sizes:
+                self._old.update(pod.uid for pod in pods)
+            self._sizes[workload.uid] = max(self._sizes.get(workload.uid, 0), sum(map(self._counts, pods)))
+
+    def sizes_after(self, moves: Iterable[Move], world: World) -> dict[str, int]:
+        """Return how many pods each workload must have once these moves are made, by its UID."""
+        sizes = dict(self._sizes)
+        for move in (each for each in moves if not is_owed_a_pod(each, world.cluster, world.now)):
+            if (workload := workload_of(move.pod, world.cluster)) and workload.uid in sizes:
+                sizes[workload.uid] -= 1
+        return sizes
+
+    def lose(self, move: Move, workload_uid: str, cluster: Cluster, now: float) -> None:
+        """Take note that the move's pod is leaving."""
+        if workload_uid in self._sizes:
+            self._sizes[workload_uid] -= not is_owed_a_pod(move, cluster, now)
+            self._short.setdefault(workload_uid, _Recovery(now))
+
+    def excuse(self, workload_uid: str) -> None:
+        """Ask one pod fewer of the workload."""
+        self._sizes[workload_uid] -= 1
+
+    def knows(self, workload_uid: str) -> bool:
+        """False for an owner that does not say how many pods it wants."""
+        return workload_uid in self._sizes
+
+    def look_at_all(self, cluster: Cluster, now: float) -> None:
+        """Look at every workload, since one that had recovered may have lost a pod again."""
+        self._short = {uid: self._short.get(uid) or _Recovery(now) for uid in self._sizes}
+        self.look(cluster, now)
+
+    def look(self, cluster: Cluster, now: float) -> list[Setback]:
+        """Forget the workloads that are whole, and return why any of the others will not be."""
+        setbacks = []
+        for uid, recovery in list(self._short.items()):
+            workload = cluster.all(Workload).get(uid)
+            pods = pods_of(workload, cluster) if workload else []
+            has = sum(self._counts(pod) for pod in pods)
+            missing = min(self._sizes[uid], _wanted_by(workload, cluster)) - has if workload else 0
+            if workload is None or missing <= 0:
+                del self._short[uid]
+                continue
+            coming = [pod for pod in pods if not self._counts(pod)]
+            recovery.lost = 0 if has > recovery.has else recovery.lost + bool(recovery.coming - {p.uid for p in pods})
+            recovery.has, recovery.coming = has, frozenset(pod.uid for pod in coming)
+            if setback := self._setback(workload, recovery, coming, missing, cluster, now):
+                setbacks.append(setback)
+        return setbacks
+
+    def _inherit(self, owed: Owed, world: World) -> None:
+        """A replacement that is failing already gets no more time."""
+        for uid, size in owed.sizes.items():
+            self._sizes[uid], self._short[uid] = max(size, self._sizes.get(uid, 0)), _Recovery(world.now)
+            workload = world.cluster.all(Workload).get(uid)
+            pods = pods_of(workload, world.cluster) if workload else []
+            self._old.update(pod.uid for pod in pods if pod.created < owed.since)
+            self._failing_since |= {pod.uid: -math.inf for pod in pods if why_failing(pod)}
+
+    def _counts(self, pod: Pod) -> bool:
+        """A Job's pod need only run, since it may finish before it is ever seen Ready."""
+        runs_to_its_end = pod.spec.runs_once and pod.started and not why_failing(pod)
+        return pod.uid in self._old or (pod.node is not None and (pod.ready or runs_to_its_end))
+
+    def _setback(
+        self, workload: Workload, recovery: _Recovery, coming: list[Pod], missing: int, cluster: Cluster, now: float
+    ) -> Setback | None:
+        """Return a setback if too few pods are left that may yet be Ready. One that is only slow is waited for."""
+        if recovery.lost >= _MOST_LOST:
+            return Setback(workload.uid, f"the new pods of {workload.key} keep being refused or deleted")
+        is_leaving_too = any(is_leaving(pod, cluster, now) for pod in pods_of(workload, cluster, terminating=True))
+        if is_leaving_too:  # an old pod may be in its replacement's way, or be what its owner waits for
+            recovery.stuck_since.clear()
+        hopeless = list(self._hopeless(workload, recovery, coming, now))
+        hopeful = len(coming) - len(hopeless)
+        unmade = max(0, _wanted_by(workload, cluster) - recovery.has - len(coming))
+        if hopeless and hopeful + unmade < missing:
+            return hopeless[0]
+        if hopeful or is_leaving_too:
+            recovery.stalled_since = now
+        if now <= recovery.stalled_since + GIVE_UP + workload.backoff:
+            return None
+        refusals = (each.create_failure for each in family_of(workload, cluster) if each.create_failure)
+        why = "".join(f" ({each})" for each in refusals)
+        return hopeless[0] if hopeless else Setback(workload.uid, f"nothing has replaced a pod of {workload.key}{why}")
+
+    def _hopeless(self, workload: Workload, recovery: _Recovery, coming: list[Pod], now: float) -> Iterator[Setback]:
+        """A container that keeps crashing runs for part of each round, so the time counts from its first failure."""
+        for pod in sorted(coming, key=lambda each: each.name):
+            if (cause := why_failing(pod)) and now > self._failing_since.setdefault(pod.uid, now) + GIVE_UP:
+                yield Setback(workload.uid, f"the replacement {pod.key} does not start ({cause})")
+            elif is_stuck(pod) and now > recovery.stuck_since.setdefault(pod.uid, now) + SETTLE:
+                yield Setback(workload.uid, f"the replacement {pod.key} finds no node", finds_no_node=True)
+
+
+def _wanted_by(workload: Workload, cluster: Cluster) -> int:
+    """During a rollout its ReplicaSets want more than it does. No watch shows a custom resource, so theirs decide."""
+    if workload.deleting or workload.ended:
+        return 0
+    sizes = [each.wanted for each in cluster.children.members(workload.uid) if each.wanted is not None]
+    is_watched = workload.api_version.startswith("apps/") or not sizes
+    return max(sum(sizes), (workload.wanted or 0) if is_watched else 0)

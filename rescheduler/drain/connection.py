@@ -1,0 +1,149 @@
+"""What a drain acts through: its permissions, its watches, and the writers that share them."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+import structlog
+
+from rescheduler.core.drain.record import running_drains
+from rescheduler.core.execution.executor import Outside
+from rescheduler.core.execution.replies import ReplyStatus
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.model.policy import Policy
+from rescheduler.core.model.workloads import Workload
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.world import World
+from rescheduler.core.rescue.ledger import Ledger
+from rescheduler.drain.nodes import ClaimedNodes
+from rescheduler.kube.client import Client, connect
+from rescheduler.kube.errors import KubeError
+from rescheduler.kube.permissions import Permission, missing_permissions, require_permissions
+from rescheduler.kube.watch import Watch
+from rescheduler.kube.writes import all_of
+from rescheduler.live.execution.actions import MoveActions
+from rescheduler.live.execution.evictions import Evictor
+from rescheduler.live.ledger_store import LedgerStore
+from rescheduler.live.surge.custom_owners import CustomOwners
+from rescheduler.live.surge.scale_up import Surges
+from rescheduler.live.view import View
+from rescheduler.schema.kubernetes.kinds import planning_kinds, source_of
+from rescheduler.schema.settings.common import ConnectionSettings
+from rescheduler.schema.settings.drain import DrainSettings
+from rescheduler.schema.stored.ledger import STATE_NAME
+
+WATCH_TIMEOUT = 30.0
+_NODE_RIGHTS = [Permission("get", "nodes"), Permission("patch", "nodes")]
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class DrainOrder:
+    """What to drain, and on what terms."""
+
+    connection: ConnectionSettings
+    settings: DrainSettings
+    policy: Policy
+    snapshot: Cluster  # on which the forecast was made
+    nodes: Sequence[str]
+    moves: Sequence[Move]  # as forecast, in their order
+    controller_namespace: str | None
+
+
+class WatchedCluster:
+    def __init__(
+        self, client: Client, order: DrainOrder, view: View, ledger: LedgerStore, watches: Mapping[str, Watch]
+    ):
+        """`ledger` is the controller's."""
+        settings, self._policy = order.settings, order.policy
+        self.view, self._ledger, self._watches = view, ledger, watches
+        self.claim = ClaimedNodes(client, view, order.nodes)
+        owners = CustomOwners(client, view, order.policy, WATCH_TIMEOUT)
+        self.actions = MoveActions(
+            Evictor(client, view, WATCH_TIMEOUT, time.time),
+            Surges(client, view, self.claim, owners, order.policy, settings.surge_timeout, time.time),
+            self.why_gated,
+            settings.grace_period_of,
+            patience=lambda: order.connection.request_timeout,
+        )
+
+    def why_gated(self) -> str | None:
+        """Return why no eviction may be sent: that needs current watches, and a claim that has not lapsed."""
+        if self.claim.time_left() <= 0:
+            return self.claim.why_not_renewed or "the claim to the nodes has not been renewed"
+        behind = (name for name, watch in self._watches.items() if watch.stale() or watch.has_gap())
+        return next((f"the watch of {name} is behind" for name in behind), None)
+
+    def look(self) -> tuple[World, Outside]:
+        """Return the cluster as it is now, with what the other drains and the controller are doing."""
+        now = time.time()
+        others = {
+            name: each for name, each in running_drains(self.view.drains, now).items() if each.drain != self.claim.id
+        }
+        by_drains = (record for each in others.values() for record in each.scale_records)
+        by_controller = (each for each in (self._ledger.ledger or Ledger()).scale_records if now < each.deadline)
+        outside = Outside(
+            self.why_gated(), {name: each.drain for name, each in others.items()}, [*by_drains, *by_controller]
+        )
+        return World(self.view.cluster, self._policy, now), outside
+
+
+def eviction_rights(order: DrainOrder) -> list[Permission]:
+    namespaces = sorted({move.pod.namespace for move in order.moves})
+    return [Permission("create", "pods/eviction", "", each) for each in namespaces]
+
+
+@asynccontextmanager
+async def watching(
+    client: Client, order: DrainOrder, rights: Sequence[Permission] = ()
+) -> AsyncIterator[WatchedCluster]:
+    """Check the permissions, start the watches and wait for them. Nothing is written yet."""
+    kinds = planning_kinds(surge=order.policy.surge)
+    reads = [Permission(verb, kind.resource, kind.group) for kind in kinds for verb in ("list", "watch")]
+    await require_permissions(client, dict.fromkeys([*_NODE_RIGHTS, *rights, *reads]))
+    view = View(order.snapshot.minor_version, order.policy.taint_key)
+    watches, ledger = view.watches(client, kinds, WATCH_TIMEOUT), LedgerStore(client, order.controller_namespace or "")
+    if order.controller_namespace:
+        to_watch = (Permission(verb, "configmaps", "", ledger.namespace, STATE_NAME) for verb in ("list", "watch"))
+        if await missing_permissions(client, to_watch):
+            log.warning("ledger_not_read", risk="a spare that the controller has started may be taken for a replica")
+        else:
+            watches["configmaps"] = ledger.watch(WATCH_TIMEOUT)
+    async with asyncio.TaskGroup() as tasks:
+        running = [tasks.create_task(watch.run()) for watch in watches.values()]
+        await _until_synced(watches, order)
+        for owner in order.snapshot.all(Workload).values():
+            if not source_of(owner.api_version, owner.kind):  # a custom resource, which no watch shows
+                view.show_owner(owner.uid, owner)
+        yield WatchedCluster(client, order, view, ledger, watches)
+        for task in running:
+            task.cancel()
+
+
+async def refusals(order: DrainOrder) -> dict[str, str]:
+    """Send each eviction as a dry run, and return by UID what admission refuses. Budgets are for the forecast."""
+    async with connect(order.connection, read_only=False) as client:
+        await require_permissions(client, eviction_rights(order))
+        view = View(order.snapshot.minor_version, order.policy.taint_key)
+        evictor, seconds, found = Evictor(client, view, WATCH_TIMEOUT, time.time), order.connection.request_timeout, {}
+        for node in order.nodes:
+            pods = [move.pod for move in order.moves if move.pod.node == node]
+            replies = await all_of(evictor.dry_run(pod, order.settings.grace_period_of(pod), seconds) for pod in pods)
+            for pod, reply in zip(pods, replies, strict=True):
+                if reply.status is not ReplyStatus.DONE and "disruption budget" not in reply.detail:
+                    found[pod.uid] = reply.detail
+        return found
+
+
+async def _until_synced(watches: Mapping[str, Watch], order: DrainOrder) -> None:
+    """Wait for every first list. Raise KubeError after --timeout, or --request-timeout if that is longer."""
+    seconds = order.settings.timeout and max(order.settings.timeout, order.connection.request_timeout)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds or None):
+            for watch in watches.values():
+                await watch.synced.wait()
+    if late := ", ".join(name for name, watch in watches.items() if not watch.synced.is_set()):
+        raise KubeError(f"could not list {late} within --timeout, so nothing was done; check the API server's health")

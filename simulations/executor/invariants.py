@@ -1,0 +1,73 @@
+"""What must hold at every eviction, after every step, and whenever a run of the drain ends."""
+
+from collections.abc import Container
+
+from rescheduler.core.execution.executor import Executor
+from rescheduler.core.execution.move import Action, Execution
+from rescheduler.core.model.pods import Pod
+from simulations.executor.api import ModelApi
+from simulations.executor.clock import Clock
+from simulations.executor.cluster import ModelCluster, Running
+from simulations.executor.scenario import Scenario
+
+
+class Violation(Exception):
+    """An invariant does not hold."""
+
+
+class Invariants:
+    """They are judged on the truth, which the executor sees only through its watches."""
+
+    def __init__(self, scenario: Scenario, cluster: ModelCluster, api: ModelApi, clock: Clock) -> None:
+        self.may_go_down: set[str] = set()  # the apps of which a forecast has said so
+        self._scenario, self._cluster, self._api, self._clock = scenario, cluster, api, clock
+        self._evicted: dict[str, str] = {}  # by the pod's UID, the id of the execution that did it
+
+    def before_eviction(self, pod: Pod, execution: Execution) -> None:
+        running = self._cluster.app_of(pod)
+        self._evicted[pod.uid] = execution.id
+        if pod.node not in self._scenario.drained:
+            raise Violation(f"{pod.name} was evicted from {pod.node}, which is not being drained")
+        if not pod.ready or self._could_not_know(running, execution.sent_at):
+            return
+        if running.ready == 1 and running.app.name not in self.may_go_down:
+            raise Violation(f"{running.app.name} went down, and no forecast said so")
+        if running.app.is_stateful and not running.disturbed_at and running.ready < running.size:
+            raise Violation(f"two pods of the StatefulSet {running.app.name} are away at once")
+
+    def after_step(self, executor: Executor, sent: list[Execution], *, is_gated: bool, was_stopped: bool) -> None:
+        if (is_gated or was_stopped) and any(each.in_flight is Action.EVICT for each in sent):
+            raise Violation("an eviction was sent after a stop, or through a closed gate")
+        recorded = {running.app.name for running, _ in self._api.raised.values()}
+        for running in self._cluster.apps.values():
+            if running.is_raised and running.app.name not in recorded:
+                raise Violation(f"{running.app.name} is scaled up, with no record to undo that by")
+        pods = [each.move.pod.uid for each in executor.under_way.values()]
+        if len(pods) != len(set(pods)):
+            raise Violation("a pod has two moves under way")
+
+    def after_run(self, drain_id: str, executor: Executor, ended: set[str], touched: Container[str]) -> None:
+        """`ended` has the UIDs of the pods whose moves the run has reported as ended.
+
+        `touched` has the apps that it had a pod to move for, or that an earlier run left short.
+        """
+        told = ended | {each.move.pod.uid for each in executor.unsettled}
+        if any(by.startswith(f"{drain_id}-") and uid not in told for uid, by in self._evicted.items()):
+            raise Violation("a pod was evicted, and the drain does not say that it may have been")
+        if self._api.raised and max(self._api.down_until, self._api.failed_at) < self._clock.now - 20:
+            raise Violation("a workload is left scaled up, although the API server answers")
+        if executor.stopped_because is None:
+            self._after_success(touched)
+
+    def _after_success(self, touched: Container[str]) -> None:
+        for running in self._cluster.apps.values():
+            if self._could_not_know(running, self._clock.now):
+                continue
+            if left := [pod.name for pod in running.pods.values() if pod.node in self._scenario.drained]:
+                raise Violation(f"exit 0, with {left[0]} still on its node")
+            if running.app.name in touched and running.ready < min(running.size, len(running.app.homes)):
+                raise Violation(f"exit 0, with {running.ready} of {running.size} pods of {running.app.name} Ready")
+
+    def _could_not_know(self, running: Running, decided_at: float) -> bool:
+        """True if something else befell the app so shortly before a decision that no watch need have shown it."""
+        return running.disturbed_at > decided_at - self._scenario.longest_lag - 0.5

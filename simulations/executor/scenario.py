@@ -1,0 +1,77 @@
+"""A small cluster to drain, and what goes wrong meanwhile, all from one seed."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from random import Random
+
+
+class Start(Enum):
+    """How pods start on a node."""
+
+    QUICKLY = auto()
+    SLOWLY = auto()
+    NEVER_READY = auto()
+    NO_IMAGE = auto()
+    CRASH_LOOP = auto()
+    READY_THEN_CRASH = auto()
+    REFUSED = auto()  # by the kubelet
+
+
+class Mishap(Enum):
+    """What someone else does during the drain."""
+
+    SCALE_DOWN = auto()
+    SCALE_UP = auto()
+    ROLLOUT = auto()
+    POD_DELETED = auto()
+    NODE_DELETED = auto()
+    SHORT_OUTAGE = auto()
+    LONG_OUTAGE = auto()
+
+
+@dataclass(frozen=True)
+class App:
+    name: str
+    homes: tuple[str, ...]  # a node for each pod
+    is_stateful: bool
+    may_be_unavailable: int | None  # by its budget. None: it has none
+    allows_surge: bool
+
+
+@dataclass(frozen=True)
+class Scenario:
+    drained: tuple[str, ...]
+    starts: dict[str, Start]  # by each other node
+    apps: tuple[App, ...]
+    longest_lag: float  # of a request, a reply or a watch event
+    trouble_rate: float  # the share of requests that fail, or whose reply is lost
+    mishaps: tuple[tuple[float, Mishap], ...]  # each with its time
+    cuts: tuple[tuple[int, bool], ...]  # for each run but the last: the step at which it ends, and whether by kill -9
+
+    @property
+    def must_finish(self) -> bool:
+        """True if nothing goes wrong that a drain should not get past."""
+        are_nodes_sound = all(each in (Start.QUICKLY, Start.SLOWLY) for each in self.starts.values())
+        return are_nodes_sound and not any(
+            what in (Mishap.NODE_DELETED, Mishap.LONG_OUTAGE) for _, what in self.mishaps
+        )
+
+
+def draw(dice: Random) -> Scenario:
+    drained = ("a", "b")[: dice.randint(1, 2)]
+    starts = {name: dice.choices(list(Start), (8, 8, 1, 1, 1, 1, 1))[0] for name in ("c", "d")[: dice.randint(1, 2)]}
+    apps = []
+    for name in ("web", "api")[: dice.randint(1, 2)]:
+        others = dice.choices([*drained, *drained, *starts], k=dice.randint(0, 2))
+        is_stateful, allows_surge = dice.random() < 0.25, dice.random() < 0.4
+        budgets = [None, None, 1] + [0] * (allows_surge and not is_stateful)
+        apps.append(App(name, (dice.choice(drained), *others), is_stateful, dice.choice(budgets), allows_surge))
+    return Scenario(
+        drained,
+        starts,
+        tuple(apps),
+        longest_lag=dice.choice((0.05, 0.5, 3.0)),
+        trouble_rate=dice.choice((0.0, 0.0, 0.3)),
+        mishaps=tuple((dice.uniform(0, 15), dice.choice(list(Mishap))) for _ in range(dice.choice((0, 1, 1, 2)))),
+        cuts=tuple((dice.randint(1, 15), dice.random() < 0.6) for _ in range(dice.choice((0, 0, 1, 2)))),
+    )
