@@ -35,7 +35,7 @@ class Displaced:
 
 
 @dataclass(frozen=True, slots=True)
-class Loss:
+class NodeLoss:
     """What became of the pods of the lost nodes."""
 
     ordinary: tuple[Displaced, ...]
@@ -53,7 +53,7 @@ def lost_with(pod: Pod, nodes: Collection[str]) -> bool:
     return goes_with_its_node(pod) and node_of_daemon(pod) in nodes
 
 
-def lose_nodes(simulator: Simulator, names: Collection[str], *, deleted: bool) -> Loss:
+def lose_nodes(simulator: Simulator, names: Collection[str], *, deleted: bool) -> NodeLoss:
     """Take the nodes out of service, schedule their ordinary pods' replacements, and leave critical ones pending.
 
     Replacements reach the scheduler in no fixed order, so this takes the worst: the ordinary ones come first. A node
@@ -97,7 +97,7 @@ def lose_nodes(simulator: Simulator, names: Collection[str], *, deleted: bool) -
     waiting += simulator.critical_among(each for displaced in ordinary for each in displaced.preempted)
     for pod in waiting:
         cluster.put(pod)
-    return Loss(tuple(ordinary), tuple(waiting), tuple(gone))
+    return NodeLoss(tuple(ordinary), tuple(waiting), tuple(gone))
 
 
 def place_displaced(displaced: Iterable[Displaced], simulator: Simulator, *, again: bool = False) -> list[Displaced]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import structlog
 
 from rescheduler.core.drain.record import running_drains
-from rescheduler.core.execution.executor import Outside
+from rescheduler.core.execution.backlog import Outside
 from rescheduler.core.execution.replies import ReplyStatus
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.policy import Policy

@@ -10,7 +10,7 @@ import structlog
 from rescheduler.core.drain.record import has_a_spare, raised_by
 from rescheduler.core.eviction.surge import autoscaler_of
 from rescheduler.core.execution.executor import Executor
-from rescheduler.core.execution.pacing import workload_uid_of
+from rescheduler.core.execution.under_way import workload_uid_of
 from rescheduler.core.execution.wholeness import Wholeness, newest_creation
 from rescheduler.core.model.wording import some_of
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload

@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, UnknownMetricFamily
 from prometheus_client.registry import Collector
 
 
-class Outcome(StrEnum):
+class ResizeOutcome(StrEnum):
     UNCHANGED = "unchanged"
     POSTPONED = "postponed"
     RESIZED = "resized"
@@ -19,32 +19,32 @@ class Outcome(StrEnum):
 
 
 _ORIGINAL_OUTCOMES = {
-    Outcome.UNCHANGED: "resources_within_limits",
-    Outcome.POSTPONED: "scale_up_down_delay",
-    Outcome.RESIZED: "updated_resources",
-    Outcome.FAILED: "error_updating_deployment",
+    ResizeOutcome.UNCHANGED: "resources_within_limits",
+    ResizeOutcome.POSTPONED: "scale_up_down_delay",
+    ResizeOutcome.RESIZED: "updated_resources",
+    ResizeOutcome.FAILED: "error_updating_deployment",
 }
 
 
 class Metrics(Collector):
     def __init__(self, registry: CollectorRegistry) -> None:
-        self._decisions: Tally[Outcome] = Tally()
+        self._decisions: Tally[ResizeOutcome] = Tally()
         self.cluster_size = Gauge("rescheduler_nanny_cluster_size", "Nodes or containers counted.", registry=registry)
         self._refused = Gauge(
             "rescheduler_nanny_growth_refused", "1 while the wanted size would have no place.", registry=registry
         )
         registry.register(self)
 
-    def count(self, outcome: Outcome) -> None:
+    def count(self, outcome: ResizeOutcome) -> None:
         self._decisions[outcome] += 1
-        if outcome is not Outcome.FAILED:
-            self._refused.set(outcome is Outcome.REFUSED)
+        if outcome is not ResizeOutcome.FAILED:
+            self._refused.set(outcome is ResizeOutcome.REFUSED)
 
     def collect(self) -> Iterator[Metric]:
         ours = CounterMetricFamily(
             "rescheduler_nanny_decisions", "Looks at the add-on, by outcome.", labels=["outcome"]
         )
-        for outcome in Outcome:
+        for outcome in ResizeOutcome:
             ours.add_metric([outcome], self._decisions[outcome])
         # Untyped, because the library would add _total to a counter's name.
         original = UnknownMetricFamily(

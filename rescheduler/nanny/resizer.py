@@ -12,7 +12,7 @@ from rescheduler.kube.client import Client, PatchType
 from rescheduler.kube.errors import NotFound
 from rescheduler.kube.events import Recorder, Subject
 from rescheduler.nanny.containers import Container, find_container, spelled
-from rescheduler.nanny.metrics import Outcome
+from rescheduler.nanny.metrics import ResizeOutcome
 from rescheduler.nanny.rollout_check import RolloutCheck
 from rescheduler.nanny.settings import NannySettings
 from rescheduler.schema.kubernetes.fields import Json
@@ -41,13 +41,13 @@ class Resizer:
         self._may_write = may_write
         self._path = f"/apis/apps/v1/namespaces/{namespace}/deployments/{settings.deployment}"
         self._changed_at = time.monotonic()
-        self._reported: tuple[Outcome, Exact] | None = None
+        self._reported: tuple[ResizeOutcome, Exact] | None = None
         self._refused: Exact = {}
         self._refused_generation = 0
         self._refused_until = 0.0
         self._periods_between_checks = 1
 
-    async def look(self, wanted: Exact, cluster_size: str) -> Outcome:
+    async def look(self, wanted: Exact, cluster_size: str) -> ResizeOutcome:
         """Resize the container to `wanted` if that is due and would fit. `cluster_size` is text for messages."""
         deployment, container = await self._read()
         change = await self._needed_change(container, wanted)
@@ -55,25 +55,25 @@ class Resizer:
         size = f"{', '.join(f'{name} {amount}' for name, amount in amounts.items())} for {cluster_size}"
         facts = {"requests": container.resources.get("requests", {}), "wanted": amounts, "cluster_size": cluster_size}
         if change is None:
-            return self._report(Outcome.UNCHANGED, {}, facts)
+            return self._report(ResizeOutcome.UNCHANGED, {}, facts)
         delay = {Change.UP: self._settings.scale_up_delay, Change.DOWN: self._settings.scale_down_delay}.get(change, 0)
         if time.monotonic() < self._changed_at + delay:
-            return self._report(Outcome.POSTPONED, wanted, facts)
+            return self._report(ResizeOutcome.POSTPONED, wanted, facts)
 
         if self._check and container.grows_to(wanted):
             if self._refusal_stands(deployment, wanted):
-                return Outcome.REFUSED
+                return ResizeOutcome.REFUSED
             if obstacle := await self._check.obstacle(deployment, wanted):
                 return self._refuse(deployment, wanted, size, facts | {"reason": obstacle})
         self._periods_between_checks = 1
         if self._settings.dry_run:
-            return self._report(Outcome.WOULD_RESIZE, wanted, facts)
+            return self._report(ResizeOutcome.WOULD_RESIZE, wanted, facts)
         if not self._may_write():
-            return Outcome.POSTPONED
+            return ResizeOutcome.POSTPONED
         await self._patch(deployment, container, wanted)
         self._changed_at, self._reported = time.monotonic(), None
         self._events.record(_subject(deployment), "Resized", f"Resized container {self._settings.container} to {size}")
-        return self._report(Outcome.RESIZED, wanted, facts)
+        return self._report(ResizeOutcome.RESIZED, wanted, facts)
 
     async def _read(self) -> tuple[Json, Container]:
         name = f"{self._namespace}/{self._settings.deployment}"
@@ -111,14 +111,14 @@ class Resizer:
         unedited = deployment["metadata"]["generation"] == self._refused_generation
         return no_smaller and unedited and time.monotonic() < self._refused_until
 
-    def _refuse(self, deployment: Json, wanted: Exact, size: str, facts: Json) -> Outcome:
+    def _refuse(self, deployment: Json, wanted: Exact, size: str, facts: Json) -> ResizeOutcome:
         self._refused, self._refused_generation = wanted, deployment["metadata"]["generation"]
         self._refused_until = time.monotonic() + self._periods_between_checks * self._settings.period
         self._periods_between_checks = min(2 * self._periods_between_checks, _MOST_PERIODS_BETWEEN_CHECKS)
-        if self._reported != (Outcome.REFUSED, wanted):
+        if self._reported != (ResizeOutcome.REFUSED, wanted):
             message = f"Kept container {self._settings.container} as it is: {size} would not fit ({facts['reason']})"
             self._events.record(_subject(deployment), "ResizeRefused", message, warning=True)
-        return self._report(Outcome.REFUSED, wanted, facts)
+        return self._report(ResizeOutcome.REFUSED, wanted, facts)
 
     async def _patch(self, deployment: Json, container: Container, wanted: Exact) -> None:
         place = f"/spec/template/spec/{container.section}/{container.position}/resources"
@@ -130,10 +130,10 @@ class Resizer:
         patch = [*guards, {"op": "add", "path": place, "value": container.resized(wanted)}]
         await self._client.patch(self._path, patch, PatchType.JSON)
 
-    def _report(self, outcome: Outcome, wanted: Exact, facts: Json) -> Outcome:
+    def _report(self, outcome: ResizeOutcome, wanted: Exact, facts: Json) -> ResizeOutcome:
         """Logs a decision unless it repeats the last."""
         if self._reported != (outcome, wanted):
-            write = log.warning if outcome is Outcome.REFUSED else log.info
+            write = log.warning if outcome is ResizeOutcome.REFUSED else log.info
             write(outcome.value, deployment=f"{self._namespace}/{self._settings.deployment}", **facts)
         self._reported = (outcome, wanted)
         return outcome

@@ -19,7 +19,7 @@ from rescheduler.kube.permissions import Permission, missing_permissions, requir
 from rescheduler.kube.watch import Watch
 from rescheduler.nanny import configuration
 from rescheduler.nanny.cluster_size import Census
-from rescheduler.nanny.metrics import Metrics, Outcome
+from rescheduler.nanny.metrics import Metrics, ResizeOutcome
 from rescheduler.nanny.resizer import Resizer
 from rescheduler.nanny.rollout_check import RolloutCheck
 from rescheduler.nanny.settings import NannySettings
@@ -29,7 +29,7 @@ from rescheduler.sizing.estimators import Rate, estimate, rung
 from rescheduler.telemetry.server import new_registry, serve
 
 _LEASE = "addon-resizer"
-_SETTLED = (Outcome.UNCHANGED, Outcome.RESIZED, Outcome.WOULD_RESIZE)
+_SETTLED = (ResizeOutcome.UNCHANGED, ResizeOutcome.RESIZED, ResizeOutcome.WOULD_RESIZE)
 
 log = structlog.get_logger()
 
@@ -145,7 +145,7 @@ class _Nanny:
                     # A wrong name stops it at start. Later on, it may be a redeployment half done.
                     if first and isinstance(error, BadInput):
                         raise
-                    outcome = Outcome.FAILED
+                    outcome = ResizeOutcome.FAILED
                     log.warning(outcome.value, error=str(error))
                 self._metrics.count(outcome)
                 self.ready, first = True, False
@@ -154,7 +154,7 @@ class _Nanny:
                 # Nodes come in batches, and a batch should cost one rollout.
                 await asyncio.sleep(self._settings.period)
 
-    async def _look(self, resizer: Resizer) -> Outcome:
+    async def _look(self, resizer: Resizer) -> ResizeOutcome:
         rates = await self._current_rates()
         size = await self._census.count()
         self._metrics.cluster_size.set(size)

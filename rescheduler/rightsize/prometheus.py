@@ -57,7 +57,7 @@ class Result(NamedTuple):
     values: "array[float]"
 
 
-class Reply(NamedTuple):
+class QueryReply(NamedTuple):
     results: list[Result]
     warnings: list[str]  # any of them may mean that results are missing
 
@@ -68,13 +68,13 @@ class Prometheus:
         self.name = f"Prometheus at {str(access.url).rstrip('/')}"
         self.queries = 0
 
-    async def instant(self, query: str, at: int) -> Reply:
+    async def instant(self, query: str, at: int) -> QueryReply:
         return await self._ask("query", {"query": query, "time": str(at)})
 
-    async def range(self, query: str, start: int, end: int, step: int) -> Reply:
+    async def range(self, query: str, start: int, end: int, step: int) -> QueryReply:
         return await self._ask("query_range", {"query": query, "start": str(start), "end": str(end), "step": str(step)})
 
-    async def _ask(self, endpoint: str, form: dict[str, str]) -> Reply:
+    async def _ask(self, endpoint: str, form: dict[str, str]) -> QueryReply:
         url = (self._access.url / "api/v1" / endpoint).with_query(self._access.parameters)
         self.queries += 1
         pauses = iter(_PAUSES)
@@ -130,7 +130,7 @@ class Prometheus:
             )
         return target.with_user(None)
 
-    def _read(self, status: int, body: bytes) -> Reply:
+    def _read(self, status: int, body: bytes) -> QueryReply:
         try:
             document = json.loads(body, object_hook=_compact)
         except (ValueError, TypeError, LookupError, RecursionError):
@@ -139,7 +139,7 @@ class Prometheus:
             case 200, {"status": "success", "data": {"result": list(results)}} if all(
                 isinstance(each, Result) for each in results
             ):
-                return Reply(results, self._warnings(document))
+                return QueryReply(results, self._warnings(document))
             case 401 | 403, _:
                 raise PrometheusError(
                     f"{self.name} refused access ({_status(status)}); check --prometheus-token and --prometheus-header"

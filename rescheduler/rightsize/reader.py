@@ -4,7 +4,7 @@ from array import array
 from collections.abc import AsyncIterator
 from math import ceil, inf
 
-from rescheduler.rightsize.prometheus import Prometheus, Reply, Result, TooHeavy
+from rescheduler.rightsize.prometheus import Prometheus, QueryReply, Result, TooHeavy
 from rescheduler.rightsize.queries import SUBQUERY_STEP
 from rescheduler.sizing.usage import INTERVAL, INVALID, MISSING, Term
 
@@ -63,6 +63,6 @@ class Reader:
                 series[index] = figure
         return series
 
-    def _results(self, reply: Reply) -> list[Result]:
+    def _results(self, reply: QueryReply) -> list[Result]:
         self.warnings.update(reply.warnings)
         return reply.results

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rescheduler.analysis.drill import DrillVerdict, Scenario
 from rescheduler.core.plans.plan import Outcome
-from rescheduler.sizing.advice import Goal, WorkloadAdvice
+from rescheduler.sizing.advice import SizingGoal, WorkloadAdvice
 from rescheduler.sizing.findings import Code, Finding
 from rescheduler.sizing.inventory import SIZED
 from rescheduler.sizing.quota import QuotaAdvice
@@ -51,7 +51,7 @@ class Impact:
 @dataclass(frozen=True, slots=True)
 class Report:
     at: int
-    goal: Goal
+    goal: SizingGoal
     workloads: tuple[WorkloadAdvice, ...]
     quotas: tuple[QuotaAdvice, ...]
     findings: tuple[Finding, ...]

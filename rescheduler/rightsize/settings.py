@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, field_validator
 
 from rescheduler.schema.settings.types import Flag, Names, PositiveDuration, Repeated, Settings
-from rescheduler.sizing.advice import Goal
+from rescheduler.sizing.advice import SizingGoal
 from rescheduler.sizing.rules import Profile
 from rescheduler.sizing.usage import Term
 
@@ -78,5 +78,5 @@ class AdviceSettings(Settings):
         description="Containers that a webhook adds. They are in no template, so patches leave them out.",
     )
 
-    def goal(self) -> Goal:
-        return Goal(self.term, self.profile, frozenset(self.injected_containers), self.keep_limits)
+    def goal(self) -> SizingGoal:
+        return SizingGoal(self.term, self.profile, frozenset(self.injected_containers), self.keep_limits)

@@ -11,7 +11,7 @@ from rescheduler.rightsize.prometheus import Prometheus, QueryFailed
 from rescheduler.rightsize.queries import ClusterQueries, NamespaceQueries
 from rescheduler.rightsize.reader import Reader
 from rescheduler.rightsize.report import Report
-from rescheduler.sizing.advice import Goal, WorkloadAdvice, advise, rank
+from rescheduler.sizing.advice import SizingGoal, WorkloadAdvice, advise, rank
 from rescheduler.sizing.findings import Code, Finding
 from rescheduler.sizing.inventory import SIZED, RunningWorkload, Scaling, WorkloadId
 from rescheduler.sizing.patches import why_no_patch
@@ -37,7 +37,9 @@ class _Results:
     findings: list[Finding] = field(default_factory=list)
 
 
-async def survey(prometheus: Prometheus, scope: Scope, goal: Goal, progress: Callable[[int, int], None]) -> Report:
+async def survey(
+    prometheus: Prometheus, scope: Scope, goal: SizingGoal, progress: Callable[[int, int], None]
+) -> Report:
     """Read the namespaces in scope, and return the advice on their workloads and quotas.
 
     A namespace that cannot be read is a finding. Several in a row, or all of them, raise `QueryFailed`.
@@ -62,7 +64,7 @@ async def survey(prometheus: Prometheus, scope: Scope, goal: Goal, progress: Cal
     return Report(scope.at, goal, workloads, tuple(results.quotas), tuple(results.findings))
 
 
-async def _survey_namespace(namespace: str, reader: Reader, scope: Scope, goal: Goal, results: _Results) -> None:
+async def _survey_namespace(namespace: str, reader: Reader, scope: Scope, goal: SizingGoal, results: _Results) -> None:
     queries = NamespaceQueries(namespace, scope.labels)
     inventory = await read_inventory(namespace, reader, queries)
     if not inventory.workloads:

@@ -19,7 +19,7 @@ _RUNS_TO_COMPLETION = ("Job", "CronJob")
 
 
 @dataclass(frozen=True, slots=True)
-class Goal:
+class SizingGoal:
     """What the user asked the advice to be based on, and what it must leave alone."""
 
     term: Term = Term.LONG
@@ -37,7 +37,7 @@ class ResourceAdvice:
     boxes: tuple[Box | None, ...]  # of demand over the goal's term, in millicores or bytes
     change: Amounts | None = None
 
-    def recommended(self, goal: Goal) -> int | None:
+    def recommended(self, goal: SizingGoal) -> int | None:
         return self.estimates[goal.term].amounts[goal.profile] if self.estimates else None
 
 
@@ -96,7 +96,7 @@ def rank(advice: WorkloadAdvice) -> tuple[bool, int, tuple[str, ...]]:
     return not advice.has_changes, -room, advice.workload.id
 
 
-def advise(workload: RunningWorkload, usages: Mapping[str, Usage], goal: Goal) -> WorkloadAdvice:
+def advise(workload: RunningWorkload, usages: Mapping[str, Usage], goal: SizingGoal) -> WorkloadAdvice:
     """Advise on each of the workload's containers, except init containers. `usages` is by container name."""
     sized = (each for each in workload.containers if each.role is not Role.INIT)
     return WorkloadAdvice(
@@ -104,7 +104,7 @@ def advise(workload: RunningWorkload, usages: Mapping[str, Usage], goal: Goal) -
     )
 
 
-def why_no_estimate(resource: str, found: Estimate, goal: Goal) -> Finding:
+def why_no_estimate(resource: str, found: Estimate, goal: SizingGoal) -> Finding:
     """Return the finding that explains a missing estimate: no data, too little data, or no use."""
     label, needed = resource_label(resource), goal.term.intervals_needed
     if not found.intervals:
@@ -117,7 +117,9 @@ def why_no_estimate(resource: str, found: Estimate, goal: Goal) -> Finding:
     return Finding(Code.IDLE, f"it uses {use}, which says nothing of what it needs at work", resource)
 
 
-def _advise_container(workload: RunningWorkload, container: Container, usage: Usage, goal: Goal) -> ContainerAdvice:
+def _advise_container(
+    workload: RunningWorkload, container: Container, usage: Usage, goal: SizingGoal
+) -> ContainerAdvice:
     resources: dict[str, ResourceAdvice] = {}
     findings: list[Finding] = []
     injected = container.name in goal.injected
@@ -151,7 +153,7 @@ def _advise_container(workload: RunningWorkload, container: Container, usage: Us
     return ContainerAdvice(container, resources, tuple(findings), gpu)
 
 
-def _change(resource: str, current: Amounts, amount: int, goal: Goal) -> Amounts | None:
+def _change(resource: str, current: Amounts, amount: int, goal: SizingGoal) -> Amounts | None:
     """Return the new request and limit, or None if today's are near enough to `amount`.
 
     They move together, so neither can cross the other. A container with no CPU limit gets none: that is a choice.

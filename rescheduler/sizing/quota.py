@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from rescheduler.core.model.resources import describe_amount
-from rescheduler.sizing.advice import Goal, WorkloadAdvice, why_no_estimate
+from rescheduler.sizing.advice import SizingGoal, WorkloadAdvice, why_no_estimate
 from rescheduler.sizing.findings import Code, Finding
 from rescheduler.sizing.inventory import SIZED, Amounts, occupied_by
 from rescheduler.sizing.rules import Estimate
@@ -30,7 +30,7 @@ def advise_on_quota(
     current: Mapping[str, Amounts],
     estimates: Mapping[str, Mapping[Term, Estimate]],
     workloads: Sequence[WorkloadAdvice],
-    goal: Goal,
+    goal: SizingGoal,
 ) -> QuotaAdvice:
     recommended = dict.fromkeys(SIZED, Amounts())
     findings = []

@@ -10,7 +10,7 @@ from simulations.executor.clock import Clock, Task
 from simulations.executor.cluster import ModelCluster, Running
 from simulations.executor.scenario import Scenario
 
-SURGE_TIMEOUT, _REQUEST_TIMEOUT = 60.0, 10.0
+_SURGE_TIMEOUT, _REQUEST_TIMEOUT = 60.0, 10.0
 _MOST_TROUBLES = 3  # in a row, outside an outage
 _DONE, _NO_ANSWER = Reply(ReplyStatus.DONE), Reply(ReplyStatus.RETRY, "no answer", EvictionResult.UNKNOWN)
 _POSTPONED = Reply(ReplyStatus.REFUSED, "scaling back now could cost a Ready pod")
@@ -74,7 +74,7 @@ class ModelApi:
             return Reply(ReplyStatus.DONE, result=EvictionResult.EVICTED if was_ours else EvictionResult.GONE)
         if not pod.terminating:
             if move.surge and not self._has_its_spare(execution.id):
-                return Reply(ReplyStatus.REFUSED, "the spare is no longer there", is_final=True)
+                return Reply(ReplyStatus.REFUSED, "the spare is no longer there", is_final=running.is_raised)
             if pod.ready and self._cluster.allowed_disruptions(running) == 0:
                 return Reply(ReplyStatus.REFUSED, "the budget allows no disruption", EvictionResult.REFUSED)
             self.before_eviction(pod, execution)
@@ -104,8 +104,10 @@ class ModelApi:
         running.is_raised = True
         self._cluster.scale(running, running.size + 1)
         while not self._has_its_spare(execution.id):
-            if not running.is_raised or running.is_rolling or self._clock.now > began + SURGE_TIMEOUT:
-                return Reply(ReplyStatus.REFUSED, "its spare failed, or someone else changed it", is_final=True)
+            if not running.is_raised or running.is_rolling:
+                return Reply(ReplyStatus.REFUSED, "someone else changed it")
+            if self._clock.now > began + _SURGE_TIMEOUT:
+                return Reply(ReplyStatus.REFUSED, "no spare was Available", is_final=True)
             yield 2.0
         return _DONE
 

@@ -8,7 +8,8 @@ from random import Random
 
 from rescheduler.analysis.drain.nodes import cordon, settle
 from rescheduler.core.drain.record import LAPSE, DrainRecord
-from rescheduler.core.execution.executor import Executor, Outside
+from rescheduler.core.execution.backlog import Outside
+from rescheduler.core.execution.executor import Executor
 from rescheduler.core.execution.move import Execution
 from rescheduler.core.execution.replies import Reply
 from rescheduler.core.execution.wholeness import Wholeness, newest_creation

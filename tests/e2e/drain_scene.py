@@ -5,6 +5,7 @@ import json
 import sys
 
 from rescheduler.core.model.nodes import DRAIN_ANNOTATION
+from rescheduler.schema.stored.drain import COPY_PREFIX
 from simulations.safety import broken_budgets
 
 _serial = itertools.count(1)
@@ -44,9 +45,22 @@ def claimed(plane):
     )
 
 
+def copies(plane):
+    """The nodes that keep a copy of a drain's scale records."""
+    metadata = (each["metadata"] for each in plane.items("Node"))
+    return [
+        each["name"] for each in metadata if any(key.startswith(COPY_PREFIX) for key in each.get("annotations", {}))
+    ]
+
+
+def fewest_ready(record):
+    """The fewest Ready pods that a workload had at any moment of the record."""
+    return min(map(len, (record.at_first, *(each.ready for each in record.changes))))
+
+
 def nodes_of(plane, app):
     return sorted(pod["spec"].get("nodeName", "") for pod in plane.pods(app))
 
 
 def assert_clean(plane):
-    assert (claimed(plane), broken_budgets(plane, plane.removed)) == ([], [])
+    assert (claimed(plane), copies(plane), broken_budgets(plane, plane.removed)) == ([], [], [])

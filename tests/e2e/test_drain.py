@@ -1,6 +1,8 @@
 """`rescheduler drain` against a real scheduler and real controllers."""
 
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -8,10 +10,12 @@ import pytest
 from rescheduler.core.model.nodes import DRAIN_ANNOTATION
 from rescheduler.kube.permissions import Permission
 from simulations import objects as o
+from simulations.control_plane import starts
 from simulations.proxy import matching
+from simulations.readiness import Readiness
 from simulations.waiting import wait_for
 from tests.cli.asking import ask
-from tests.e2e.drain_scene import Drain, assert_clean, claimed, cordoned, nodes_of
+from tests.e2e.drain_scene import Drain, assert_clean, claimed, cordoned, fewest_ready, nodes_of
 from tests.e2e.rescue_scene import LINGERS, fill, is_eviction, let_go, wait_evicted
 from tests.e2e.surge_scene import (
     PLANE,
@@ -123,7 +127,7 @@ def test_a_spare_comes_first_and_the_autoscaler_is_put_back(plane):
 
 @pytest.mark.parametrize(
     ("how", "code"),
-    [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGHUP, 130), ("timeout", 1), ("uncordon", 1)],
+    [(signal.SIGTERM, 130), (signal.SIGHUP, 130), ("timeout", 1), ("uncordon", 1)],
 )
 def test_however_it_stops_the_surge_is_scaled_back(plane, how, code):
     web_on_a(plane, annotations=UNREADY)
@@ -196,6 +200,90 @@ def test_a_replacement_that_loses_its_room_stops_the_drain(plane, proxy):
 
     assert (drain.wait(), "finds no node" in drain.output) == (1, True)
     assert plane.removed_apps() == ["web"]
+
+
+def test_no_pair_goes_down_while_evictions_and_starts_are_slow(plane, proxy):
+    apps = [f"web{index}" for index in range(6)]
+    fill(plane, {"a": [o.deployment(app, "100m", replicas=2) for app in apps], "b": []})
+    plane.start_pods(starts.slow(1))
+    proxy.before(is_eviction, lambda _: time.sleep(0.2), times=None)
+
+    with Readiness(plane) as readiness:
+        assert Drain(plane, "a", kubeconfig=proxy.kubeconfig).wait() == 0
+        records = readiness.records().values()
+
+    assert [(fewest_ready(each), len(each.at_last)) for each in records] == [(1, 2)] * 6
+
+
+def test_an_eviction_whose_reply_is_lost_is_settled_by_reading(plane, proxy):
+    """The watch shows nothing either, so only a read can tell."""
+    fill(plane, {"a": [o.deployment("web")], "b": []})
+    plane.start_pods(starts.NEVER_READY)
+    proxy.before(is_eviction, lambda _: proxy.silence_watches("/pods"))
+    proxy.hang(is_eviction, forward=True)
+    drain = Drain(plane, "a", "--request-timeout=3s", "-o", "json", kubeconfig=proxy.kubeconfig)
+
+    wait_for(lambda: drain.audit_log.exists() and len(drain.records("eviction")) == 2, "the read")
+    drain.process.send_signal(signal.SIGINT)
+
+    assert (drain.wait(), [each["outcome"] for each in drain.records("eviction")]) == (130, ["unknown", "evicted"])
+    assert ('"evicted": 1' in drain.output, '"inDoubt": []' in drain.output, claimed(plane)) == (True, True, ["a"])
+
+
+def test_it_gets_past_evictions_that_fail_and_a_scale_down(plane, proxy):
+    fill(plane, {"a": [o.deployment("web")], "b": [o.deployment("web")]})
+    plane.start_pods(starts.NEVER_READY)
+    proxy.answer(is_eviction, 500, times=3)
+    drain = Drain(plane, "a", kubeconfig=proxy.kubeconfig)
+    wait_for(lambda: nodes_of(plane, "web") == ["b", "b"], "the replacement")
+
+    plane.kubectl("scale", "deployment/web", "--replicas=1")
+
+    assert (drain.wait(), plane.removed_apps()) == (0, ["web", "web"])
+    assert_clean(plane)
+
+
+def test_a_node_that_is_deleted_with_its_pods_is_not_drained(plane):
+    fill(plane, {"a": [o.deployment("web", replicas=2)], "b": []})
+    plane.start_pods(starts.NEVER_READY)
+    drain = Drain(plane, "a")
+    wait_evicted(plane, "web")
+
+    plane.kubectl("delete", "node", "a")
+
+    assert (drain.wait(), "was deleted with 1 pod still on it" in drain.output) == (1, True)
+
+
+def test_a_pod_that_comes_back_leaves_its_node_not_drained(plane):
+    pinned = o.deployment("web", tolerations=[{"operator": "Exists"}], nodeSelector={"kubernetes.io/hostname": "a"})
+    fill(plane, {"a": [pinned], "b": []})
+
+    drain = Drain(plane, "a", "--override=comes_back")
+
+    assert (drain.wait(), "has come back to a" in drain.output, plane.removed_apps()) == (1, True, ["web"])
+
+
+def test_a_surge_is_scaled_back_although_nobody_reads_the_output_any_more(plane):
+    """As when Ctrl-C also ends the `tee` that the log goes to."""
+    web_on_a(plane, annotations=UNREADY)
+    words = sys.executable, "-m", "rescheduler", "drain", "a", "--surge", f"--kubeconfig={plane.kubeconfig}"
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as drain:
+        try:
+            wait_spare(plane)
+            drain.stdout.close()
+        finally:
+            drain.send_signal(signal.SIGINT)
+
+    assert (drain.returncode, size(plane), claimed(plane)) == (130, 1, [])
+
+
+def test_an_eviction_that_cannot_be_logged_is_not_sent(plane):
+    web_on_a(plane)
+
+    answer = ask("drain", "a", "--surge", "--kubeconfig", plane.kubeconfig, "--audit-log=/dev/full")
+
+    assert (answer.code, "No space left on device" in " ".join(answer.out.split()), size(plane)) == (1, True, 1)
+    assert not any(o.has_condition(pod, "DisruptionTarget") for pod in plane.removed)
 
 
 def test_the_timeout_also_ends_the_wait_for_its_watches(plane, proxy):

@@ -1,11 +1,11 @@
-"""`kill -9` once the API server has taken a write of a drain, and so also just before the next one."""
+"""`kill -9` once the API server has taken a write of a drain. `simulations.executor` kills it at every other step."""
 
 import pytest
 
 from simulations import objects as o
 from simulations.proxy import matching
 from simulations.waiting import wait_for
-from tests.e2e.drain_scene import Drain, assert_clean, cordoned, nodes_of
+from tests.e2e.drain_scene import Drain, assert_clean, claimed, copies, cordoned, nodes_of
 from tests.e2e.rescue_scene import fill, is_eviction
 from tests.e2e.surge_scene import PLANE, History, autoscaler, floor, is_taken, opted_in, size, turning, web_on_a
 
@@ -20,12 +20,10 @@ def record(request):
 
 WRITES = {
     "cordon": lambda request: bool(record(request)),
-    "undo": lambda request: "undos" in record(request),
     "floor up": turning("/horizontalpodautoscalers/", 2),
     "scale up": turning("/scale$", 2),
     "eviction": is_eviction,
     "floor down": turning("/horizontalpodautoscalers/", 1),
-    "mark": matching("PATCH", "/default/pods/"),
     "scale down": turning("/scale$", 1),
     "release": lambda request: record(request) == "removed",
 }
@@ -50,7 +48,7 @@ def assert_whole(plane, history):
     assert_clean(plane)
 
 
-@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("write", ["floor up", "eviction", "floor down", "release"])
 def test_the_same_command_carries_on(plane, killed_after, write):
     history = killed_after(write)
     assert Drain(plane, "a", "--surge").wait() == 0
@@ -58,12 +56,28 @@ def test_the_same_command_carries_on(plane, killed_after, write):
     assert (nodes_of(plane, "web"), cordoned(plane)) == (["b"], ["a"])
 
 
-@pytest.mark.parametrize("write", ["cordon", "floor up", "scale up", "eviction"])
+@pytest.mark.parametrize("write", ["cordon", "scale down"])
 def test_undo_puts_back_sizes_and_cordons(plane, killed_after, write):
     history = killed_after(write)
     assert Drain(plane, "a", "--undo").wait() == 0
     assert_whole(plane, history)
     assert cordoned(plane) == []
+
+
+@pytest.mark.parametrize("deleted", ["a", "the one with the copy"])
+def test_a_surge_is_undone_whichever_node_is_deleted(plane, killed_after, deleted):
+    killed_after("scale up")
+    [with_copy] = copies(plane)
+    plane.kubectl("delete", "node", "a" if deleted == "a" else with_copy)
+
+    assert Drain(plane, "a", "--undo").wait() == 0
+    assert (size(plane), floor(plane), claimed(plane), copies(plane)) == (1, 1, [], [])
+
+
+def test_undo_refuses_a_node_that_never_was(plane):
+    plane.create(o.node("a", "1"))
+    drain = Drain(plane, "typo", "--undo")
+    assert (drain.wait(), "there is no node typo" in drain.output) == (2, True)
 
 
 def test_a_dead_drains_spare_does_not_block_the_next_by_taking_the_only_room(plane, proxy):

@@ -2,14 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rescheduler.sizing.advice import Goal, advise, rank
+from rescheduler.sizing.advice import SizingGoal, advise, rank
 from rescheduler.sizing.inventory import Amounts, Container, Role, RunningWorkload, Scaling, WorkloadId
 from rescheduler.sizing.patches import patch_for
 from rescheduler.sizing.quota import advise_on_quota
 from rescheduler.sizing.rules import MEBIBYTE, Profile, estimate
 from rescheduler.sizing.usage import MISSING, Term, Usage
 
-GOAL = Goal(Term.SHORT)
+GOAL = SizingGoal(Term.SHORT)
 HALF_A_CORE = Usage(cpu=[0.5, 0.5])
 
 
@@ -46,7 +46,9 @@ def test_a_setting_near_the_estimate_stays_and_no_cpu_limit_is_added(current, ch
     [((2000, 4000), (500, 4000)), ((100, 200), (500, 500)), ((100, None), (500, None)), ((500, 4000), None)],
 )
 def test_kept_limits_move_only_to_make_way_for_the_request(current, change):
-    assert advised(cpu(*current), goal=Goal(Term.SHORT, keep_limits=True)).containers[0].changes.get("cpu") == change
+    assert (
+        advised(cpu(*current), goal=SizingGoal(Term.SHORT, keep_limits=True)).containers[0].changes.get("cpu") == change
+    )
 
 
 @given(st.integers(0, 4000), st.none() | st.integers(0, 4000), st.floats(0.002, 8))
@@ -65,7 +67,7 @@ def test_an_autoscaler_that_watches_one_container_leaves_the_others_free(watched
 
 def test_a_limit_that_would_throttle_is_pointed_out():
     usage = Usage(cpu=[1] * 7 + [3] * 3)
-    assert "limit_below_peak" in codes(advised(cpu(4000, 4000), usage=usage, goal=Goal(Term.SHORT, Profile.COST)))
+    assert "limit_below_peak" in codes(advised(cpu(4000, 4000), usage=usage, goal=SizingGoal(Term.SHORT, Profile.COST)))
     assert "limit_below_peak" not in codes(advised(cpu(4000, 4000), usage=usage))
 
 

@@ -62,7 +62,7 @@ class DrainForecast:
 
 
 @dataclass(slots=True)
-class _Run:
+class _Draining:
     """Drains nodes in a trial, and keeps what came of it."""
 
     goal: Goal
@@ -111,7 +111,7 @@ def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> Drai
     The nodes are all cordoned at the start, as by `kubectl drain`. If `replacing`, they are cordoned wave by wave, and
     each comes back empty.
     """
-    cluster, run, any_order = world.cluster, _Run(goal, world), None
+    cluster, run, any_order = world.cluster, _Draining(goal, world), None
     with cluster.trial():
         cordon(() if replacing else goal.vacate, cluster)
         settle(world)
@@ -163,7 +163,7 @@ def rollouts_in_the_way(forecast: DrainForecast, cluster: Cluster, policy: Polic
     return {each for each in owners if policy.surge and each and obstacle_of(each) == ROLLING_OUT}
 
 
-def _replace_in_waves(order: Sequence[str], run: _Run) -> None:
+def _replace_in_waves(order: Sequence[str], run: _Draining) -> None:
     """Each wave is up to twice as large as the last that worked. A node that lacks room is tried again at the end."""
     queue, size, cluster = deque(order), 1, run.world.cluster
     short_of_room: list[str] = []
@@ -189,7 +189,7 @@ def _replace_in_waves(order: Sequence[str], run: _Run) -> None:
             run.had_to_reorder = True
 
 
-def _next_wave(queue: deque[str], size: int, run: _Run) -> list[str]:
+def _next_wave(queue: deque[str], size: int, run: _Draining) -> list[str]:
     """Take from the queue up to so many nodes that do not wait on each other's budgets."""
     wave, total = list[str](), Load()
     for name in list(islice(queue, size + _LOOK_AHEAD)):

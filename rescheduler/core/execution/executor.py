@@ -6,52 +6,36 @@ stops it: it then evicts nobody more, settles what is in doubt, and scales every
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
-from rescheduler.core.eviction.departures import free_coming_room, has_departed, is_on_a_ready_node, is_overdue
-from rescheduler.core.eviction.missing_pods import pods_lacking
+from rescheduler.core.eviction.departures import free_coming_room, has_departed, is_on_a_ready_node
 from rescheduler.core.execution import move as machine
+from rescheduler.core.execution.backlog import Backlog, Outside
 from rescheduler.core.execution.move import Action, Execution
 from rescheduler.core.execution.pacing import (
     Circumstances,
-    UnderWay,
-    awaiting_a_sibling,
     next_round,
-    workload_uid_of,
 )
-from rescheduler.core.execution.replacements import SETTLE, Fate, Loss, Replacements, has_left_its_node
+from rescheduler.core.execution.replacements import Fate, Loss, Replacements
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
-from rescheduler.core.execution.surges import ScaleRecord, tied_to_a_surge
+from rescheduler.core.execution.under_way import UnderWay, workload_uid_of
 from rescheduler.core.execution.wholeness import Setback, Wholeness, is_owed_a_pod
 from rescheduler.core.forecast.apply import refund_evictions
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import controller_of, siblings_of, workload_name
-from rescheduler.core.model.frozen import EMPTY
-from rescheduler.core.model.pods import Owner, Pod
-from rescheduler.core.model.wording import counted, some_of
+from rescheduler.core.index.owners import siblings_of
+from rescheduler.core.model.pods import Pod
 from rescheduler.core.planner.timing import horizon
-from rescheduler.core.planner.vacate_rules import leaving_pods, must_move, pods_to_move
+from rescheduler.core.planner.vacate_rules import leaving_pods, pods_to_move, why_nodes_cannot_be_emptied
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 
 _STALL_SECONDS = 20.0  # for which every pod that is left may be held up, since a status can lag
 _OUTAGE_SECONDS = 60.0  # for which the API server may fail us, or refuse one pod: some operators relent
-_STATUS_LAG = 30.0  # by which a budget may trail its pods while kube-controller-manager is busy
-_NOTICE_SECONDS = 5.0  # in which an eviction shows that another drain sent before it knew of us
-_REST_SECONDS = 1.0  # for a pod that was refused
 _TRIES_WITH_A_SPARE = 5  # its budget may lag, and the spare took long to start
-
-
-class Outside(NamedTuple):
-    """What the executor is told besides the cluster."""
-
-    why_gated: str | None = None  # no eviction may be sent, as while a watch is stale
-    other_drains: Mapping[str, str] = EMPTY  # the id of each that is running, by node
-    raised_by_others: Sequence[ScaleRecord] = ()
 
 
 class Ended(NamedTuple):
@@ -60,14 +44,6 @@ class Ended(NamedTuple):
     move: Move
     fate: Fate
     replacement: Pod | None
-
-
-class _Failures(NamedTuple):
-    """The tries for one pod that failed in one way."""
-
-    first: float
-    last: float
-    reason: str
 
 
 class Executor:
@@ -89,17 +65,10 @@ class Executor:
         self.why_left: dict[str, str] = {}  # by the pod's UID
         self.moved = self.queued = 0  # pods, as of the last step
         self._id, self._goal, self._wholeness = drain_id, goal, wholeness
-        self._planned = {move.pod.uid: move for move in planned}
-        self._order = {uid: index for index, uid in enumerate(self._planned)}
-        self._may_go_down = {workload_name(move.pod, world.cluster) for move in planned if move.goes_dark}
+        self._backlog = Backlog(drain_id, goal, planned, world.cluster)
         self._leftovers = {each: Execution(each, (), is_scaled_up=True) for each in leftover_surges}
         self._replacements, self._ended, self._serial = Replacements(), list[Ended](), count(1)
         self._stranded = 0
-        self._waived: set[Owner | None] = set()  # the owners of pods that need not land, and so may come back
-        self._failures: dict[tuple[str, ReplyStatus], _Failures] = {}  # by the pod's UID, as are the next two
-        self._just_moved: dict[str, tuple[Pod, float]] = {}
-        self._awaiting_a_sibling: dict[str, float] = {}
-        self._met: dict[str, float] = {}  # when we first saw each other drain, by its id
         self._began = self._stalled_since = self._gated_since = world.now
         self._is_stopping, self._give_up_at = False, math.inf
 
@@ -166,28 +135,20 @@ class Executor:
         return ended
 
     def queue(self, cluster: Cluster) -> list[Pod]:
-        """Return the pods whose move has yet to begin, in the order of the forecast."""
-        moving = {each.move.pod.uid for each in self.under_way.values()}
-        pods = (pod for pod in pods_to_move(self._goal, cluster) if not (pod.uid in moving or self._came_back(pod)))
-        return sorted(pods, key=lambda pod: (self._order.get(pod.uid, len(self._order)), pod.key))
-
-    def _came_back(self, pod: Pod) -> bool:
-        """True for a replacement that ignores the cordon. Moving it in its turn would never end."""
-        return pod.uid not in self._planned and pod.owner is not None and pod.owner in self._waived
+        """Return the pods whose move has yet to begin."""
+        return self._backlog.pods(self.under_way.values(), cluster)
 
     def _failed(self, each: UnderWay, reply: Reply, now: float) -> None:
-        """Stop if a pod has long been failing. Send one that is refused back to the queue, unless it has a spare."""
-        uid, execution = each.move.pod.uid, each.execution
-        earlier = self._failures.get((uid, reply.status))
-        first = earlier.first if earlier and now < earlier.last + _OUTAGE_SECONDS else now
-        self._failures[uid, reply.status], self.why_left[uid] = _Failures(first, now, reply.detail), reply.detail
-        is_refused = reply.status is ReplyStatus.REFUSED and not (execution.in_doubt or execution.is_called_off)
-        if now > first + _OUTAGE_SECONDS or (
-            is_refused and execution.attempts >= _TRIES_WITH_A_SPARE and each.move.surge
-        ):
+        """Stop if a pod has long been failing. Send one that is refused back to the queue, or try it again."""
+        execution, self.why_left[each.move.pod.uid] = each.execution, reply.detail
+        if self._backlog.failed(each.move, reply, now) > _OUTAGE_SECONDS:
             self.stop(reply.detail, now)
-        elif is_refused and not each.move.surge:
+        elif reply.status is ReplyStatus.RETRY or (execution.in_doubt and reply.result):
+            return
+        elif not (each.move.surge and reply.result is EvictionResult.REFUSED):
             each.execution = machine.call_off(execution)
+        elif execution.attempts >= _TRIES_WITH_A_SPARE:
+            self.stop(reply.detail, now)
 
     def _see_departure(self, each: UnderWay, world: World) -> None:
         uid = each.move.pod.uid
@@ -204,32 +165,15 @@ class Executor:
             return
         if each.execution.remaining:
             self._stranded -= move.stranded
-        elif fate := self._fate_of(each, world):
+        elif fate := each.fate(self._wholeness, world):
             self.moved += 1
             self._ended.append(Ended(move, fate, each.loss.replacement))
-            self._just_moved[uid] = move.pod, world.now
+            self._backlog.ended(move, world.now)
             if fate is Fate.STRANDED and move.lands_on and not is_owed_a_pod(move, world.cluster, world.now):
                 self._strand_or_stop(f"the replacement of {move.pod.key} finds no node", world.now)
         else:
             return
         del self.under_way[each.execution.id], self._replacements[uid]
-
-    def _fate_of(self, each: UnderWay, world: World) -> Fate | None:
-        cluster, move, loss = world.cluster, each.move, each.loss
-        if not has_left_its_node(move.pod.uid, cluster):
-            return None
-        replacement = cluster.pods.get(loss.replacement.uid) if loss.replacement else None
-        if each.workload_uid in self._wholeness.short and not (replacement and replacement.ready):
-            return None
-        if loss.replacement is None:
-            controller = controller_of(move.pod, cluster)
-            if self._wholeness.knows(each.workload_uid) and not (controller and pods_lacking(controller, cluster)):
-                return Fate.NOT_NEEDED
-            if each.execution.results[move.pod.uid] is EvictionResult.MIGRATING:
-                return Fate.UNKNOWN
-            if move.lands_on is None and loss.waited(world.now) > SETTLE + (controller.backoff if controller else 0):
-                return Fate.NOT_MADE
-        return loss.fate(cluster, world.now)
 
     def _strand_or_stop(self, reason: str, now: float) -> None:
         self._stranded += 1
@@ -276,7 +220,7 @@ class Executor:
         being_written = {other.move.budget for other in others if other.execution.in_flight is Action.EVICT}
         if move.budget and move.budget in being_written:
             return False
-        given = self._circumstances(world, outside)
+        given = self._circumstances(self.queue(cluster), world, outside)
         given = replace(given, under_way=others, stranded=given.stranded - move.stranded)
         with cluster.trial():
             refund_evictions(each.execution.in_doubt, cluster)
@@ -306,8 +250,7 @@ class Executor:
             if not is_busy:
                 self._finish(world)
             return []
-        self._awaiting_a_sibling = awaiting_a_sibling(queue, world, self._awaiting_a_sibling)
-        given = self._circumstances(world, outside)
+        given = self._circumstances(queue, world, outside)
         found = next_round(queue, self._goal, world, given)
         self.why_left |= found.held_up | found.waiting
         if is_busy or found.moves or found.waiting:
@@ -329,8 +272,7 @@ class Executor:
         self._replacements.add(loss)
         self._wholeness.include(move, cluster)
         self._stranded += move.stranded
-        if move.is_waived:
-            self._waived.add(move.pod.owner)
+        self._backlog.began(move)
         return execution
 
     def _room_is_coming(self, queue: Sequence[Pod], world: World, given: Circumstances) -> bool:
@@ -346,36 +288,9 @@ class Executor:
             back = (f"{pod.key} has come back to {pod.node}" for pod in pods_to_move(self._goal, world.cluster))
             self.stop(next(back, None), world.now)
 
-    def _circumstances(self, world: World, outside: Outside) -> Circumstances:
-        cluster, now = world.cluster, world.now
-        self._just_moved = {uid: each for uid, each in self._just_moved.items() if now < each[1] + _STATUS_LAG}
-        moving = {each.move.pod.uid for each in self.under_way.values()}
-        tied = tied_to_a_surge(None, outside.raised_by_others, cluster)
-        alone = (uid for uid, until in self._awaiting_a_sibling.items() if now < until)
-        postponed = {
-            **dict.fromkeys(tied, "its workload or budget counts someone else's spare"),
-            **dict.fromkeys(alone, "it is the last running pod, and its controller has yet to make another"),
-            **{
-                uid: each.reason
-                for (uid, _), each in self._failures.items()
-                if uid not in moving and now < each.last + _REST_SECONDS
-            },
-        }
-        senior = (name for name, drain in outside.other_drains.items() if self._goes_first(drain, now))
-        return Circumstances(
-            list(self.under_way.values()),
-            self._stranded,
-            self._planned,
-            self._may_go_down,
-            self._wholeness.short,
-            [pod for pod, _ in self._just_moved.values()],
-            postponed,
-            cluster.nodes.named(senior),
-        )
-
-    def _goes_first(self, drain: str, now: float) -> bool:
-        """True if that drain goes first at a workload that we share. The lower id does, once both know the other."""
-        return drain < self._id or now < self._met.setdefault(drain, now) + _NOTICE_SECONDS
+    def _circumstances(self, queue: Sequence[Pod], world: World, outside: Outside) -> Circumstances:
+        given, under_way = self._backlog.circumstances(queue, world, outside), list(self.under_way.values())
+        return replace(given, under_way=under_way, stranded=self._stranded, short=self._wholeness.short)
 
     def _wind_down(self, world: World) -> None:
         """End it once nothing is left to undo, or time is up. Only for a spare's sake is a doubt waited out."""
@@ -386,15 +301,3 @@ class Executor:
         if not is_busy or world.now > self._give_up_at:
             self._wholeness.look_at_all(world.cluster, world.now)
             self.is_over = True
-
-
-def why_nodes_cannot_be_emptied(goal: Goal, world: World) -> str | None:
-    """Return what has happened to the nodes that no move can mend."""
-    cluster = world.cluster
-    for name in goal.vacate:
-        if (state := cluster.nodes.get(name)) and not state.node.cordoned:
-            return f"someone has uncordoned {name}"
-        if left := [pod.key for pod in cluster.on_unknown_node.members(name) if must_move(pod, goal)]:
-            return f"{name} was deleted with {counted(len(left), 'pod')} still on it: {some_of(sorted(left))}"
-    stuck = (pod for pod in leaving_pods(goal, cluster) if is_on_a_ready_node(pod, cluster))
-    return next((f"{pod.key} does not finish terminating" for pod in stuck if is_overdue(pod, world.now)), None)

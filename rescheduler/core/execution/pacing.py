@@ -10,22 +10,20 @@ from itertools import islice
 from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by
-from rescheduler.core.eviction.departures import is_overdue
-from rescheduler.core.eviction.missing_pods import pods_lacking
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.starting import is_last_running, is_starting
 from rescheduler.core.eviction.surge import surge_obstacle, surplus_replacements
 from rescheduler.core.eviction.usable_nodes import open_nodes
-from rescheduler.core.execution.move import Action, Execution, next_action
-from rescheduler.core.execution.replacements import Loss
+from rescheduler.core.execution.move import Action
+from rescheduler.core.execution.under_way import UnderWay, workload_uid_of
 from rescheduler.core.forecast.apply import expect_eviction
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.forecast.places import Places
 from rescheduler.core.forecast.waiting import waiting_pods
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
-from rescheduler.core.index.owners import controller_of, is_owned_by, peers_of, siblings_of, workload_name, workload_of
+from rescheduler.core.index.owners import is_owned_by, peers_of, workload_name, workload_of
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
@@ -39,28 +37,6 @@ from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.profile import shape_of
 
 MOST_UNBOUND = 24  # replacements at one time; more would only queue in kube-controller-manager
-_CREATION_SECONDS = 30.0  # for a controller to make a pod that is due
-
-
-@dataclass(slots=True)
-class UnderWay:
-    """A move from its first request until its workload is whole again."""
-
-    move: Move
-    workload_uid: str  # empty if the cluster does not show it
-    execution: Execution
-    loss: Loss
-    has_departed: bool = False
-
-    @property
-    def is_acting(self) -> bool:
-        """True until its requests are all answered, and its surge is undone."""
-        return self.execution.in_flight is not None or next_action(self.execution) is not None
-
-    @property
-    def wants_room(self) -> bool:
-        """True if its replacement may be made, and has yet to be bound."""
-        return self.move.when < When.LATER and not (self.loss.replacement and self.loss.replacement.node)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,25 +97,6 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
             else:
                 found.held_up[pod.uid] = "room is short, so it waits for the pods ahead of it"
             passed.setdefault(shape_of(new), new)
-    return found
-
-
-def workload_uid_of(pod: Pod, cluster: Cluster) -> str:
-    return workload.uid if (workload := workload_of(pod, cluster)) else ""
-
-
-def awaiting_a_sibling(queue: Sequence[Pod], world: World, before: Mapping[str, float]) -> dict[str, float]:
-    """Return, by UID, until when each last running pod waits for its controller to make a pod that it lacks.
-
-    Just after someone else's eviction, no replacement shows that one is coming. `before` is the previous answer.
-    """
-    cluster, found = world.cluster, {}
-    for pod in queue:
-        owner = controller_of(pod, cluster)
-        if owner and not owner.create_failure and pods_lacking(owner, cluster) and is_last_running(pod, cluster):
-            is_leaving = any(each.terminating and not is_overdue(each, world.now) for each in siblings_of(pod, cluster))
-            afresh = world.now + _CREATION_SECONDS
-            found[pod.uid] = afresh if is_leaving else before.get(pod.uid, afresh)
     return found
 
 

@@ -9,6 +9,7 @@ from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import tolerates
 from rescheduler.core.model.pods import Mark, Pod
+from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.plan import Obstacle
 from rescheduler.core.plans.world import World
@@ -85,3 +86,15 @@ def rules_against(pod: Pod, world: World) -> list[Obstacle]:
 def waives_the_landing(overridden: list[Obstacle]) -> bool:
     """True if whoever overrides these rules accepts that the pod may not run again."""
     return any(each.rule not in _HARMLESS_TO_THE_LANDING for each in overridden)
+
+
+def why_nodes_cannot_be_emptied(goal: Goal, world: World) -> str | None:
+    """Return what has happened to the nodes that no move can mend."""
+    cluster = world.cluster
+    for name in goal.vacate:
+        if (state := cluster.nodes.get(name)) and not state.node.cordoned:
+            return f"someone has uncordoned {name}"
+        if left := [pod.key for pod in cluster.on_unknown_node.members(name) if must_move(pod, goal)]:
+            return f"{name} was deleted with {counted(len(left), 'pod')} still on it: {some_of(sorted(left))}"
+    stuck = (pod for pod in leaving_pods(goal, cluster) if is_on_a_ready_node(pod, cluster))
+    return next((f"{pod.key} does not finish terminating" for pod in stuck if is_overdue(pod, world.now)), None)

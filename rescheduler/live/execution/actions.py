@@ -14,7 +14,7 @@ from rescheduler.errors import Failure, Refused
 from rescheduler.kube.errors import ApiError, KubeError, NotFound, is_transient
 from rescheduler.kube.writes import all_of
 from rescheduler.live.execution.evictions import Evictor
-from rescheduler.live.surge.interface import Spares, SurgeFailed
+from rescheduler.live.surge.interface import SpareFailed, Spares
 from rescheduler.telemetry.logs import why_not_written
 
 DONE = Reply(ReplyStatus.DONE)
@@ -94,7 +94,7 @@ async def replied(action: Awaitable[Reply | None]) -> Reply:
     try:
         return await action or DONE
     except Refused as refusal:
-        return Reply(ReplyStatus.REFUSED, str(refusal), is_final=isinstance(refusal, SurgeFailed))
+        return Reply(ReplyStatus.REFUSED, str(refusal), is_final=isinstance(refusal, SpareFailed))
     except KubeError as error:
         if is_transient(error):
             return Reply(ReplyStatus.RETRY, str(error))

@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from rescheduler.core.execution.executor import Executor, Outside
+from rescheduler.core.execution.backlog import Outside
+from rescheduler.core.execution.executor import Executor
 from rescheduler.core.execution.move import Execution
 from rescheduler.core.execution.replies import Reply
 from rescheduler.core.plans.world import World

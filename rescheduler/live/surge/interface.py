@@ -8,8 +8,8 @@ from rescheduler.core.plans.plan import Plan
 from rescheduler.errors import Refused
 
 
-class SurgeFailed(Refused):
-    """A workload was scaled up, and its spare did not come or did not stay."""
+class SpareFailed(Refused):
+    """A spare was not made, did not start or did not stay. A replacement would fare no better."""
 
 
 class Spares(Protocol):

@@ -27,7 +27,7 @@ from rescheduler.kube.errors import ApiError, KubeError, ServerError, is_transie
 from rescheduler.kube.writes import all_of
 from rescheduler.live.surge import replica_fields
 from rescheduler.live.surge.custom_owners import CustomOwners
-from rescheduler.live.surge.interface import SurgeFailed
+from rescheduler.live.surge.interface import SpareFailed
 from rescheduler.live.surge.preflight import CheckedSurge, ReplicaField, check, surges_in
 from rescheduler.live.surge.replica_fields import SIZE, FieldState
 from rescheduler.live.surge.replicas import polls, replicas_of
@@ -128,11 +128,12 @@ class Surges:
                     await self._wait_until_available(surge)
                 await self._wait_for_budgets(victims)
         except TimeoutError as error:
-            raise self._failed(workload, f"no spare was Available within {format_duration(self._timeout)}") from error
+            late = SpareFailed(f"no spare was Available within {format_duration(self._timeout)}")
+            raise self._failed(workload, late) from error
         except (Refused, KubeError) as error:
             if isinstance(error, KubeError) and is_transient(error):
                 raise
-            raise self._failed(workload, str(error), veto=bool(self._scale_records(surge_id))) from error
+            raise self._failed(workload, error, veto=bool(self._scale_records(surge_id))) from error
 
     async def confirm(self, surge_id: str, victim: Move) -> None:
         """Raise `Refused` unless the spare is still Ready and the size still ours. Call just before evicting."""
@@ -141,9 +142,9 @@ class Surges:
                 try:
                     _, pods = await self._read_unchanged(surge)
                     if not surge.spares <= {pod.uid for pod in pods if pod.ready}:
-                        raise Refused("the spare is no longer Ready")
+                        raise SpareFailed("the spare is no longer Ready")
                 except Refused as error:
-                    raise self._failed(surge.checked.workload, str(error)) from error
+                    raise self._failed(surge.checked.workload, error) from error
 
     async def undo(self, surge_id: str) -> bool:
         """Try to scale back, using only the stored records, and drop those that are undone. Safe to repeat.
@@ -278,7 +279,7 @@ class Surges:
                 if (condition.get("type"), condition.get("status")) == ("ReplicaFailure", "True"):
                     # The server's words name the pod, and a refusal goes into another namespace's Events.
                     log.warning("spare_not_created", rescue=surge.size.rescue, error=condition.get("message"))
-                    raise Refused("its spare could not be created; the log says why")
+                    raise SpareFailed("its spare could not be created; the log says why")
 
     async def _wait_for_budgets(self, victims: Sequence[Move]) -> None:
         """Wait until the victims' budgets allow their evictions, which means that they count the spares."""
@@ -306,11 +307,13 @@ class Surges:
             raise Refused("someone else changed its autoscaler's floor")
         return state, await replicas_of(self._client, self._view, state.served, size.workload_uid)
 
-    def _failed(self, workload: Workload, why: str, *, veto: bool = True) -> Refused:
+    def _failed(self, workload: Workload, why: Exception, *, veto: bool = True) -> Refused:
         """Return the refusal to raise. With `veto`, also keep the workload from surging for a while."""
         if veto:
             self._custom_owners.veto(workload, f"its last surge failed ({why})", _VETO_SECONDS)
-        return (SurgeFailed if veto else Refused)(f"the surge of {workload.key} was called off: {why}")
+        return (SpareFailed if isinstance(why, SpareFailed) else Refused)(
+            f"the surge of {workload.key} was called off: {why}"
+        )
 
 
 def _generation(state: FieldState) -> int:

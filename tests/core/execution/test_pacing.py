@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+from rescheduler.core.execution.backlog import awaiting_a_sibling
 from rescheduler.core.execution.move import Execution, send
-from rescheduler.core.execution.pacing import Circumstances, UnderWay, awaiting_a_sibling, next_round
+from rescheduler.core.execution.pacing import Circumstances, next_round
 from rescheduler.core.execution.replacements import Loss
+from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Owner

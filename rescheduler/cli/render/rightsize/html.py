@@ -9,7 +9,7 @@ from rescheduler.cli.render.rightsize.plot import plot
 from rescheduler.core.model.resources import CPU, resource_label
 from rescheduler.core.model.wording import counted
 from rescheduler.rightsize.report import Impact, Report
-from rescheduler.sizing.advice import ContainerAdvice, Goal, ResourceAdvice, WorkloadAdvice
+from rescheduler.sizing.advice import ContainerAdvice, ResourceAdvice, SizingGoal, WorkloadAdvice
 from rescheduler.sizing.findings import Code, Finding
 from rescheduler.sizing.inventory import SIZED, Amounts
 from rescheduler.sizing.rules import Profile
@@ -123,7 +123,7 @@ def _transitions(resource: str, current: Amounts, new: Amounts | None) -> list[s
     return [words.transition(resource, *pair, _ARROW) for pair in zip(current, new or Amounts(), strict=True)]
 
 
-def _legend(goal: Goal) -> Element:
+def _legend(goal: SizingGoal) -> Element:
     period = "6 hours" if goal.term is Term.SHORT else "a day"
     return tag(
         "p",
@@ -134,7 +134,7 @@ def _legend(goal: Goal) -> Element:
     )
 
 
-def _workload(place: int, advice: WorkloadAdvice, goal: Goal) -> Element:
+def _workload(place: int, advice: WorkloadAdvice, goal: SizingGoal) -> Element:
     summary = ", ".join(filter(None, (counted(len(advice.workload.pods), "pod"), words.room(advice.frees))))
     return tag(
         "section",
@@ -147,7 +147,7 @@ def _workload(place: int, advice: WorkloadAdvice, goal: Goal) -> Element:
     )
 
 
-def _container(advice: ContainerAdvice, goal: Goal) -> Element:
+def _container(advice: ContainerAdvice, goal: SizingGoal) -> Element:
     rows = [
         (resource_label(name), term, *(words.estimate(name, found.amounts[profile]) for profile in Profile))
         for name, resource in advice.resources.items()
@@ -164,7 +164,7 @@ def _container(advice: ContainerAdvice, goal: Goal) -> Element:
     )
 
 
-def _figure(resource: str, advice: ResourceAdvice, goal: Goal) -> Element:
+def _figure(resource: str, advice: ResourceAdvice, goal: SizingGoal) -> Element:
     request, limit = _transitions(resource, advice.current, advice.change)
     caption = tag("figcaption", f"{resource_label(resource)} request ", tag("b", request), ", limit ", tag("b", limit))
     return tag("figure", caption, plot(resource, advice, goal.term), data_resource=resource)

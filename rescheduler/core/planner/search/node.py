@@ -25,7 +25,7 @@ from rescheduler.core.planner.search.bound_cache import shortfall
 from rescheduler.core.planner.search.fewest import UNLIMITED, fewest, least_harm
 from rescheduler.core.planner.search.knock_on import KnockOnEstimates
 from rescheduler.core.planner.search.landing_room import LandingRoom
-from rescheduler.core.planner.search.problem import Problem, arranged
+from rescheduler.core.planner.search.problem import NodeProblem, arranged
 from rescheduler.core.planner.search.shortlist import Found, Guess, Order, Shortlist
 from rescheduler.core.plans.cost import Cost, Rank
 from rescheduler.core.plans.steps import Steps
@@ -73,7 +73,7 @@ class NodeSearch:
         self.in_the_way = _in_the_way(refusals)
         self._levels = sorted({pod.spec.priority for pod in self.in_the_way}, reverse=True)
         self._level = 0
-        self._problem: Problem | None = None
+        self._problem: NodeProblem | None = None
         self._evaluated: set[frozenset[str]] = set()
         self._stop_at = self._wasted = 0
         self.cut_short = False
@@ -96,7 +96,7 @@ class NodeSearch:
         if self._problem:
             yield from self._branch(self._problem, _Branch(), 0, self._problem.amounts)
 
-    def _arrange(self, refusals: list[Refusal], pods: list[Pod]) -> Problem | None:
+    def _arrange(self, refusals: list[Refusal], pods: list[Pod]) -> NodeProblem | None:
         shared, elsewhere = self._shared, ~self.target.bit
         assessed = [shared.candidates.of(pod) for pod in pods if pod.spec.priority <= self._level]
         shared.steps.spend(4 + len(assessed))
@@ -110,7 +110,7 @@ class NodeSearch:
             cannot_land |= {each.pod.uid for each in pool if not room.nodes_for(each) & elsewhere}
         return arranged(refusals, pool, cannot_land, room, shared.policy)
 
-    def _bound(self, problem: Problem, branch: _Branch, start: int, missing: Sequence[int]) -> Rank | None:
+    def _bound(self, problem: NodeProblem, branch: _Branch, start: int, missing: Sequence[int]) -> Rank | None:
         policy, victims, stranded = self._shared.policy, len(branch.victims), branch.stranded
         if self._shared.knock_on:
             knock_on = self._shared.knock_on.of(branch.victims)
@@ -132,7 +132,7 @@ class NodeSearch:
         cost = Cost(self._level, stranded + more_stranded, branch.surges, victims + more, work, *ties)
         return cost.rank(policy.prefer)
 
-    def _branch(self, problem: Problem, branch: _Branch, start: int, missing: tuple[int, ...]) -> Iterator[None]:
+    def _branch(self, problem: NodeProblem, branch: _Branch, start: int, missing: tuple[int, ...]) -> Iterator[None]:
         steps, shortlist = self._shared.steps, self._shortlist
         for index in range(start, len(problem.pool)):
             helps = any(short > 0 and freed[index] for short, freed in zip(missing, problem.freed, strict=True))
@@ -154,7 +154,7 @@ class NodeSearch:
             if without is None or not shortlist.admits(without, self.target.name):
                 return
 
-    def _grow(self, branch: _Branch, problem: Problem, index: int) -> _Branch | None:
+    def _grow(self, branch: _Branch, problem: NodeProblem, index: int) -> _Branch | None:
         victim, cannot_land = problem.pool[index], problem.cannot_land[index]
         victims, surges = (*branch.victims, victim), branch.surges
         if victim.charge.budget or victim.charge.job:

@@ -11,7 +11,7 @@ from rescheduler.core.planner.search.landing_room import LandingRoom
 from rescheduler.core.scheduler.filters.interface import Demand, Refusal
 
 
-class Problem:
+class NodeProblem:
     """The demands and the candidates up to one priority, arranged for the bounds."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Problem:
 
 def arranged(
     refusals: Sequence[Refusal], pool: list[Candidate], cannot_land: set[str], room: LandingRoom | None, policy: Policy
-) -> Problem:
+) -> NodeProblem:
     """Return the problem with the largest candidates first, and those that may land before those that cannot.
 
     If some must be stranded, the largest of those go first of all, with their equivalents. Taken last, one would make
@@ -74,8 +74,8 @@ def arranged(
     pool = sorted(pool, key=lambda each: (-each.size, each.pod.namespace, each.pod.name))
     landing = [each for each in pool if each.pod.uid not in cannot_land]
     stranded = [each for each in pool if each.pod.uid in cannot_land]
-    problem = Problem(refusals, landing + stranded, cannot_land, room)
+    problem = NodeProblem(refusals, landing + stranded, cannot_land, room)
     must_strand, _ = least_harm(problem.contributions, problem.amounts, policy) or (0, 0)
     if must_strand and stranded:
-        return Problem(refusals, stranded[:must_strand] + landing + stranded[must_strand:], cannot_land, room)
+        return NodeProblem(refusals, stranded[:must_strand] + landing + stranded[must_strand:], cannot_land, room)
     return problem
