@@ -190,6 +190,8 @@ class Forecast:
 
     @cached_property
     def _order(self) -> EvictionOrder:
+        if len(self.replacements) < 2:  # nothing to put in order, and nobody to depend on a node
+            return EvictionOrder((), 0, self._world)
         with self._cluster.trial():
             self._land(self._ahead)
             return EvictionOrder((each.pod for each in self.replacements), self._open & self._among, self._world)
