@@ -231,7 +231,8 @@ def test_an_eviction_whose_reply_is_lost_is_settled_by_reading(plane, proxy):
 
 
 def test_it_gets_past_evictions_that_fail_and_a_scale_down(plane, proxy):
-    fill(plane, {"a": [o.deployment("web")], "b": [o.deployment("web")]})
+    web = o.deployment("web", replicas=2)
+    fill(plane, {"a": [web], "b": [web]})
     plane.start_pods(starts.NEVER_READY)
     proxy.answer(is_eviction, 500, times=3)
     drain = Drain(plane, "a", kubeconfig=proxy.kubeconfig)
