@@ -37,7 +37,8 @@ class Judge:
             faults.append("it exits 0, although a replacement failed")
         if exit_code and not (exit_code == 1 and (failing or was_cut_short)):
             faults.append(f"it exits {exit_code}")
-        untold = (each for each in self.outages() if each.had > 1 and not (each.was_foretold or each.by_a_crash))
+        services = (each for each in self.outages() if not each.workload.startswith("Job "))
+        untold = (each for each in services if each.had > 1 and not (each.was_foretold or each.by_a_crash))
         return [*faults, *map(str, untold), *self.harm()]
 
     def unfinished(self) -> list[str]:

@@ -339,15 +339,14 @@ def test_two_drains_share_a_workload(plane, limits):
 def test_a_drain_reckons_with_an_eviction_that_another_has_just_sent(plane, proxy):
     """The first drain decides before the second exists, and its request is slow."""
     web = o.deployment("web", replicas=2, annotations={o.READY_SECONDS: "1"})
-    fill(plane, {"a": [web], "b": [web], "c": []})
+    fill(plane, {"a": [web], "b": [web, o.deployment("other", "100m")], "c": []})
     plane.kubectl("rollout", "status", "deployment/web")
     plane.kubectl("cordon", "a", "b")
     history, later = History(plane), []
 
     def start_another(_):
         later.append(Drain(plane, "b"))
-        wait_for(lambda: "b" in claimed(plane), "the second claim")
-        time.sleep(0.5)  # in which it must not evict
+        wait_for(lambda: nodes_of(plane, "other") == ["c"], "the second drain to move what it may")
 
     proxy.before(is_eviction, start_another)
 

@@ -12,6 +12,7 @@ from itertools import count
 from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import free_coming_room, has_departed, is_on_a_ready_node
+from rescheduler.core.eviction.starting import should_be_ready_after
 from rescheduler.core.execution import move as machine
 from rescheduler.core.execution.backlog import Backlog, Outside
 from rescheduler.core.execution.move import Action, Execution
@@ -171,6 +172,8 @@ class Executor:
             self._backlog.ended(move, world.now)
             if fate is Fate.STRANDED and move.lands_on and not is_owed_a_pod(move, world.cluster, world.now):
                 self._strand_or_stop(f"the replacement of {move.pod.key} finds no node", world.now)
+            if fate is Fate.LANDED and not move.lands_on and should_be_ready_after(move.pod, world.cluster, world.now):
+                self._wholeness.expect(each.workload_uid, world.now)  # it need not have landed, but now it must start
         else:
             return
         del self.under_way[each.execution.id], self._replacements[uid]

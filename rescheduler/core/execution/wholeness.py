@@ -107,6 +107,12 @@ class Wholeness:
         """Ask one pod fewer of the workload."""
         self._sizes[workload_uid] -= 1
 
+    def expect(self, workload_uid: str, now: float) -> None:
+        """Ask one pod more of the workload."""
+        if workload_uid in self._sizes:
+            self._sizes[workload_uid] += 1
+            self._short.setdefault(workload_uid, _Recovery(now))
+
     def knows(self, workload_uid: str) -> bool:
         """False for an owner that does not say how many pods it wants."""
         return workload_uid in self._sizes
@@ -122,6 +128,8 @@ class Wholeness:
         for uid, recovery in list(self._short.items()):
             workload = cluster.all(Workload).get(uid)
             pods = pods_of(workload, cluster) if workload else []
+            # A Job's pod ceases to be Ready once any of its containers has finished.
+            self._old.update(pod.uid for pod in pods if pod.spec.runs_once and pod.ready)
             has = sum(self._counts(pod) for pod in pods)
             missing = min(self._sizes[uid], _wanted_by(workload, cluster)) - has if workload else 0
             if workload is None or missing <= 0:
@@ -144,9 +152,7 @@ class Wholeness:
             self._failing_since |= {pod.uid: -math.inf for pod in pods if why_failing(pod)}
 
     def _counts(self, pod: Pod) -> bool:
-        """A Job's pod need only run, since it may finish before it is ever seen Ready."""
-        runs_to_its_end = pod.spec.runs_once and pod.started and not why_failing(pod)
-        return pod.uid in self._old or (pod.node is not None and (pod.ready or runs_to_its_end))
+        return pod.uid in self._old or (pod.node is not None and pod.ready)
 
     def _setback(
         self, workload: Workload, recovery: _Recovery, coming: list[Pod], missing: int, cluster: Cluster, now: float

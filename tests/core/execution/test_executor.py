@@ -1,0 +1,91 @@
+"""Endings that the simulation's roomy clusters of Deployments and StatefulSets do not reach."""
+
+from dataclasses import replace
+
+import pytest
+
+from rescheduler.core.execution.backlog import Outside
+from rescheduler.core.execution.executor import Executor
+from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
+from rescheduler.core.execution.wholeness import Wholeness
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.model.pods import Pod, Trouble
+from rescheduler.core.model.policy import Policy
+from rescheduler.core.planner.vacate import plan_to_vacate
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
+from tests.core.build import NOW, node, pod, workload
+
+OLD, NEW = pod("web-1", 1000, "a"), pod("web-2", 1000, ready=False, started=False, created=NOW)
+FAILING = {"ready": False, "trouble": Trouble(NOW, "CrashLoopBackOff")}
+
+
+class Draining:
+    """Node a, with every eviction accepted at once."""
+
+    def __init__(self, *values, planned_without=(), **goal):
+        self.cluster = Cluster([node("a", 4000, cordoned=True, taints=(CORDON,)), workload("web", replicas=1), *values])
+        self.now, goal = NOW, Goal(vacate=("a",), **goal)
+        with self.cluster.trial():
+            for each in planned_without:
+                self.cluster.remove(Pod, each.uid)
+            moves = plan_to_vacate(goal, self.world).moves
+        self.executor = Executor("id", goal, moves, Wholeness(moves, self.world), self.world)
+
+    @property
+    def world(self):
+        return World(self.cluster, Policy(), self.now)
+
+    def after(self, seconds, *pods):
+        """Return "going on", or how it ended."""
+        for each in pods:
+            self.cluster.put(each)
+        for _ in range(seconds):
+            self.now += 1
+            for execution in [] if self.executor.is_over else self.executor.step(self.world, Outside()):
+                self.cluster.remove(Pod, execution.sending[0].pod.uid)
+                self.executor.on_reply(execution.id, Reply(ReplyStatus.DONE, result=EvictionResult.EVICTED), self.now)
+        return (self.executor.stopped_because or "drained") if self.executor.is_over else "going on"
+
+
+@pytest.mark.parametrize(
+    ("max_stranded", "ending"), [(0, "the replacement default/web-2 finds no node"), (1, "drained")]
+)
+def test_a_replacement_that_loses_its_room_counts_towards_max_stranded(max_stranded, ending):
+    drain = Draining(OLD, node("b", 1000), max_stranded=max_stranded)
+    assert (drain.after(2), drain.after(10, replace(NEW, unschedulable_since=NOW))) == ("going on", "going on")
+    assert drain.after(10) == ending
+
+
+def test_a_replacement_that_need_not_land_must_start_if_it_does():
+    drain = Draining(OLD, max_stranded=1)
+    drain.after(2)
+    assert "does not start (CrashLoopBackOff)" in drain.after(70, node("b", 1000), replace(NEW, node="b", **FAILING))
+
+
+def test_no_more_is_asked_of_the_replacement_of_a_pod_that_was_failing():
+    drain = Draining(replace(OLD, **FAILING), node("b", 1000))
+    assert (drain.after(5), drain.after(2, replace(NEW, node="b", **FAILING))) == ("going on", "drained")
+
+
+def test_an_old_pod_that_fails_by_itself_is_not_the_drains_doing():
+    other = pod("web-0", 1000, "b")
+    drain = Draining(OLD, other, node("b", 2000), workload("web", replicas=2))
+    drain.after(2)
+    assert drain.after(2, replace(other, **FAILING), replace(NEW, node="b", ready=True)) == "drained"
+
+
+def test_an_owner_that_makes_no_replacement_stops_it_and_is_quoted():
+    drain = Draining(OLD, node("b", 1000))
+    drain.after(2)
+    refused = workload("web", replicas=1, create_failure="denied by a webhook")
+    assert (drain.after(50, refused), "(denied by a webhook)" in drain.after(20)) == ("going on", True)
+
+
+def test_it_waits_for_the_room_that_the_forecast_counted_on():
+    leaving = pod("old-1", 1000, "b", deletion_deadline=NOW + 120)
+    drain = Draining(OLD, node("b", 1000), leaving, planned_without=[leaving])
+    assert (drain.after(100), OLD.uid in drain.cluster.pods) == ("going on", True)
+    drain.cluster.remove(Pod, leaving.uid)
+    assert (drain.after(2), drain.after(2, replace(NEW, node="b", ready=True))) == ("going on", "drained")
