@@ -15,7 +15,7 @@ from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.analysis.stops import NOT_CREATED
 from rescheduler.analysis.what_if import AS_IT_IS, WhatIf, set_stage
 from rescheduler.core.eviction.allowances import budgets_over
-from rescheduler.core.eviction.departures import free_coming_room
+from rescheduler.core.eviction.departures import free_coming_room, horizon
 from rescheduler.core.eviction.protection import why_protected
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.surge import surge_obstacle
@@ -26,7 +26,6 @@ from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.wording import counted, some_of
-from rescheduler.core.planner.timing import horizon
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Preempted
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan

@@ -64,7 +64,7 @@ class WatchedCluster:
         owners = CustomOwners(client, view, order.policy, WATCH_TIMEOUT)
         self.actions = MoveActions(
             Evictor(client, view, WATCH_TIMEOUT, time.time),
-            Surges(client, view, self.claim, owners, order.policy, settings.surge_timeout, time.time),
+            Surges(client, view, self.claim, owners, order.policy, settings.surge_timeout, time.time, vetoes=False),
             self.why_gated,
             settings.grace_period_of,
             patience=lambda: order.connection.request_timeout,

@@ -19,7 +19,7 @@ NOT_YET = "its turn had not come"
 
 
 @dataclass
-class Result:
+class DrainResult:
     """How a drain ended, and what it left."""
 
     drain: str = ""
@@ -39,7 +39,7 @@ class Result:
 
 
 class Journal:
-    def __init__(self, result: Result, cluster: Cluster) -> None:
+    def __init__(self, result: DrainResult, cluster: Cluster) -> None:
         self._result, self._cluster = result, cluster
         self._owners: dict[str, Owner | None] = {}  # by the pod's UID, since an owner may be gone by the end
 

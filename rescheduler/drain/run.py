@@ -17,7 +17,7 @@ from rescheduler.core.model.workloads import ROLLING_OUT, Workload
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.drain.connection import WATCH_TIMEOUT, DrainOrder, WatchedCluster, eviction_rights, watching
-from rescheduler.drain.journal import NOT_YET, Journal, Result
+from rescheduler.drain.journal import NOT_YET, DrainResult, Journal
 from rescheduler.errors import BadInput, Failure
 from rescheduler.kube.client import connect
 from rescheduler.kube.errors import KubeError
@@ -37,7 +37,7 @@ _STATUS_SECONDS = 10.0  # for a workload's status to follow a scale-back
 log = structlog.get_logger()
 
 
-async def drain(order: DrainOrder, result: Result, progress: Progress) -> None:
+async def drain(order: DrainOrder, result: DrainResult, progress: Progress) -> None:
     """Drain the nodes, and fill in the result. Being cancelled stops it like a surprise."""
     async with connect(order.connection, read_only=False) as client:
         surged = {move.surge for move in order.moves if move.surge}
@@ -53,7 +53,7 @@ async def drain(order: DrainOrder, result: Result, progress: Progress) -> None:
             run.journal.finished()
 
 
-async def undo(order: DrainOrder, result: Result) -> None:
+async def undo(order: DrainOrder, result: DrainResult) -> None:
     """Put back the sizes that a drain of these nodes raised, and the cordons that were its own."""
     async with connect(order.connection, read_only=False) as client, watching(client, order) as watched:
         known = {*watched.view.nodes, *(each.copy_of for each in watched.view.drain_records)}
@@ -63,7 +63,7 @@ async def undo(order: DrainOrder, result: Result) -> None:
         result.uncordoned = await watched.claim.uncordon()
 
 
-async def scale_back_leftovers(order: DrainOrder, result: Result) -> bool:
+async def scale_back_leftovers(order: DrainOrder, result: DrainResult) -> bool:
     """Undo the surges that a killed drain of these nodes left, and wait for its spares to go. False if it left none."""
     async with connect(order.connection, read_only=False) as client:
         nodes = await all_of(client.get(f"/api/v1/nodes/{name}") for name in order.nodes)
@@ -104,7 +104,7 @@ class _Run:
     """One run of the command, from the claim to the nodes until their release."""
 
     def __init__(
-        self, order: DrainOrder, watched: WatchedCluster, result: Result, progress: Progress = lambda *_: None
+        self, order: DrainOrder, watched: WatchedCluster, result: DrainResult, progress: Progress = lambda *_: None
     ) -> None:
         self._order, self._watched, self._result, self._progress = order, watched, result, progress
         self._claim, self._cluster = watched.claim, watched.view.cluster
@@ -127,13 +127,19 @@ class _Run:
                 raise
             self._result.stop(str(error))
         else:
-            await self._execute(
-                self._executor(order.settings.goal(order.nodes), order.moves, wholeness), deadline, late
-            )
+            executor = self._executor(order.settings.goal(order.nodes), order.moves, wholeness)
+            try:
+                await self._execute(executor, deadline, late)
+            except Exception:  # a bug of ours must not leave a workload scaled up
+                await self._undo_surges(is_settled=executor.is_settled)
+                raise
 
     async def scale_back(self, *, is_settled: bool) -> None:
         """Take over what a dead drain left, and undo its surges. No pod is moved."""
         await self._claim.take({}, newest_creation(self._cluster), cordon=False)
+        await self._undo_surges(is_settled=is_settled)
+
+    async def _undo_surges(self, *, is_settled: bool) -> None:
         executor = self._executor(Goal(), (), Wholeness((), self._watched.look()[0]))
         executor.stop(None, time.time())
         await self._execute(executor, None, "")

@@ -20,6 +20,7 @@ from tests.core.build import NOW, TOLERATES_ALL, budget, near, node, of_app, pod
 TWO = node("a", 2000), node("b", 2000)
 PINS_WEB = budget("web", 0, healthy=1, desired=1, expected=1)
 OPTED_IN = workload("web", replicas=1, allows_surge=True)
+FOLLOWS_DB = {"affinity": near("db")}
 
 
 def forecast(names, *values, surge=False, replacing=False, **terms):
@@ -247,3 +248,56 @@ def test_a_node_that_is_skipped_takes_pods_like_any_other():
     first = forecast("ab", *values)
     again = skipping_the_blocked(first, Goal(), World(Cluster(values), Policy(), NOW))
     assert (landings(first), landings(again), again.blocked) == ({"web-1": "c"}, {"web-1": "b"}, first.blocked)
+
+
+def test_the_largest_go_first_where_a_choosy_small_pod_would_take_their_room():
+    ssd = {"disk": "ssd"}
+    nodes = node("a", 13000), node("b", 4000, labels=ssd), node("c", 1000, labels=ssd), node("d", 4000), node("e", 4000)
+    pods = pod("db-1", 1000, "a", node_selector=ssd), *(pod(f"big-{n}", 4000, "a") for n in range(3))
+    assert landings(forecast("a", *nodes, *pods)) == {"big-0": "b", "big-1": "d", "big-2": "e", "db-1": "c"}
+
+
+def test_a_pods_places_are_counted_without_the_pod_itself():
+    nodes = node("a", 3000, zone="x"), node("b", 1500, zone="x"), node("c", 4000, zone="y")
+    spread = (SpreadConstraint(of_app("web"), ZONE),)
+    pods = pod("web-1", 1000, "a", spread=spread), pod("web-2", 1000, "c", spread=spread), pod("big-1", 1500, "a")
+    assert list(landings(forecast("a", *nodes, *pods)).items()) == [("web-1", "b"), ("big-1", "c")]
+
+
+def test_a_pod_that_must_follow_another_does_not_bring_it_before_a_larger_one():
+    pods = [pod(f"{app}-{n}", 1000, "a", **more) for n in (1, 2) for app, more in [("db", {}), ("app", FOLLOWS_DB)]]
+    assert (
+        forecast("a", node("a", 8000), node("b", 4000), node("c", 4000), pod("big-1", 3000, "a"), *pods).blocked == []
+    )
+
+
+@pytest.mark.parametrize("odd", "bcdefgh")
+@pytest.mark.parametrize("key", [HOSTNAME, ZONE])
+def test_a_partner_may_land_on_the_one_node_of_many_where_nobody_can_follow_it(odd, key):
+    nodes = [node(n, 2000, zone="y") if n == odd else node(n, 2000, zone="x", labels={"ssd": ""}) for n in "bcdefgh"]
+    pods = pod("db-1", 1000, "a"), pod("app-1", 1000, "a", affinity=near("db", key), node_selector={"ssd": ""})
+    [blocked] = forecast("a", node("a", 2000), *nodes, *pods).blocked
+    assert [each.pod.name for each in blocked.blockers] == ["app-1"]
+    assert "--max-stranded=0" not in blocked.blockers[0].remedy[0].text
+
+
+@pytest.mark.parametrize(
+    ("in_the_way", "drains"),
+    [
+        ({"deletion_deadline": NOW + 30}, True),
+        ({"deletion_deadline": NOW + 86400}, False),
+        ({"deletion_deadline": NOW - 3600}, False),
+        ({"grace_period": 30}, True),
+        ({"grace_period": 86400}, False),
+    ],
+)
+def test_room_that_a_preemption_makes_counts_only_if_it_comes_soon(in_the_way, drains):
+    pods = pod("high-1", 2000, "a", priority=10), pod("low-1", 1000, "b", **in_the_way)
+    assert (not forecast("a", *TWO, node("c", 1000), *pods).blocked) is drains
+
+
+def test_a_stranded_pod_takes_the_place_that_the_next_move_opens():
+    nodes = node("a", 4000, zone="x"), node("b", 4000, zone="x"), node("c", 500, zone="y")
+    pods = [pod(f"web-{n}", 1000, "a", spread=(SpreadConstraint(of_app("web"), ZONE),)) for n in (1, 2)]
+    assert [rule for rule, _ in blockers(forecast("a", *nodes, *pods, max_stranded=1))] == ["stranded"]
+    assert landings(forecast("a", *nodes, *pods, max_stranded=2)) == {"web-1": None, "web-2": None}

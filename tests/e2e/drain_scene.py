@@ -12,11 +12,11 @@ _serial = itertools.count(1)
 
 
 class Drain:
-    def __init__(self, plane, *words, kubeconfig=None):
+    def __init__(self, plane, *words, kubeconfig=None, python=("-m", "rescheduler")):
         self._log = plane.processes.log(name := f"drain-{next(_serial)}")
         self.audit_log = self._log.with_suffix(".audit")
         flags = f"--kubeconfig={kubeconfig or plane.kubeconfig}", f"--audit-log={self.audit_log}"
-        self.process = plane.spawn(name, sys.executable, "-m", "rescheduler", "drain", *words, *flags)
+        self.process = plane.spawn(name, sys.executable, *python, "drain", *words, *flags)
 
     def wait(self):
         """Return its exit status."""

@@ -145,6 +145,36 @@ def test_however_it_stops_the_surge_is_scaled_back(plane, how, code):
     assert_clean(plane)
 
 
+def test_a_surge_that_someone_undoes_is_tried_again(plane):
+    web_on_a(plane, annotations=UNREADY)
+    history, drain = History(plane), Drain(plane, "a", "--surge")
+    first = wait_spare(plane)["metadata"]["name"]
+    plane.kubectl("scale", "deployment/web", "--replicas=1")
+    wait_for(lambda: first not in (each["metadata"]["name"] for each in plane.pods("web")), "the first spare to go")
+
+    make_ready(plane, wait_spare(plane))
+
+    assert (drain.wait(), history.replay()[0], nodes_of(plane, "web"), size(plane)) == (0, 1, ["b"], 1)
+    assert_clean(plane)
+
+
+WITH_A_BUG = """
+import runpy
+from rescheduler.core.execution.executor import Executor
+Executor._may_evict_now = None
+runpy.run_module("rescheduler", run_name="__main__")
+"""
+
+
+def test_a_bug_of_ours_leaves_no_workload_scaled_up(plane):
+    web_on_a(plane)
+
+    drain = Drain(plane, "a", "--surge", python=("-c", WITH_A_BUG))
+
+    assert (drain.process.wait(timeout=120) != 0, "TypeError" in drain.output, size(plane)) == (True, True, 1)
+    assert_clean(plane)
+
+
 def test_it_is_done_only_when_the_replacement_is_ready(plane):
     fill(plane, {"a": [o.deployment("web", annotations=UNREADY)], "b": []})
     make_ready(plane, plane.pods("web")[0])

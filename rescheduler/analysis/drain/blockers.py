@@ -22,7 +22,7 @@ from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.nodes import ZONE
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.vacate import in_order_of_eviction, play_out
+from rescheduler.core.planner.vacate import in_order_of_eviction, outdates_the_judge, play_out
 from rescheduler.core.planner.vacate_pod import move_for
 from rescheduler.core.planner.vacate_rules import (
     NOT_SAFE,
@@ -102,6 +102,8 @@ class Unblocker:
         if isinstance(found, Move):
             self._stranded += found.stranded
             play_out(found, self._world)
+            if outdates_the_judge(found):
+                self._judges.clear()
 
     def _move(self, pod: Pod, goal: Goal, supposed: tuple[Change, ...], among: int) -> Move | Obstacle:
         with supposing(Case(pod, self._simulator), supposed) as case:
@@ -142,7 +144,7 @@ class Unblocker:
         found = self._move(pod, replace(goal, max_stranded=None), supposed, ~self._added)
         if isinstance(found, Obstacle):
             return found, ()
-        return found, (Advice(f"give --max-stranded={self._stranded + found.stranded}"),)
+        return found, (Advice(f"give --max-stranded={self._stranded + max(1, found.stranded)}"),)
 
 
 def _lands(found: Move | Obstacle) -> bool:

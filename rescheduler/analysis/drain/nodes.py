@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from rescheduler.analysis.node_loss import goes_with_its_node
-from rescheduler.core.eviction.departures import free_coming_room, vacate
+from rescheduler.core.eviction.departures import free_coming_room, horizon, vacate
 from rescheduler.core.eviction.starting import is_starting
 from rescheduler.core.forecast.recovery import become_ready
 from rescheduler.core.forecast.scheduling import offer_room, schedule
@@ -12,7 +12,6 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import queue_order
-from rescheduler.core.planner.timing import horizon
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
 

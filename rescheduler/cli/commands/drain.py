@@ -143,11 +143,11 @@ def _show(forecast: DrainForecast, output: OutputOrPage) -> None:
 
 
 def _drain(order: "DrainOrder", forecast: DrainForecast, output: OutputOrPage) -> int:
-    from rescheduler.drain.journal import Result
+    from rescheduler.drain.journal import DrainResult
     from rescheduler.drain.run import drain
     from rescheduler.kube.lifetime import until_signalled
 
-    result, is_data = Result(), output in ("json", "yaml")
+    result, is_data = DrainResult(), output in ("json", "yaml")
     if not is_data:
         _show(forecast, output)
         sys.stdout.flush()
@@ -168,10 +168,10 @@ def _drain(order: "DrainOrder", forecast: DrainForecast, output: OutputOrPage) -
 
 
 def _scale_back_leftovers(order: "DrainOrder") -> bool:
-    from rescheduler.drain.journal import Result
+    from rescheduler.drain.journal import DrainResult
     from rescheduler.drain.run import scale_back_leftovers
 
-    result = Result()
+    result = DrainResult()
     with _logging(order.settings.audit_log):
         had_any = asyncio.run(scale_back_leftovers(order, result))
     for each in result.still_raised:
@@ -193,10 +193,10 @@ def _rollouts_ended(order: "DrainOrder", workloads: set[Workload], seconds: floa
 
 
 def _undo(order: "DrainOrder", output: OutputOrPage) -> int:
-    from rescheduler.drain.journal import Result
+    from rescheduler.drain.journal import DrainResult
     from rescheduler.drain.run import undo
 
-    result = Result()
+    result = DrainResult()
     with _logging(order.settings.audit_log):
         asyncio.run(undo(order, result))
     if output in ("json", "yaml"):

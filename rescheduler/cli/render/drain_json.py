@@ -9,7 +9,7 @@ from rescheduler.core.planner.vacate_rules import flag_for
 from rescheduler.core.plans.move import Move
 
 if TYPE_CHECKING:
-    from rescheduler.drain.journal import Result
+    from rescheduler.drain.journal import DrainResult
 
 
 def drain_document(forecast: DrainForecast) -> Document:
@@ -24,7 +24,7 @@ def drain_document(forecast: DrainForecast) -> Document:
     }
 
 
-def result_document(result: "Result") -> Document:
+def result_document(result: "DrainResult") -> Document:
     return {
         "drain": result.drain,
         "stoppedBecause": result.stopped_because,

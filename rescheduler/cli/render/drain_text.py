@@ -12,7 +12,7 @@ from rescheduler.cli.render.text import Report, strong, toned
 from rescheduler.core.model.wording import counted, some_of
 
 if TYPE_CHECKING:
-    from rescheduler.drain.journal import Result
+    from rescheduler.drain.journal import DrainResult
 
 _MOST_MOVES, _MOST_NODES, _MOST_NAMED = 40, 12, 5
 
@@ -55,7 +55,7 @@ def _show_node(report: Report, node: NodeForecast, lists_moves: bool, wide: bool
         report.line(toned(f"  and {len(groups) - _MOST_NAMED} more; -o wide lists them", "plain"))
 
 
-def print_result(result: "Result", nodes: Sequence[str], *, wide: bool) -> None:
+def print_result(result: "DrainResult", nodes: Sequence[str], *, wide: bool) -> None:
     report, most = Report(), None if wide else _MOST_NAMED
     fates = ", ".join(f"{count} {fate.replace('_', ' ')}" for fate, count in result.fates.most_common())
     done = f"{counted(result.evicted, 'pod')} evicted{f', {result.surges} after a spare' * bool(result.surges)}"
@@ -82,7 +82,7 @@ def print_result(result: "Result", nodes: Sequence[str], *, wide: bool) -> None:
     report.print()
 
 
-def print_undone(result: "Result") -> None:
+def print_undone(result: "DrainResult") -> None:
     report = Report()
     report.line(
         f"Uncordoned {some_of(result.uncordoned, None)}." if result.uncordoned else "No cordon was a drain's of ours."
@@ -93,6 +93,6 @@ def print_undone(result: "Result") -> None:
     report.print()
 
 
-def _show_raised(report: Report, result: "Result") -> None:
+def _show_raised(report: Report, result: "DrainResult") -> None:
     for each in result.still_raised:
         report.field("Scaled up", f"{each}; --undo tries again")

@@ -10,9 +10,15 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import job_of
 from rescheduler.core.index.volumes import volumes_of
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.storage import Attachment
 
 OVERDUE_AFTER = 60.0
+
+
+def horizon(policy: Policy) -> float:
+    """Return the seconds beyond which room does not count as coming at all. No hold would last that long."""
+    return policy.pod_scheduled_timeout + OVERDUE_AFTER
 
 
 def is_on_a_ready_node(pod: Pod, cluster: Cluster) -> bool:
@@ -34,6 +40,13 @@ def time_to_leave(pod: Pod, now: float) -> float:
 def is_leaving(pod: Pod, cluster: Cluster, now: float) -> bool:
     """True if the pod is terminating and we can count on its room."""
     return pod.terminating and not is_overdue(pod, now) and is_on_a_ready_node(pod, cluster)
+
+
+def would_leave_within(seconds: float, pod: Pod, cluster: Cluster, now: float) -> bool:
+    """True if we could count on the pod's room by then, were it deleted now with its own grace period."""
+    if pod.terminating:
+        return is_leaving(pod, cluster, now) and time_to_leave(pod, now) < seconds
+    return pod.spec.grace_period < seconds
 
 
 def has_departed(uid: str, cluster: Cluster) -> bool:
@@ -64,11 +77,7 @@ def free_coming_room(cluster: Cluster, now: float, within: float = math.inf) -> 
 
     A replacement that is made only once its pod is gone is added as a pending pod. Any other exists already.
     """
-    leaving = [
-        pod
-        for pod in cluster.terminating.values()
-        if is_leaving(pod, cluster, now) and time_to_leave(pod, now) < within
-    ]
+    leaving = [pod for pod in cluster.terminating.values() if would_leave_within(within, pod, cluster, now)]
     for pod in sorted(leaving, key=lambda pod: pod.key):
         vacate(pod, cluster)
         if (

@@ -1,5 +1,6 @@
 """The pods whose move has yet to begin, and what is remembered in order to pace them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -45,11 +46,12 @@ class _Failures(NamedTuple):
 class Backlog:
     def __init__(self, drain_id: str, goal: Goal, planned: Sequence[Move], cluster: Cluster) -> None:
         """`planned` is the forecast, in its order."""
+        self.surges = Counter[str]()  # how many have begun for each pod, by its UID
         self._id, self._goal = drain_id, goal
         self._planned = {move.pod.uid: move for move in planned}
         self._order = {uid: index for index, uid in enumerate(self._planned)}
         self._may_go_down = {workload_name(move.pod, cluster) for move in planned if move.goes_dark}
-        self._waived: set[Owner] = set()  # the owners of pods that need not land, and so may come back
+        self._had: dict[Owner, set[str]] = {}  # the UIDs of each owner's pods when its first move began
         self._failures: dict[tuple[str, ReplyStatus], _Failures] = {}  # by the pod's UID, as are the next two
         self._just_moved: dict[str, tuple[Pod, float]] = {}
         self._awaiting_a_sibling: dict[str, float] = {}
@@ -61,9 +63,10 @@ class Backlog:
         pods = (pod for pod in pods_to_move(self._goal, cluster) if not (pod.uid in moving or self._came_back(pod)))
         return sorted(pods, key=lambda pod: (self._order.get(pod.uid, len(self._order)), pod.key))
 
-    def began(self, move: Move) -> None:
-        if move.is_waived and move.pod.owner:
-            self._waived.add(move.pod.owner)
+    def began(self, move: Move, siblings: set[str]) -> None:
+        self.surges[move.pod.uid] += bool(move.surge)
+        if move.pod.owner:
+            self._had.setdefault(move.pod.owner, siblings | {move.pod.uid})
 
     def ended(self, move: Move, now: float) -> None:
         self._just_moved[move.pod.uid] = move.pod, now
@@ -98,8 +101,9 @@ class Backlog:
         )
 
     def _came_back(self, pod: Pod) -> bool:
-        """True for a replacement that ignores the cordon. Moving it in its turn would never end."""
-        return pod.uid not in self._planned and pod.owner in self._waived
+        """True for a replacement or a spare that ignores the cordon. Moving it in its turn would never end."""
+        had = self._had.get(pod.owner) if pod.owner else None
+        return had is not None and pod.uid not in had and pod.uid not in self._planned
 
     def _goes_first(self, drain: str, now: float) -> bool:
         """True if that drain goes first at a workload that we share. The lower id does, once both know the other."""

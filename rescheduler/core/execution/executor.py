@@ -11,15 +11,12 @@ from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
-from rescheduler.core.eviction.departures import free_coming_room, has_departed, is_on_a_ready_node
+from rescheduler.core.eviction.departures import free_coming_room, has_departed, horizon, is_on_a_ready_node
 from rescheduler.core.eviction.starting import should_be_ready_after
 from rescheduler.core.execution import move as machine
 from rescheduler.core.execution.backlog import Backlog, Outside
 from rescheduler.core.execution.move import Action, Execution
-from rescheduler.core.execution.pacing import (
-    Circumstances,
-    next_round,
-)
+from rescheduler.core.execution.pacing import Circumstances, next_round
 from rescheduler.core.execution.replacements import Fate, Loss, Replacements
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
 from rescheduler.core.execution.under_way import UnderWay, workload_uid_of
@@ -28,7 +25,6 @@ from rescheduler.core.forecast.apply import refund_evictions
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import siblings_of
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.timing import horizon
 from rescheduler.core.planner.vacate_rules import leaving_pods, pods_to_move, why_nodes_cannot_be_emptied
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
@@ -37,6 +33,7 @@ from rescheduler.core.plans.world import World
 _STALL_SECONDS = 20.0  # for which every pod that is left may be held up, since a status can lag
 _OUTAGE_SECONDS = 60.0  # for which the API server may fail us, or refuse one pod: some operators relent
 _TRIES_WITH_A_SPARE = 5  # its budget may lag, and the spare took long to start
+_MOST_SURGES = 3  # for one pod. Whoever keeps undoing them is not to be fought
 
 
 class Ended(NamedTuple):
@@ -148,6 +145,8 @@ class Executor:
             return
         elif not (each.move.surge and reply.result is EvictionResult.REFUSED):
             each.execution = machine.call_off(execution)
+            if self._backlog.surges[each.move.pod.uid] >= _MOST_SURGES:
+                self.stop(reply.detail, now)
         elif execution.attempts >= _TRIES_WITH_A_SPARE:
             self.stop(reply.detail, now)
 
@@ -270,12 +269,13 @@ class Executor:
     def _begin(self, move: Move, world: World) -> Execution:
         cluster, now = world.cluster, world.now
         execution = machine.send(Execution(f"{self._id}-{next(self._serial)}", (move,)), now)
-        loss = Loss(move, {each.uid for each in siblings_of(move.pod, cluster)}, since=now, counts_from=now)
+        siblings = {each.uid for each in siblings_of(move.pod, cluster)}
+        loss = Loss(move, siblings, since=now, counts_from=now)
         self.under_way[execution.id] = UnderWay(move, workload_uid_of(move.pod, cluster), execution, loss)
         self._replacements.add(loss)
         self._wholeness.include(move, cluster)
         self._stranded += move.stranded
-        self._backlog.began(move)
+        self._backlog.began(move, siblings)
         return execution
 
     def _room_is_coming(self, queue: Sequence[Pod], world: World, given: Circumstances) -> bool:

@@ -60,7 +60,7 @@ class Execution:
 def next_action(execution: Execution) -> Action | None:
     """Return what is to be done once nothing is in flight and `not_before` has come. None: nothing is left.
 
-    A spare stays for as long as its pod's eviction is in doubt, since it may be all that the workload has.
+    It does not scale back while an eviction is in doubt, since the spare may be all that the workload has.
     """
     if execution.must_read or (execution.is_called_off and execution.in_doubt):
         return Action.READ

@@ -5,7 +5,7 @@ of them land whatever it chooses. Where room is tight they go one at a time, in 
 """
 
 from collections.abc import Collection, Container, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from rescheduler.core.eviction.surge import surge_obstacle, surplus_replacements
 from rescheduler.core.eviction.usable_nodes import open_nodes
 from rescheduler.core.execution.move import Action
 from rescheduler.core.execution.under_way import UnderWay, workload_uid_of
-from rescheduler.core.forecast.apply import expect_eviction
+from rescheduler.core.forecast.apply import expect_eviction, expect_spare
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.forecast.places import Places
 from rescheduler.core.forecast.waiting import waiting_pods
@@ -69,8 +69,9 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
     unbound, queued = _on_their_way(given.under_way, world), {pod.uid for pod in queue}
     passed: dict[Hashable, Pod] = {}  # one replacement of each shape, of the pods ahead that must wait
     with cluster.trial():
-        for each in (each for each in given.under_way if not each.move.surge):
-            expect_eviction(each.move.pod, world)  # its request may be on its way, or the watch behind
+        for each in given.under_way:  # a request may be on its way, or the watch behind
+            if not each.move.surge or each.execution.in_flight is Action.SURGE:
+                _expect(each.move, world)
         judge, places = Judge(goal, world), Places(open_nodes(cluster, world.policy), world)
         moving = [_Moving(each.move, each.workload_uid, each.execution.in_flight) for each in given.under_way]
         for pod in queue:
@@ -91,13 +92,22 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
                 moving.append(_Moving(move, workload_uid_of(pod, cluster), Action.EVICT))
                 stranded += move.stranded
                 unbound += [new] * (move.when < When.LATER) + _surplus_of(move, cluster)
-                if not move.surge:
-                    expect_eviction(pod, world)
+                _expect(move, world)
                 continue
             else:
                 found.held_up[pod.uid] = "room is short, so it waits for the pods ahead of it"
+            if _why_after_another(pod, queued, moving, given) and not places.of(new):
+                break  # until its partner has landed, nobody knows which room to leave for it
             passed.setdefault(shape_of(new), new)
     return found
+
+
+def _expect(move: Move, world: World) -> None:
+    """Show the move's first step in the cluster. Where its spare lands is left open."""
+    if move.surge:
+        expect_spare(replace(move, lands_on=None), world)
+    else:
+        expect_eviction(move.pod, world)
 
 
 class _Moving(NamedTuple):

@@ -11,16 +11,16 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import why_not_together
-from rescheduler.core.eviction.departures import charge, vacate
+from rescheduler.core.eviction.departures import charge, horizon, vacate, would_leave_within
 from rescheduler.core.eviction.owner_response import When, unready_predecessor
 from rescheduler.core.eviction.protection import harm_of_losing
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.aftermath import Aftermath, Chance
 from rescheduler.core.forecast.arrival import Arrival, replacement_for
-from rescheduler.core.forecast.order import TieBreak
 from rescheduler.core.forecast.placement import is_refused_on_any, place
 from rescheduler.core.forecast.places import may_fit_after, places_for
+from rescheduler.core.forecast.ties import TieBreak
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.nodes import tolerates
@@ -233,6 +233,8 @@ class Future:
         may_lack_devices = pod.spec.uses_dra and self.depth is Depth.WORST  # on the very nodes that have the room
         preemption = self._choose_preemption(pod, reachable & ~nodes) if may_lack_devices or not nodes else None
         if preemption:
+            if self.depth is Depth.WORST and (slow := self._slow_to_leave(preemption)):
+                self._doubts.setdefault(arrival.origin, f"its replacement would wait for {slow.key} to terminate")
             self._preempt(preemption, pod)
             if self._loses_the_room(pod, preemption.node):
                 self._waiting.append(arrival._replace(when=max(arrival.when, When.ONCE_GONE)))
@@ -283,6 +285,12 @@ class Future:
         world.steps.spend(_STEPS_PER_NODE_PREEMPTED * fit.curable().bit_count())
         ways.sort(key=lambda way: (-self._severity(way), way.score, way.node))
         return self.chance.pick(ways[:_MOST_PREEMPTIONS_TRIED]) if ways else None
+
+    def _slow_to_leave(self, preemption: Preemption) -> Pod | None:
+        """Return a victim whose room would not come in time to count."""
+        seconds, now = horizon(self.world.policy), self.world.now
+        slow = (pod for pod in preemption.victims if not would_leave_within(seconds, pod, self._cluster, now))
+        return next(slow, None)
 
     def _is_delicate(self, pod: Pod) -> bool:
         return bool(self._cluster.budgets_of(pod) or self._harm_of(pod))

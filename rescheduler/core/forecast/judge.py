@@ -19,9 +19,10 @@ from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.aftermath import Aftermath, Chance, worsening
 from rescheduler.core.forecast.arrival import Arrival, replacement_for
 from rescheduler.core.forecast.future import Future, HeldNodes
-from rescheduler.core.forecast.order import EvictionOrder, TieBreak, largest_first
+from rescheduler.core.forecast.order import EvictionOrder, largest_first
 from rescheduler.core.forecast.placement import land, place
 from rescheduler.core.forecast.places import Places, may_fit_after, places_for
+from rescheduler.core.forecast.ties import TieBreak
 from rescheduler.core.forecast.waiting import WaitingPods
 from rescheduler.core.index.node_sets import NodeSet, union
 from rescheduler.core.index.nodes import NodeState
@@ -151,7 +152,7 @@ class Forecast:
     def play(self, chance: Chance) -> Aftermath:
         """Return the aftermath in one future."""
         judge, cluster, given = self._judge, self._cluster, self._proposal.break_tie
-        break_tie = given or self._order.tie_break(chance)
+        break_tie = given or self._order.ties.broken_by(chance)
         with self._carried_out() as (spares, ahead):
             self._land(ahead)
             for pod in self._let_in:

@@ -1,22 +1,21 @@
 """The order in which to evict pods so that their replacements land."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
+from rescheduler.core.eviction.departures import vacate
 from rescheduler.core.forecast.aftermath import Chance
-from rescheduler.core.forecast.places import Places
+from rescheduler.core.forecast.placement import land
+from rescheduler.core.forecast.places import places_for
+from rescheduler.core.forecast.ties import Ties
 from rescheduler.core.index.node_sets import NodeSet
-from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import size_of
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.pod_affinity import is_partner
-from rescheduler.core.scheduler.profile import shape_of
+from rescheduler.core.scheduler.profile import looks_across_nodes, shape_of
 
-_MOST_NODES_TRIED = 3  # of those that tie
-
-TieBreak = Callable[[list[NodeState]], NodeState]
-"""Picks one of the nodes that tie for the best score. Where there is none, the first by name is taken."""
+_MOST_COMPARED = 200  # pods, for which two orders are tried
 
 
 def largest_first(pods: Iterable[Pod]) -> list[Pod]:
@@ -27,31 +26,58 @@ def largest_first(pods: Iterable[Pod]) -> list[Pod]:
 
 
 class EvictionOrder:
-    """Puts the replacement with the fewest places first, then the largest, and one with an affinity after its partners.
+    """Puts the replacement with the fewest places first, unless more of them land with the largest first.
 
-    A partner that has yet to move is on a node that takes no pod, so nothing can land beside it until it has.
+    Either way one with an affinity comes after its partners. A partner that has yet to move is on a node that takes no
+    pod, so nothing can land beside it until it has.
     """
 
     def __init__(self, replacements: Iterable[Pod], open_nodes: NodeSet, world: World) -> None:
-        self._cluster, places, pods = world.cluster, Places(open_nodes, world), largest_first(replacements)
+        self._open, self._world, self._cluster, pods = open_nodes, world, world.cluster, largest_first(replacements)
         self._followers = [pod for pod in pods if pod.spec.affinity]
         self.partners = self._partners_among(pods)
         """By a replacement's UID, the replacements that must be placed before it."""
-        self._places = {pod.uid: places.of(pod) for pod in pods}
-        self.pods = self._after_their_partners(sorted(pods, key=lambda pod: self._places[pod.uid].bit_count()))
-        self._wanted = Counter(filter(None, self._places.values()))
-        self._demand: dict[str, float] = {}
+        self._places = self._places_by_uid(pods)
+        self.ties = Ties(pods, self._places.values())
+        fewest_first = sorted(pods, key=lambda pod: self._places[pod.uid].bit_count())
+        self.pods = self._better_of(self._after_their_partners(fewest_first), self._after_their_partners(pods))
 
-    def tie_break(self, chance: Chance) -> TieBreak:
-        """Return how ties go in one future. In the first, each goes the way that is worst for the other pods."""
-        return lambda best: chance.pick(self._most_wanted_first(best)[:_MOST_NODES_TRIED])
+    def _places_by_uid(self, pods: Sequence[Pod]) -> dict[str, NodeSet]:
+        """Return where each could land once the pod that it replaces is gone, if its partners land where it needs."""
+        by_key: dict[Hashable, NodeSet] = {}
+        places = {}
+        for pod in pods:
+            felt = pod.replaces if looks_across_nodes(pod.spec) else None
+            if (key := (shape_of(pod), felt and felt.node)) not in by_key:
+                alone = replace(pod, spec=replace(pod.spec, affinity=())) if self.partners.get(pod.uid) else pod
+                with self._cluster.trial():
+                    if felt:
+                        self._take_away(felt)
+                    by_key[key] = places_for(alone, self._open, self._world)
+            places[pod.uid] = by_key[key]
+        return places
 
-    def _most_wanted_first(self, states: Sequence[NodeState]) -> list[NodeState]:
-        """Sort nodes by how much the replacements depend on each."""
-        for state in (each for each in states if each.name not in self._demand):
-            wanting = ((nodes, count) for nodes, count in self._wanted.items() if nodes & state.bit)
-            self._demand[state.name] = sum(count / nodes.bit_count() for nodes, count in wanting)
-        return sorted(states, key=lambda state: -self._demand[state.name])
+    def _better_of(self, usual: list[Pod], other: list[Pod]) -> list[Pod]:
+        """Return the usual order, unless the other leaves fewer out. They are tried only where that could differ."""
+        placeable, in_other_order = ([pod.uid for pod in each if self._places[pod.uid]] for each in (usual, other))
+        is_tight = any(self._places[uid].bit_count() < len(placeable) for uid in placeable)
+        if not is_tight or placeable == in_other_order or len(usual) > _MOST_COMPARED:
+            return usual
+        left_out = self._left_out(usual)
+        return other if left_out > len(usual) - len(placeable) and self._left_out(other) < left_out else usual
+
+    def _left_out(self, pods: Sequence[Pod]) -> int:
+        break_tie, count = self.ties.broken_by(Chance()), 0
+        with self._cluster.trial():
+            for pod in pods:
+                if pod.replaces:
+                    self._take_away(pod.replaces)
+                count += land([pod], self._open, self._world, break_tie)[pod.uid] is None
+        return count
+
+    def _take_away(self, victim: Pod) -> None:
+        if victim.uid in self._cluster.pods:
+            vacate(victim, self._cluster)
 
     def _partners_among(self, pods: Sequence[Pod]) -> dict[str, list[Pod]]:
         by_shape: dict[Hashable, list[Pod]] = {}

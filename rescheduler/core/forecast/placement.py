@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from rescheduler.core.forecast.order import TieBreak
 from rescheduler.core.forecast.places import places_for
+from rescheduler.core.forecast.ties import TieBreak
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.nodes import NodeState

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.candidates import Candidates
-from rescheduler.core.eviction.departures import free_coming_room, is_overdue, time_to_leave
+from rescheduler.core.eviction.departures import free_coming_room, horizon, is_overdue, time_to_leave
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
 from rescheduler.core.forecast.order import largest_first
@@ -24,7 +24,7 @@ from rescheduler.core.planner.search.blocked import NodeCause, summarize
 from rescheduler.core.planner.search.cluster import SearchResult, search_cluster
 from rescheduler.core.planner.search.landing_room import LandingRoom
 from rescheduler.core.planner.search.node import SearchState
-from rescheduler.core.planner.timing import horizon, long_wait
+from rescheduler.core.planner.timing import long_wait
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan, RunnerUp

@@ -2,16 +2,11 @@
 
 from collections.abc import Container
 
-from rescheduler.core.eviction.departures import OVERDUE_AFTER, time_to_leave
+from rescheduler.core.eviction.departures import time_to_leave
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.plans.plan import Plan
-
-
-def horizon(policy: Policy) -> float:
-    """Return the seconds beyond which room does not count as coming at all. No hold would last that long."""
-    return policy.pod_scheduled_timeout + OVERDUE_AFTER
 
 
 def longest_wait(plan: Plan, policy: Policy, now: float) -> float:

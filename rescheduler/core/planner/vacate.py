@@ -77,6 +77,11 @@ def play_out(move: Move, world: World) -> None:
     recover(plan, world)
 
 
+def outdates_the_judge(move: Move) -> bool:
+    """True if it leaves a pod waiting that a later move may let in, of which a `Judge` made earlier does not know."""
+    return bool(move.stranded) and looks_across_nodes(move.pod.spec)
+
+
 class _Sequence:
     """Plays some pods' moves one after another."""
 
@@ -124,7 +129,7 @@ class _Sequence:
 
         `at_risk` has, by UID, what becomes of a pod in another future where that is worse.
         """
-        world, judge, break_tie = self._world, Judge(self._goal, self._world), self._order.tie_break(chance)
+        world, judge, break_tie = self._world, Judge(self._goal, self._world), self._order.ties.broken_by(chance)
         queue, put_off, blocked, outcomes = deque(pods), set[str](), set[str | None](), _Outcomes()
         while queue:
             if (pod := queue.popleft()).node in blocked:
@@ -145,6 +150,8 @@ class _Sequence:
             outcomes[pod.uid] = replace(found, after=self._partners_of(pod, outcomes))
             stranded += found.stranded
             play_out(found, world)
+            if outdates_the_judge(found):
+                judge = Judge(self._goal, world)
         return outcomes
 
     def _at_worst(self, pods: Sequence[Pod], stranded: int) -> _Outcomes:

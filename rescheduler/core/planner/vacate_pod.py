@@ -10,8 +10,8 @@ from rescheduler.core.eviction.starting import is_last_running
 from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.judge import Judge, Proposal
-from rescheduler.core.forecast.order import TieBreak
 from rescheduler.core.forecast.places import places_for
+from rescheduler.core.forecast.ties import TieBreak
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.pods import Pod

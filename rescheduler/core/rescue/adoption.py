@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from rescheduler.core.eviction.departures import horizon
 from rescheduler.core.execution.move import Execution
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.room import scheduler_is_making_room
-from rescheduler.core.planner.timing import horizon, longest_wait
+from rescheduler.core.planner.timing import longest_wait
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Outcome, Plan

@@ -87,8 +87,9 @@ class Surges:
         clock: Callable[[], float],
         *,
         last_chance: bool = False,
+        vetoes: bool = True,
     ) -> None:
-        """With `last_chance`, nobody will try an undo again."""
+        """With `last_chance`, nobody will try an undo again. Without `vetoes`, the caller limits its own tries."""
         self._client = client
         self._view = view
         self._store = store
@@ -97,6 +98,7 @@ class Surges:
         self._clock = clock
         self._custom_owners = custom_owners
         self._last_chance = last_chance
+        self._vetoes = vetoes
         self._unanswered: dict[ScaleRecord, float] = {}  # writes that may yet take effect, and until when
         self._surges: dict[str, list[_Surge]] = {}  # by id
         self._undoing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by id
@@ -309,7 +311,7 @@ class Surges:
 
     def _failed(self, workload: Workload, why: Exception, *, veto: bool = True) -> Refused:
         """Return the refusal to raise. With `veto`, also keep the workload from surging for a while."""
-        if veto:
+        if veto and self._vetoes:
             self._custom_owners.veto(workload, f"its last surge failed ({why})", _VETO_SECONDS)
         return (SpareFailed if isinstance(why, SpareFailed) else Refused)(
             f"the surge of {workload.key} was called off: {why}"

@@ -6,6 +6,7 @@ import pytest
 
 from rescheduler.core.execution.backlog import Outside
 from rescheduler.core.execution.executor import Executor
+from rescheduler.core.execution.move import Action
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
 from rescheduler.core.execution.wholeness import Wholeness
 from rescheduler.core.index.cluster import Cluster
@@ -15,17 +16,19 @@ from rescheduler.core.planner.vacate import plan_to_vacate
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
-from tests.core.build import NOW, node, pod, workload
+from tests.core.build import NOW, TOLERATES_ALL, node, pod, workload
 
 OLD, NEW = pod("web-1", 1000, "a"), pod("web-2", 1000, ready=False, started=False, created=NOW)
 FAILING = {"ready": False, "trouble": Trouble(NOW, "CrashLoopBackOff")}
+OPTED_IN = workload("web", replicas=1, allows_surge=True)
 
 
 class Draining:
-    """Node a, with every eviction accepted at once."""
+    """Node a, with every request answered at once."""
 
     def __init__(self, *values, planned_without=(), **goal):
         self.cluster = Cluster([node("a", 4000, cordoned=True, taints=(CORDON,)), workload("web", replicas=1), *values])
+        self.surges, self.reply_to_a_surge = 0, Reply(ReplyStatus.DONE)
         self.now, goal = NOW, Goal(vacate=("a",), **goal)
         with self.cluster.trial():
             for each in planned_without:
@@ -35,7 +38,7 @@ class Draining:
 
     @property
     def world(self):
-        return World(self.cluster, Policy(), self.now)
+        return World(self.cluster, Policy(surge=True), self.now)
 
     def after(self, seconds, *pods):
         """Return "going on", or how it ended."""
@@ -44,9 +47,17 @@ class Draining:
         for _ in range(seconds):
             self.now += 1
             for execution in [] if self.executor.is_over else self.executor.step(self.world, Outside()):
-                self.cluster.remove(Pod, execution.sending[0].pod.uid)
-                self.executor.on_reply(execution.id, Reply(ReplyStatus.DONE, result=EvictionResult.EVICTED), self.now)
+                self.executor.on_reply(execution.id, self._perform(execution), self.now)
         return (self.executor.stopped_because or "drained") if self.executor.is_over else "going on"
+
+    def _perform(self, execution):
+        if execution.in_flight is Action.SURGE:
+            self.surges += 1
+            return self.reply_to_a_surge
+        if execution.in_flight is Action.EVICT:
+            self.cluster.remove(Pod, execution.sending[0].pod.uid)
+            return Reply(ReplyStatus.DONE, result=EvictionResult.EVICTED)
+        return Reply(ReplyStatus.DONE)
 
 
 @pytest.mark.parametrize(
@@ -89,3 +100,17 @@ def test_it_waits_for_the_room_that_the_forecast_counted_on():
     assert (drain.after(100), OLD.uid in drain.cluster.pods) == ("going on", True)
     drain.cluster.remove(Pod, leaving.uid)
     assert (drain.after(2), drain.after(2, replace(NEW, node="b", ready=True))) == ("going on", "drained")
+
+
+def test_a_spare_that_ignores_the_cordon_is_not_moved_in_its_turn():
+    old = pod("web-1", 1000, "a", tolerations=TOLERATES_ALL)
+    drain = Draining(old, node("b", 1000), OPTED_IN, overridden=frozenset({"comes_back"}))
+    drain.after(1)
+    assert drain.after(60, pod("web-2", 1000, "a", tolerations=TOLERATES_ALL)) == "default/web-2 has come back to a"
+    assert drain.surges == 1
+
+
+def test_it_does_not_fight_someone_who_undoes_every_surge():
+    drain = Draining(OLD, node("b", 1000), OPTED_IN)
+    drain.reply_to_a_surge = Reply(ReplyStatus.REFUSED, "someone else changed its size")
+    assert (drain.after(30), drain.surges, OLD.uid in drain.cluster.pods) == ("someone else changed its size", 3, True)

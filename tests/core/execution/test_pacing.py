@@ -9,8 +9,10 @@ from rescheduler.core.execution.replacements import Loss
 from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.pods import Owner
 from rescheduler.core.model.policy import Policy
+from rescheduler.core.model.workloads import Quota
 from rescheduler.core.planner.pinned import spares_to_start
 from rescheduler.core.planner.vacate_pod import move_for
 from rescheduler.core.plans.goal import Goal
@@ -18,7 +20,7 @@ from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.steps import Steps
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
-from tests.core.build import NOW, budget, node, pod, workload
+from tests.core.build import NOW, budget, near, node, pod, workload
 
 DRAINED = node("a", 9000, cordoned=True, taints=(CORDON,))
 WEB = [pod(f"web-{index}", 100, "a") for index in range(3)]
@@ -133,3 +135,17 @@ def test_a_spare_needs_a_second_place_if_the_surplus_replacement_could_preempt()
     beside = budget("web", 0, healthy=1, desired=1, expected=1), node("c", 1000), pod("low-1", 1000, "c")
     assert move_for(web[0], Judge(Goal(), world(*web, *beside, node("b", 1000)))).rule == "stranded"
     assert move_for(web[0], Judge(Goal(), world(*web, *beside, node("b", 2000)))).surge
+
+
+def test_no_pod_overtakes_one_whose_partner_has_yet_to_land():
+    db, app, other = pod("db-1", 3000, "a"), pod("app-1", 3000, "a", affinity=near("db")), pod("other-1", 1000, "a")
+    planned = {app.uid: Move(app, "", "b", after=(db.uid,))}
+    assert going([db, app, other], node("b", 6000), node("c", 2000), planned=planned) == ["db-1"]
+
+
+def test_spares_that_start_together_share_their_quota():
+    queue = [pod("one-1", 100, "a"), pod("two-1", 100, "a")]
+    owners = [workload(app, replicas=1, allows_surge=True) for app in ("one", "two")]
+    values = node("b", 1000), Quota("default", "cpu", FrozenMap({"cpu": 100})), *owners
+    assert going(queue, *values, may_go_down=()) == ["one-1"]
+    assert going(queue[1:], queue[0], *values, may_go_down=(), under_way=[evicting(queue[0], surge=owners[0])]) == []
