@@ -18,6 +18,7 @@ from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.drain.nodes import ClaimedNodes
+from rescheduler.drain.surges import ClaimedSurges
 from rescheduler.kube.client import Client, connect
 from rescheduler.kube.errors import KubeError
 from rescheduler.kube.permissions import Permission, missing_permissions, require_permissions
@@ -26,8 +27,6 @@ from rescheduler.kube.writes import all_of
 from rescheduler.live.execution.actions import MoveActions
 from rescheduler.live.execution.evictions import Evictor
 from rescheduler.live.ledger_store import LedgerStore
-from rescheduler.live.surge.custom_owners import CustomOwners
-from rescheduler.live.surge.scale_up import Surges
 from rescheduler.live.view import View
 from rescheduler.schema.kubernetes.kinds import planning_kinds, source_of
 from rescheduler.schema.settings.common import ConnectionSettings
@@ -61,10 +60,9 @@ class WatchedCluster:
         settings, self._policy = order.settings, order.policy
         self.view, self._ledger, self._watches = view, ledger, watches
         self.claim = ClaimedNodes(client, view, order.nodes)
-        owners = CustomOwners(client, view, order.policy, WATCH_TIMEOUT)
         self.actions = MoveActions(
             Evictor(client, view, WATCH_TIMEOUT, time.time),
-            Surges(client, view, self.claim, owners, order.policy, settings.surge_timeout, time.time, vetoes=False),
+            ClaimedSurges(client, view, self.claim, order.policy, settings.surge_timeout),
             self.why_gated,
             settings.grace_period_of,
             patience=lambda: order.connection.request_timeout,

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.execution.executor import Ended, Executor
-from rescheduler.core.execution.replacements import Fate
+from rescheduler.core.execution.replacements import Fate, has_left_its_node
 from rescheduler.core.execution.replies import EvictionResult, Reply
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Owner
+from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.move import Move
 from rescheduler.live import audit_log
 from rescheduler.schema.stored.audit import AuditRecord, Record, VictimRecord
@@ -30,8 +31,10 @@ class DrainResult:
     surges: int = 0
     left: dict[str, str] = field(default_factory=dict)  # pods that are still on the nodes, each with why
     unsettled: list[str] = field(default_factory=list)  # pods that were evicted, and whose replacement is not Ready
+    short: list[str] = field(default_factory=list)  # other workloads that are not whole, as after an earlier run
     in_doubt: list[str] = field(default_factory=list)  # pods whose eviction got no answer, and may have happened
     still_raised: list[str] = field(default_factory=list)  # each a field that could not be put back
+    deleted_with_a_surge: list[str] = field(default_factory=list)  # nodes, whose own drain has yet to be undone
     uncordoned: list[str] = field(default_factory=list)
 
     def stop(self, because: str | None) -> None:
@@ -80,13 +83,20 @@ class Journal:
         staying = [each.move.pod for each in executor.under_way.values() if not each.execution.has_evicted]
         pods = (pod for pod in (*staying, *executor.queue(self._cluster)) if not has_departed(pod.uid, self._cluster))
         result.left = {pod.key: executor.why_left.get(pod.uid, NOT_YET) for pod in pods}
+        short = set(executor.short)
         for each in executor.unsettled:
             if each.execution.remaining:
                 result.in_doubt.append(each.move.pod.key)
                 continue
-            result.unsettled.append(each.move.pod.key)
+            if not has_left_its_node(each.move.pod.uid, self._cluster):
+                result.left[each.move.pod.key] = "it is evicted, and has yet to finish terminating"
+            new = self._cluster.pods.get(each.loss.replacement.uid) if each.loss.replacement else None
+            if not (new and new.ready):
+                result.unsettled.append(each.move.pod.key)
+                short.discard(each.workload_uid)
             fate = each.loss.fate(self._cluster, time.time()) or Fate.UNKNOWN
             self._landing(Ended(each.move, fate, each.loss.replacement), why)
+        result.short = sorted(each.key for uid, each in self._cluster.all(Workload).items() if uid in short)
 
     def finished(self) -> None:
         why = self._result.stopped_because

@@ -15,8 +15,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+import structlog
+
 from rescheduler.core.drain.record import LAPSE, DrainRecord, left_on, raised_by
+from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.eviction.usable_nodes import usable_nodes
+from rescheduler.core.execution.move import LONGEST_DOUBT
 from rescheduler.core.model.nodes import DRAIN_ANNOTATION
 from rescheduler.core.rescue.breaker import Change
 from rescheduler.core.rescue.ledger import Ledger
@@ -32,6 +36,8 @@ from rescheduler.schema.stored.drain import COPY_PREFIX, drain_on, read_drain, w
 _MANAGER = "rescheduler-drain"
 _RENEW_EVERY = LAPSE / 4
 _RETRY_SECONDS = 15.0  # for one write, while the API server fails
+
+log = structlog.get_logger()
 
 
 class TakenOver(Failure):
@@ -51,6 +57,7 @@ class ClaimedNodes:
         self._client, self._view, self._names = client, view, sorted(names)
         self._records: dict[str, DrainRecord] = {}  # ours, by node; the first is the one that is renewed
         self._copy_node: str | None = None
+        self._evicting: dict[str, float] = {}
         self._renewed_at = -math.inf
         self._writing = asyncio.Lock()
 
@@ -71,6 +78,7 @@ class ClaimedNodes:
         """Put our record on every node, and take over all that dead drains left. `sizes` is by node."""
         view, earlier = self._view, self.earlier_drains()
         await self._wait_until_dead(earlier)
+        await self._wait_out_their_evictions()
         await all_of(self._patch(name, _check_readable) for name in self._names)  # before anything is written
         theirs = self.earlier_records()
         self.ledger = Ledger(scale_records=raised_by(earlier, view.drain_records))
@@ -111,8 +119,17 @@ class ClaimedNodes:
     async def change(self, change: Change = lambda ledger: ledger) -> None:
         """Apply the change to the scale records, and store them."""
         async with self._writing:
+            if not self.time_left():
+                await self._give_way_to_a_successor()
             self.later(change)
             await self._store(set(), cordon=False)
+
+    async def announce_eviction(self, uid: str) -> None:
+        """Store that a pod is about to be evicted, so that its spare outlasts the request even if we do not."""
+        now = time.time()
+        self._evicting = {other: until for other, until in self._evicting.items() if now < until}
+        self._evicting[uid] = now + LAPSE + LONGEST_DOUBT  # no request is sent once the claim has lapsed
+        await self.change()
 
     async def uncordon(self) -> list[str]:
         """Uncordon the nodes that a drain of ours cordoned and nobody has cordoned since. Return their names."""
@@ -196,16 +213,35 @@ class ClaimedNodes:
                 raise TakenOver(f"another drain is running on {renewed[0]}; wait for it, or stop it with Ctrl-C")
             await asyncio.sleep(0.2)
 
+    async def _wait_out_their_evictions(self) -> None:
+        """Return once no eviction that a dead drain announced can take effect any more."""
+        announced = [each for record in self.earlier_records().values() for each in record.evicting.items()]
+        latest = time.time() + LONGEST_DOUBT  # whatever its clock said
+        for uid, until in announced:
+            if (pod := self._view.cluster.pods.get(uid)) and not pod.terminating:
+                log.info("waiting_for_eviction", pod=pod.key)
+            while time.time() < min(until, latest) and not has_departed(uid, self._view.cluster):
+                await self._view.changed(0.2)
+
+    async def _give_way_to_a_successor(self) -> None:
+        """Raise `TakenOver` if another drain has any of our nodes. It then has our scale records too."""
+        try:
+            await all_of(self._patch(name, partial(_check_held_by, {self.id})) for name in self._records)
+        except TakenOver:
+            self.ledger = Ledger()
+            raise
+
     async def _put(self, name: str, may_replace: set[str], *, cordon: bool, is_alive: bool = True) -> bool:
         """Write our record on one node. Return False if the node is gone."""
         record = self._records[name]
         if name == next(iter(self._records)):
-            record = replace(record, renewed=time.time() * is_alive, scale_records=self.ledger.scale_records)
+            raised = self.ledger.scale_records
+            evicting = self._evicting if raised and is_alive else {}
+            record = replace(record, renewed=time.time() * is_alive, scale_records=raised, evicting=evicting)
 
         def with_record(node: Json) -> Json:
             _check_readable(node)
-            if (present := drain_on(node)) and present.drain not in (self.id, *may_replace):
-                raise TakenOver(f"another drain has taken {name}; let it finish")
+            _check_held_by({self.id, *may_replace}, node)
             cordons = {"spec": {"unschedulable": True}} if cordon and not node["spec"].get("unschedulable") else {}
             return {"metadata": {"annotations": {DRAIN_ANNOTATION: write_drain(record)}}, **cordons}
 
@@ -240,6 +276,11 @@ class ClaimedNodes:
 def _without_record_of(drains: set[str], node: Json) -> Json | None:
     record = drain_on(node)
     return {"metadata": {"annotations": {DRAIN_ANNOTATION: None}}} if record and record.drain in drains else None
+
+
+def _check_held_by(drains: set[str], node: Json) -> None:
+    if (present := drain_on(node)) and present.drain not in drains:
+        raise TakenOver(f"another drain has taken {node['metadata']['name']}; let it finish")
 
 
 def _check_readable(node: Json) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import structlog
 
-from rescheduler.core.drain.record import has_a_spare, raised_by
+from rescheduler.core.drain.record import deleted_with_a_surge, has_a_spare, raised_by
 from rescheduler.core.eviction.surge import autoscaler_of
 from rescheduler.core.execution.executor import Executor
 from rescheduler.core.execution.under_way import workload_uid_of
@@ -111,6 +111,7 @@ class _Run:
         self.journal = Journal(result, self._cluster)
         result.drain = self._claim.id
         self._is_settled = not watched.claim.earlier_drains()
+        self._handled = {self._claim.id, *self._claim.earlier_drains()}
 
     async def drain(self) -> None:
         order, timeout = self._order, self._order.settings.timeout
@@ -136,7 +137,7 @@ class _Run:
 
     async def scale_back(self, *, is_settled: bool) -> None:
         """Take over what a dead drain left, and undo its surges. No pod is moved."""
-        await self._claim.take({}, newest_creation(self._cluster), cordon=False)
+        await self._claim.take({}, newest_creation(self._cluster, time.time()), cordon=False)
         await self._undo_surges(is_settled=is_settled)
 
     async def _undo_surges(self, *, is_settled: bool) -> None:
@@ -155,6 +156,8 @@ class _Run:
             await releasing
         raised = self._claim.ledger.scale_records
         self._result.still_raised = [f"{each.field} of {each.path} was {each.before}" for each in raised]
+        others = (each for each in self._watched.view.drain_records if each.drain not in self._handled)
+        self._result.deleted_with_a_surge = deleted_with_a_surge(others, self._cluster)
 
     async def _cordon(self) -> Wholeness:
         """Let any rescue on these nodes end, since a cordon would make its evictions vain. Then claim them.
@@ -174,7 +177,7 @@ class _Run:
         for pod in (move.pod for move in order.moves):
             if pod.node and (uid := workload_uid_of(pod, world.cluster)) in owed:
                 sizes[pod.node][uid] = owed[uid]
-        await self._claim.take(sizes, newest_creation(world.cluster), cordon=True)
+        await self._claim.take(sizes, newest_creation(world.cluster, world.now), cordon=True)
         await self._claim.catch_up()
         for name in order.nodes:
             self.journal.planned(name, (move for move in order.moves if move.pod.node == name))

@@ -102,7 +102,9 @@ class Simulation:
         self._invariants.may_go_down |= {move.pod.labels["app"] for move in plan.moves if move.goes_dark}
         wholeness = Wholeness(plan.moves, world, [earlier.owed] if earlier else [])
         sizes = Counter(wholeness.sizes_after(plan.moves, world)) | Counter(earlier.sizes if earlier else {})
-        self._record = DrainRecord(drain_id, earlier.since if earlier else newest_creation(view), sizes=sizes)
+        self._record = DrainRecord(
+            drain_id, earlier.since if earlier else newest_creation(view, self._clock.now), sizes=sizes
+        )
         for name in goal.vacate:
             self._cluster.cordon(name)
             view.put(self._cluster.nodes[name])

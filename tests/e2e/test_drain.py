@@ -245,6 +245,30 @@ def test_no_pair_goes_down_while_evictions_and_starts_are_slow(plane, proxy):
     assert [(fewest_ready(each), len(each.at_last)) for each in records] == [(1, 2)] * 6
 
 
+def test_a_watch_that_stalls_does_not_cost_the_last_ready_pod(plane, proxy):
+    web = o.deployment("web", replicas=2)
+    fill(plane, {"a": [web], "b": [web]})
+    pods = {each["spec"]["nodeName"]: each for each in plane.wait_running("web", 2)}
+    busy = proxy.answer(is_eviction, 429, times=None)
+    drain = Drain(plane, "a", kubeconfig=proxy.kubeconfig)
+    wait_for(lambda: busy.hits, "the first try")
+    proxy.silence_watches("/pods")
+    make_ready(plane, pods["b"], "False")
+
+    def wait_for_two_more_tries():
+        seen = len(proxy.requests)
+        wait_for(
+            lambda: sum("metadata.name=web" in str(each.query) for each in proxy.requests[seen:]) >= 2, "two reads"
+        )
+
+    wait_for_two_more_tries()
+    busy.remove()
+    wait_for_two_more_tries()
+    drain.process.send_signal(signal.SIGINT)
+
+    assert (drain.wait(), "is Ready, by a fresh read" in drain.output, plane.removed_apps()) == (130, True, [])
+
+
 def test_an_eviction_whose_reply_is_lost_is_settled_by_reading(plane, proxy):
     """The watch shows nothing either, so only a read can tell."""
     fill(plane, {"a": [o.deployment("web")], "b": []})

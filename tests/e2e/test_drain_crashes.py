@@ -1,5 +1,7 @@
 """`kill -9` once the API server has taken a write of a drain. `simulations.executor` kills it at every other step."""
 
+import signal
+
 import pytest
 
 from simulations import objects as o
@@ -7,7 +9,20 @@ from simulations.proxy import matching
 from simulations.waiting import wait_for
 from tests.e2e.drain_scene import Drain, assert_clean, claimed, copies, cordoned, nodes_of
 from tests.e2e.rescue_scene import fill, is_eviction
-from tests.e2e.surge_scene import PLANE, History, autoscaler, floor, is_taken, opted_in, size, turning, web_on_a
+from tests.e2e.surge_scene import (
+    PLANE,
+    UNREADY,
+    History,
+    autoscaler,
+    floor,
+    is_taken,
+    make_ready,
+    opted_in,
+    size,
+    turning,
+    wait_spare,
+    web_on_a,
+)
 
 pytestmark = PLANE
 
@@ -74,6 +89,16 @@ def test_a_surge_is_undone_whichever_node_is_deleted(plane, killed_after, delete
     assert (size(plane), floor(plane), claimed(plane), copies(plane)) == (1, 1, [], [])
 
 
+def test_any_undo_names_a_deleted_node_whose_surge_is_left(plane, killed_after):
+    killed_after("scale up")
+    plane.kubectl("delete", "node", "a")
+
+    undo = Drain(plane, "b", "--undo")
+
+    assert (undo.wait(), undo.output.endswith("rescheduler drain --undo a"), size(plane)) == (0, True, 2)
+    assert "No workload is left" not in undo.output
+
+
 def test_undo_refuses_a_node_that_never_was(plane):
     plane.create(o.node("a", "1"))
     drain = Drain(plane, "typo", "--undo")
@@ -90,3 +115,36 @@ def test_a_dead_drains_spare_does_not_block_the_next_by_taking_the_only_room(pla
 
     assert Drain(plane, "a", "--surge").wait() == 0
     assert (history.replay()[0], nodes_of(plane, "web"), size(plane)) == (1, ["b"], 1)
+
+
+def test_a_dead_drains_spare_stays_until_its_eviction_has_arrived(plane, proxy):
+    fill(plane, {"a": [opted_in(o.deployment("web", annotations={o.READY_SECONDS: "2"}))], "b": []})
+    [old] = plane.wait_running("web", 1)
+    history, sent = History(plane), proxy.hang(is_eviction)
+    doomed = Drain(plane, "a", "--surge", kubeconfig=proxy.kubeconfig)
+    wait_for(lambda: sent.hits, "the eviction")
+    doomed.process.kill()
+    undo = Drain(plane, "a", "--undo")
+    wait_for(lambda: "waiting_for_eviction" in undo.audit_log.read_text() if undo.audit_log.exists() else False, "it")
+
+    plane.kubectl("delete", "pod", old["metadata"]["name"], "--wait=false")
+
+    assert undo.wait() == 0
+    assert (history.replay()[0], nodes_of(plane, "web"), size(plane)) == (1, ["b"], 1)
+
+
+def test_a_drain_that_wakes_up_leaves_its_successors_spare_alone(plane):
+    web_on_a(plane, annotations=UNREADY)
+    asleep = Drain(plane, "a", "--surge")
+    first = wait_spare(plane)["metadata"]["name"]
+    asleep.process.send_signal(signal.SIGSTOP)
+    successor = Drain(plane, "a", "--surge")
+    wait_for(lambda: first not in (each["metadata"]["name"] for each in plane.pods("web")), "the first spare to go")
+    spare = wait_spare(plane)
+
+    asleep.process.send_signal(signal.SIGCONT)
+
+    assert (asleep.wait(), "Scaled up" in asleep.output, size(plane)) == (1, False, 2)
+    make_ready(plane, spare)
+    assert (successor.wait(), nodes_of(plane, "web"), size(plane)) == (0, ["b"], 1)
+    assert_clean(plane)

@@ -33,8 +33,10 @@ def result_document(result: "DrainResult") -> Document:
         "replacements": dict(result.fates),
         "left": [{"pod": pod, "reason": why} for pod, why in result.left.items()],
         "notReady": result.unsettled,
+        "notWhole": result.short,
         "inDoubt": result.in_doubt,
         "stillScaledUp": result.still_raised,
+        "deletedWithASurge": result.deleted_with_a_surge,
         "uncordoned": result.uncordoned,
     }
 

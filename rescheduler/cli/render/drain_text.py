@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rescheduler.analysis.drain.forecast import DrainForecast, NodeForecast
 from rescheduler.cli.render import drain_phrases as words
-from rescheduler.cli.render.phrases import note_on_names, sentence
+from rescheduler.cli.render.phrases import note_on_names
 from rescheduler.cli.render.plan_text import show_preempted
 from rescheduler.cli.render.text import Report, strong, toned
 from rescheduler.core.model.wording import counted, some_of
@@ -64,7 +64,7 @@ def print_result(result: "DrainResult", nodes: Sequence[str], *, wide: bool) -> 
     if result.stopped_because is None:
         report.line(toned("DRAINED", "good"), "  ", strong(some_of(nodes, most)), f": {done}.")
     else:
-        report.prose(sentence(result.stopped_because), toned("STOPPED  ", "bad"))
+        report.prose(f"{result.stopped_because}.", toned("STOPPED  ", "bad"))
         report.field("So far", done)
         for pod, why in list(result.left.items())[:most]:
             report.field("Left", f"{pod}: {why}")
@@ -72,6 +72,8 @@ def print_result(result: "DrainResult", nodes: Sequence[str], *, wide: bool) -> 
             report.field("", f"and {len(result.left) - most} more")
         if result.unsettled:
             report.field("Not Ready", f"the replacements of {some_of(result.unsettled, most)}")
+        if result.short:
+            report.field("Not whole", some_of(result.short, most))
         if result.in_doubt:
             report.field(
                 "In doubt", f"{some_of(result.in_doubt, most)}: the eviction got no answer, and may have happened"
@@ -87,7 +89,7 @@ def print_undone(result: "DrainResult") -> None:
     report.line(
         f"Uncordoned {some_of(result.uncordoned, None)}." if result.uncordoned else "No cordon was a drain's of ours."
     )
-    if not result.still_raised:
+    if not (result.still_raised or result.deleted_with_a_surge):
         report.line("No workload is left scaled up.")
     _show_raised(report, result)
     report.print()
@@ -96,3 +98,8 @@ def print_undone(result: "DrainResult") -> None:
 def _show_raised(report: Report, result: "DrainResult") -> None:
     for each in result.still_raised:
         report.field("Scaled up", f"{each}; --undo tries again")
+    if nodes := result.deleted_with_a_surge:
+        report.field(
+            "Scaled up", f"a drain of {some_of(nodes, None)}, since deleted, left a workload so. To undo that:"
+        )
+        report.command("", shlex.join(("rescheduler", "drain", "--undo", *nodes)))

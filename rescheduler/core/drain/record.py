@@ -24,6 +24,7 @@ class DrainRecord:
     sizes: Mapping[str, int] = EMPTY  # the pods that this node's workloads must have in the end, by their UIDs
     scale_records: tuple[ScaleRecord, ...] = ()
     copy_of: str | None = None  # in a copy: the node that has the original
+    evicting: Mapping[str, float] = EMPTY  # until when a pod that has a spare may yet be evicted, by its UID
 
     @property
     def owed(self) -> Owed:
@@ -40,6 +41,11 @@ def left_on(nodes: Container[str], by_node: Mapping[str, DrainRecord], records: 
     """Return the ids of the drains that have, or had, a record on any of these nodes. `records` has the copies too."""
     drains = {each.drain for name, each in by_node.items() if name in nodes}
     return drains | {each.drain for each in records if each.copy_of and each.copy_of in nodes}
+
+
+def deleted_with_a_surge(records: Iterable[DrainRecord], cluster: Cluster) -> list[str]:
+    """Return the nodes that are gone, and of whose drain only a copy tells that a workload is scaled up."""
+    return sorted({each.copy_of for each in records if each.copy_of and each.copy_of not in cluster.nodes})
 
 
 def raised_by(drains: Container[str], records: Iterable[DrainRecord]) -> tuple[ScaleRecord, ...]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import is_overdue
 from rescheduler.core.eviction.missing_pods import pods_lacking
-from rescheduler.core.eviction.starting import is_last_running
-from rescheduler.core.execution.pacing import Circumstances
+from rescheduler.core.eviction.starting import is_last_running, is_starting
+from rescheduler.core.execution.pacing import Circumstances, is_ordered
 from rescheduler.core.execution.replies import Reply, ReplyStatus
 from rescheduler.core.execution.surges import ScaleRecord, tied_to_a_surge
 from rescheduler.core.execution.under_way import UnderWay
@@ -21,6 +21,7 @@ from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 
 _CREATION_SECONDS = 30.0  # for a controller to make a pod that is due
+_ROLLOUT_SECONDS = 2.0  # for a StatefulSet to take its next pod
 _STATUS_LAG = 30.0  # by which a budget may trail its pods while kube-controller-manager is busy
 _NOTICE_SECONDS = 5.0  # in which an eviction shows that another drain sent before it knew of us
 _REST_SECONDS = 1.0  # for a pod that was refused
@@ -88,7 +89,7 @@ class Backlog:
         resting = ((uid, each) for (uid, _), each in self._failures.items() if now < each.last + _REST_SECONDS)
         postponed = {
             **dict.fromkeys(tied, "its workload or budget counts someone else's spare"),
-            **dict.fromkeys(alone, "it is the last running pod, and its controller has yet to make another"),
+            **dict.fromkeys(alone, "its controller is replacing another pod, which must be Ready first"),
             **{uid: each.reason for uid, each in resting if uid in queued},
         }
         senior = (name for name, drain in outside.other_drains.items() if self._goes_first(drain, now))
@@ -111,15 +112,21 @@ class Backlog:
 
 
 def awaiting_a_sibling(queue: Sequence[Pod], world: World, before: Mapping[str, float]) -> dict[str, float]:
-    """Return, by UID, until when each last running pod waits for its controller to make a pod that it lacks.
+    """Return, by UID, until when each last running or ordered pod waits for its controller to act on a sibling.
 
-    Just after someone else's eviction, no replacement shows that one is coming. `before` is the previous answer.
+    Just after someone else's eviction, no replacement shows that one is coming. And a StatefulSet that is rolling out
+    takes its next pod as soon as the last is Ready. `before` is the previous answer.
     """
-    cluster, found = world.cluster, {}
+    cluster, now, found = world.cluster, world.now, {}
     for pod in queue:
-        owner = controller_of(pod, cluster)
-        if owner and not owner.create_failure and pods_lacking(owner, cluster) and is_last_running(pod, cluster):
-            is_leaving = any(each.terminating and not is_overdue(each, world.now) for each in siblings_of(pod, cluster))
-            afresh = world.now + _CREATION_SECONDS
+        owner, in_order = controller_of(pod, cluster), is_ordered(pod, cluster)
+        is_lacking = owner and not owner.create_failure and pods_lacking(owner, cluster)
+        if in_order and any(is_starting(each, now) for each in siblings_of(pod, cluster) if each is not pod):
+            found[pod.uid] = now + _ROLLOUT_SECONDS
+        elif is_lacking and (in_order or is_last_running(pod, cluster)):
+            is_leaving = any(each.terminating and not is_overdue(each, now) for each in siblings_of(pod, cluster))
+            afresh = now + _CREATION_SECONDS
             found[pod.uid] = afresh if is_leaving else before.get(pod.uid, afresh)
+        elif in_order and now < before.get(pod.uid, now):
+            found[pod.uid] = min(before[pod.uid], now + _ROLLOUT_SECONDS)
     return found

@@ -6,7 +6,7 @@ stops it: it then evicts nobody more, settles what is in doubt, and scales every
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
@@ -73,7 +73,12 @@ class Executor:
     @property
     def is_settled(self) -> bool:
         """True if no eviction has been left without its Ready replacement."""
-        return not (self._wholeness.short or self.unsettled)
+        return not (self.short or self.unsettled)
+
+    @property
+    def short(self) -> Collection[str]:
+        """The UIDs of the workloads that have not recovered from this drain, or from one that it took over."""
+        return self._wholeness.short
 
     @property
     def unsettled(self) -> list[UnderWay]:

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by
+from rescheduler.core.eviction.departures import is_on_a_ready_node
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.starting import is_last_running, is_starting
@@ -37,6 +38,7 @@ from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.profile import shape_of
 
 MOST_UNBOUND = 24  # replacements at one time; more would only queue in kube-controller-manager
+_MOST_READ_AGAIN = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +101,13 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
             if _why_after_another(pod, queued, moving, given) and not places.of(new):
                 break  # until its partner has landed, nobody knows which room to leave for it
             passed.setdefault(shape_of(new), new)
-    return found
+        return found._replace(moves=[_with_what_it_relies_on(move, cluster) for move in found.moves])
+
+
+def is_ordered(pod: Pod, cluster: Cluster) -> bool:
+    """True for a pod of a StatefulSet that is to have only one pod away at a time."""
+    workload = workload_of(pod, cluster) if is_owned_by(pod, "StatefulSet") else None
+    return workload is not None and workload.ordered
 
 
 def _expect(move: Move, world: World) -> None:
@@ -108,6 +116,14 @@ def _expect(move: Move, world: World) -> None:
         expect_spare(replace(move, lands_on=None), world)
     else:
         expect_eviction(move.pod, world)
+
+
+def _with_what_it_relies_on(move: Move, cluster: Cluster) -> Move:
+    """A watch can stall with no sign of it, so the pods that are to keep the workload up are read once more."""
+    if move.surge or move.is_last_running or not move.pod.ready or move.pod.spec.runs_once:
+        return move
+    ready = (each for each in peers_of(move.pod, cluster) if each.ready and is_on_a_ready_node(each, cluster))
+    return replace(move, relies_on=tuple(islice(ready, _MOST_READ_AGAIN)))
 
 
 class _Moving(NamedTuple):
@@ -161,8 +177,12 @@ def _its_budget_is_being_written(candidate: _Candidate) -> str | None:
 
 
 def _another_drain_goes_first(pod: Pod, cluster: Cluster, given: Circumstances) -> str | None:
-    if given.senior_drains and is_last_running(pod, cluster, given.senior_drains) and not is_last_running(pod, cluster):
+    if not given.senior_drains:
+        return None
+    if is_last_running(pod, cluster, given.senior_drains) and not is_last_running(pod, cluster):
         return "its workload's other Ready pods are on the nodes of another drain"
+    if is_ordered(pod, cluster) and cluster.nodes.named(p.node for p in peers_of(pod, cluster)) & given.senior_drains:
+        return "another drain is moving a pod of its StatefulSet"
     return None
 
 
@@ -176,9 +196,8 @@ def _its_budget_lags(candidate: _Candidate, cluster: Cluster, given: Circumstanc
 
 def _cannot_be_spared(candidate: _Candidate, cluster: Cluster) -> bool:
     """True if its budget has nothing left, it is its workload's last running pod, or its StatefulSet is ordered."""
-    pod, workload = candidate.pod, candidate.workload
-    is_ordered = is_owned_by(pod, "StatefulSet") and workload is not None and workload.ordered
-    return is_ordered or bool(refusal_by(candidate.budgets, pod)) or is_last_running(pod, cluster)
+    pod = candidate.pod
+    return is_ordered(pod, cluster) or bool(refusal_by(candidate.budgets, pod)) or is_last_running(pod, cluster)
 
 
 def _a_peer_is_away(candidate: _Candidate, world: World, given: Circumstances) -> str | None:

@@ -21,6 +21,7 @@ from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 
 _MOST_LOST = 5  # times in a row that new pods vanish before they are Ready, as when a kubelet refuses each
+_CLOCK_SKEW = 5.0
 
 
 class Owed(NamedTuple):
@@ -38,9 +39,13 @@ class Setback(NamedTuple):
     finds_no_node: bool = False
 
 
-def newest_creation(cluster: Cluster) -> float:
-    """Return a time, by the API server's clock and not by ours, before which no pod can be made any more."""
-    return max((pod.created for pod in cluster.pods.values()), default=0.0)
+def newest_creation(cluster: Cluster, now: float) -> float:
+    """Return a time, by the API server's clock and not by ours, before which no pod can be made any more.
+
+    Such times are whole seconds. Once the newest pod's has surely passed, that pod too was made before.
+    """
+    newest = max((pod.created for pod in cluster.pods.values()), default=0.0)
+    return newest + (now > newest + _CLOCK_SKEW)
 
 
 def is_owed_a_pod(move: Move, cluster: Cluster, now: float) -> bool:
@@ -66,12 +71,12 @@ class Wholeness:
         """Count the workloads of these moves. `earlier` is what runs that did not finish still owe."""
         self._sizes: dict[str, int] = {}  # the pods that each must get back to, by the workload's UID
         self._short: dict[str, _Recovery] = {}
-        self._included: set[str] = set()
+        self._most: dict[str, int] = {}  # the most pods that each had before a move
         self._old: set[str] = set()  # UIDs of pods, as are the next one's keys
         self._failing_since: dict[str, float] = {}
         for owed in earlier:
             self._inherit(owed, world)
-        for move in moves:
+        for move in {move.pod.owner: move for move in moves}.values():
             self.include(move, world.cluster)
 
     @property
@@ -80,14 +85,20 @@ class Wholeness:
         return self._short.keys()
 
     def include(self, move: Move, cluster: Cluster) -> None:
-        """Count the workload of a move that has yet to begin, unless it was counted before."""
+        """Count the workload of a move that has yet to begin. If it was counted before, it may have grown since."""
         workload = workload_of(move.pod, cluster)
-        if workload and workload.wanted is not None and workload.uid not in self._included:
-            self._included.add(workload.uid)
-            pods = pods_of(workload, cluster)
-            if workload.uid not in self._sizes:
-                self._old.update(pod.uid for pod in pods)
-            self._sizes[workload.uid] = max(self._sizes.get(workload.uid, 0), sum(map(self._counts, pods)))
+        if workload is None or workload.wanted is None:
+            return
+        pods = pods_of(workload, cluster)
+        if workload.uid not in self._sizes:
+            self._old.update(pod.uid for pod in pods)
+        uid, has = workload.uid, sum(map(self._counts, pods))
+        if uid in self._most:
+            growth = max(0, min(has, workload.wanted) - self._most[uid])  # a rollout's extra pods are not owed
+            self._sizes[uid] += growth
+            self._most[uid] += growth
+        else:
+            self._sizes[uid] = self._most[uid] = max(self._sizes.get(uid, 0), has)
 
     def sizes_after(self, moves: Iterable[Move], world: World) -> dict[str, int]:
         """Return how many pods each workload must have once these moves are made, by its UID."""

@@ -35,6 +35,7 @@ class Move:
     preempts: tuple[Preempted, ...] = ()  # for its replacement, in the order in which it happens
     after: tuple[str, ...] = ()  # UIDs of the pods whose moves must have ended first
     is_last_running: bool = False  # no other pod of its workload is Ready
+    relies_on: tuple[Pod, ...] = ()  # Ready pods of its workload, of which a fresh read must show one still Ready
     is_waived: bool = False  # it need not land: the operator or its owner has accepted that
 
     @property

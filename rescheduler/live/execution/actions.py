@@ -58,6 +58,8 @@ class MoveActions:
         pod, is_in_doubt = move.pod, move.pod.uid in execution.in_doubt
         if move.surge:
             await self.spares.confirm(execution.id, move)
+        if move.relies_on and not await self.evictor.is_any_ready(move.relies_on):
+            return Reply(ReplyStatus.REFUSED, f"no other pod of the workload of {pod.key} is Ready, by a fresh read")
         if why := self.why_gated():
             return Reply(ReplyStatus.RETRY, why)
         audit.evicting(move)

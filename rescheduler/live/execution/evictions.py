@@ -1,6 +1,6 @@
 """The one place from which an eviction is sent. Whoever calls it has decided that it may be."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
@@ -10,6 +10,7 @@ from rescheduler.kube.errors import ApiError, Conflict, KubeError, NotFound, Ser
 from rescheduler.kube.writes import pod_path
 from rescheduler.live.live_pod import read_pod
 from rescheduler.live.view import View
+from rescheduler.schema.kubernetes.kinds import POD
 
 _MIGRATION_STARTED = "Eviction triggered evacuation"  # KubeVirt's webhook says so with a 429
 
@@ -71,6 +72,14 @@ class Evictor:
         elif is_last_word:
             self._view.eviction_refused(pod)
         return has_left
+
+    async def is_any_ready(self, pods: Iterable[Pod]) -> bool:
+        """True if a fresh read shows one of the pods Ready, and not terminating."""
+        for pod in pods:
+            item = await read_pod(self._client, pod)
+            if item and isinstance(current := POD.parse(item).value, Pod) and current.ready and not current.terminating:
+                return True
+        return False
 
     async def dry_run(self, pod: Pod, grace: int, seconds: float) -> Reply:
         return await self._send(pod, grace, seconds, {"dryRun": "All"})

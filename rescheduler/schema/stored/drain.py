@@ -26,6 +26,7 @@ class _DrainRecord(Stored):
     owners: tuple[str, ...] = ()  # only read: workloads of no known size, which must have all the pods that they want
     scale_records: tuple[StoredScaleRecord, ...] = Field((), alias="undos")
     copy_of: str | None = None
+    evicting: dict[str, Time] = Field(default_factory=dict)
 
 
 def write_drain(record: DrainRecord) -> str:
@@ -37,7 +38,9 @@ def read_drain(text: str) -> DrainRecord:
     record = read_stored(_DrainRecord, text)
     undos = tuple(ScaleRecord(**vars(each)) for each in record.scale_records)
     sizes = FrozenMap(dict.fromkeys(record.owners, _ALL_PODS) | record.sizes)
-    return DrainRecord(record.drain, record.since, record.renewed, sizes, undos, record.copy_of)
+    return DrainRecord(
+        record.drain, record.since, record.renewed, sizes, undos, record.copy_of, FrozenMap(record.evicting)
+    )
 
 
 def drain_on(node: Mapping[str, Any]) -> DrainRecord | None:

@@ -8,7 +8,7 @@ from rescheduler.core.execution.backlog import Outside
 from rescheduler.core.execution.executor import Executor
 from rescheduler.core.execution.move import Action
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
-from rescheduler.core.execution.wholeness import Wholeness
+from rescheduler.core.execution.wholeness import Owed, Wholeness, newest_creation
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Pod, Trouble
 from rescheduler.core.model.policy import Policy
@@ -114,3 +114,21 @@ def test_it_does_not_fight_someone_who_undoes_every_surge():
     drain = Draining(OLD, node("b", 1000), OPTED_IN)
     drain.reply_to_a_surge = Reply(ReplyStatus.REFUSED, "someone else changed its size")
     assert (drain.after(30), drain.surges, OLD.uid in drain.cluster.pods) == ("someone else changed its size", 3, True)
+
+
+def test_a_workload_that_has_grown_must_get_back_to_its_new_size():
+    old = [OLD, pod("web-0", 1000, "a")]
+    drain = Draining(*old, node("b", 9000), workload("web", replicas=2))
+    drain.after(2)
+    drain.cluster.put(workload("web", replicas=4))
+    assert drain.after(5, *(pod(f"web-{n}", 1000, "b") for n in (3, 4, 5))) == "going on"
+    assert "does not start (CrashLoopBackOff)" in drain.after(70, replace(NEW, node="b", **FAILING))
+
+
+@pytest.mark.parametrize(("age", "is_blamed"), [(60, False), (0, True)])
+def test_a_later_run_tells_the_newest_pod_from_a_replacement_once_its_second_has_passed(age, is_blamed):
+    cluster = Cluster(
+        [node("b", 9000), workload("web", replicas=1), pod("web-1", 1, "b", created=NOW - age, **FAILING)]
+    )
+    wholeness = Wholeness((), World(cluster, Policy(), NOW), [Owed({"web": 1}, newest_creation(cluster, NOW))])
+    assert bool(wholeness.look(cluster, NOW)) is is_blamed

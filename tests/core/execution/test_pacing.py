@@ -149,3 +149,26 @@ def test_spares_that_start_together_share_their_quota():
     values = node("b", 1000), Quota("default", "cpu", FrozenMap({"cpu": 100})), *owners
     assert going(queue, *values, may_go_down=()) == ["one-1"]
     assert going(queue[1:], queue[0], *values, may_go_down=(), under_way=[evicting(queue[0], surge=owners[0])]) == []
+
+
+DB = workload("db", "StatefulSet", replicas=3, ordered=True)
+DB_PODS = [pod(f"db-{n}", 100, name, kind="StatefulSet") for n, name in enumerate("abc")]
+
+
+def test_two_drains_take_turns_at_an_ordered_statefulset():
+    here = world(DB, *DB_PODS, node("b", 1000), node("c", 1000))
+    for senior, moves in (([], 1), (["b"], 0)):
+        given = Circumstances(senior_drains=here.cluster.nodes.named(senior))
+        assert len(next_round(DB_PODS[:1], Goal(), here, given).moves) == moves
+
+
+def test_an_ordered_statefulsets_own_rollout_goes_first():
+    def waits_until(seconds, sibling, before):
+        here = replace(world(DB, *DB_PODS[:2], sibling, node("b", 1000), node("c", 1000)), now=NOW + seconds)
+        return awaiting_a_sibling(DB_PODS[:1], here, before)
+
+    leaving = waits_until(0, replace(DB_PODS[2], deletion_deadline=NOW), {})
+    starting = waits_until(5, replace(DB_PODS[2], ready=False, created=NOW), leaving)
+    just_ready = waits_until(6, DB_PODS[2], starting)
+    assert [leaving, starting, just_ready] == [{"db-0": NOW + seconds} for seconds in (30, 7, 7)]
+    assert waits_until(7, DB_PODS[2], just_ready) == {}
