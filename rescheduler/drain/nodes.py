@@ -79,6 +79,7 @@ class ClaimedNodes:
         view, earlier = self._view, self.earlier_drains()
         await self._wait_until_dead(earlier)
         await self._wait_out_their_evictions()
+        await self._wait_until_dead(earlier)  # one that was only suspended may have woken meanwhile
         await all_of(self._patch(name, _check_readable) for name in self._names)  # before anything is written
         theirs = self.earlier_records()
         self.ledger = Ledger(scale_records=raised_by(earlier, view.drain_records))
@@ -117,12 +118,16 @@ class ClaimedNodes:
         self.ledger = change(self.ledger)
 
     async def change(self, change: Change = lambda ledger: ledger) -> None:
-        """Apply the change to the scale records, and store them."""
+        """Apply the change to the scale records, and store them. Raises `TakenOver`."""
         async with self._writing:
-            if not self.time_left():
-                await self._give_way_to_a_successor()
-            self.later(change)
-            await self._store(set(), cordon=False)
+            try:
+                if not self.time_left():
+                    await all_of(self._patch(name, partial(_check_held_by, {self.id})) for name in self._records)
+                self.later(change)
+                await self._store(set(), cordon=False)
+            except TakenOver:
+                self.ledger, self._renewed_at = Ledger(), -math.inf  # with any of our nodes, it took the records
+                raise
 
     async def announce_eviction(self, uid: str) -> None:
         """Store that a pod is about to be evicted, so that its spare outlasts the request even if we do not."""
@@ -222,14 +227,6 @@ class ClaimedNodes:
                 log.info("waiting_for_eviction", pod=pod.key)
             while time.time() < min(until, latest) and not has_departed(uid, self._view.cluster):
                 await self._view.changed(0.2)
-
-    async def _give_way_to_a_successor(self) -> None:
-        """Raise `TakenOver` if another drain has any of our nodes. It then has our scale records too."""
-        try:
-            await all_of(self._patch(name, partial(_check_held_by, {self.id})) for name in self._records)
-        except TakenOver:
-            self.ledger = Ledger()
-            raise
 
     async def _put(self, name: str, may_replace: set[str], *, cordon: bool, is_alive: bool = True) -> bool:
         """Write our record on one node. Return False if the node is gone."""

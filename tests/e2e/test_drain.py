@@ -1,5 +1,6 @@
 """`rescheduler drain` against a real scheduler and real controllers."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -143,6 +144,16 @@ def test_however_it_stops_the_surge_is_scaled_back(plane, how, code):
     wait_for(lambda: nodes_of(plane, "web") == ["a"], "the spare to go")
     assert size(plane) == 1
     assert_clean(plane)
+
+
+def test_a_spare_that_does_not_start_is_given_up_with_its_cause(plane):
+    web_on_a(plane)
+    plane.start_pods(starts.NO_IMAGE)
+
+    drain = Drain(plane, "a", "--surge", "--surge-timeout=8s")
+
+    assert (drain.wait(), size(plane), plane.get("Deployment", "web")["status"]["readyReplicas"]) == (1, 1, 1)
+    assert re.search(r"no spare was Available within 8s \((ErrImagePull|ImagePullBackOff)\)", drain.output)
 
 
 def test_a_surge_that_someone_undoes_is_tried_again(plane):

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 import structlog
 
+from rescheduler.core.eviction.starting import why_failing
 from rescheduler.core.eviction.surge import limit_on_spares
 from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.model.budgets import Budget
@@ -51,6 +52,7 @@ class _Surge:
     floor: ScaleRecord | None
     originals: set[str]  # UIDs of the pods from before the surge
     spares: set[str] = field(default_factory=set)  # UIDs of the Ready pods that are new since
+    trouble: str | None = None  # the kubelet's word for why a spare has failed to start
     needs_undo: bool = False  # its scale records were stored, and no undo has begun
 
     @property
@@ -130,7 +132,8 @@ class Surges:
                     await self._wait_until_available(surge)
                 await self._wait_for_budgets(victims)
         except TimeoutError as error:
-            late = SpareFailed(f"no spare was Available within {format_duration(self._timeout)}")
+            why = "".join(f" ({each.trouble})" for each in surges if each.trouble and each.checked.workload == workload)
+            late = SpareFailed(f"no spare was Available within {format_duration(self._timeout)}{why}")
             raise self._failed(workload, late) from error
         except (Refused, KubeError) as error:
             if isinstance(error, KubeError) and is_transient(error):
@@ -275,6 +278,8 @@ class Surges:
                 raise
             ready = {pod.uid for pod in pods if pod.ready}
             surge.spares = ready - surge.originals
+            failing = filter(None, (why_failing(pod) for pod in pods if pod.uid not in surge.originals))
+            surge.trouble = next(failing, surge.trouble)
             if len(surge.spares) >= len(surge.checked.victims) and _available(state.item, len(ready)) >= len(ready):
                 return
             for condition in (state.item.get("status") or {}).get("conditions") or ():

@@ -54,6 +54,12 @@ def test_a_drain_record_of_version_1_with_sizes_and_as_a_copy():
     assert write_drain(record) == text.strip()
 
 
+def test_a_drain_record_of_version_1_that_announces_an_eviction():
+    text = (FIXTURES / "drain-evicting-v1.json").read_text()
+    record = read_drain(text)
+    assert (record.evicting, write_drain(record)) == ({"7b1e": record.renewed + 41}, text.strip())
+
+
 @pytest.mark.parametrize("read", [read_hold, read_ledger, read_drain])
 @pytest.mark.parametrize("text", ["", "{", "[]", "null", "{}", '{"version": 1}', "\x00", "[" * 10_000])
 def test_what_is_corrupt_is_unreadable(read, text):
