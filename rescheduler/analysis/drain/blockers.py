@@ -66,7 +66,7 @@ class Unblocker:
         goal, world = replace(self._goal, vacate=(name,)), self._world
         stuck = filter(None, (why_it_never_leaves(pod, world) for pod in leaving_pods(goal, self._cluster)))
         found = [BlockedPod(each, (self._advice_on_terminating(each.pod),)) for each in stuck]
-        for pod in in_order_of_eviction(pods_to_move(goal, self._cluster), world):
+        for pod in in_order_of_eviction(pods_to_move(goal, self._cluster), ~self._added, world):
             if pod.uid in self._cluster.pods:
                 found += self._blockers_of(pod, first if first.by_chance and first.pod.uid == pod.uid else None)
         return found or [BlockedPod(first, (Advice("unblock the nodes before it"),))]

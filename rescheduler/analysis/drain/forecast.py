@@ -214,4 +214,4 @@ def _can_go_first(name: str, goal: Goal, world: World) -> bool:
     with world.cluster.trial():
         cordon([name], world.cluster)
         pods = pods_to_move(replace(goal, vacate=(name,)), world.cluster)
-        return can_move_in_turn(in_order_of_eviction(pods, world), goal, world)
+        return can_move_in_turn(in_order_of_eviction(pods, world.cluster.nodes.everyone, world), goal, world)

@@ -16,6 +16,7 @@ from rescheduler.core.forecast.apply import apply
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.forecast.order import EvictionOrder
 from rescheduler.core.forecast.recovery import recover
+from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.owners import is_owned_by
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
@@ -66,8 +67,10 @@ def can_move_in_turn(pods: Sequence[Pod], goal: Goal, world: World) -> bool:
     return all(isinstance(each, Move) for each in outcomes.values())
 
 
-def in_order_of_eviction(pods: Iterable[Pod], world: World) -> list[Pod]:
-    return _Sequence(list(pods), Goal(), world).pods
+def in_order_of_eviction(pods: Iterable[Pod], among: NodeSet, world: World) -> list[Pod]:
+    """Return the order that suits the room on these nodes."""
+    replacements = [replacement_of(pod, world.cluster) for pod in pods]
+    return _replaced_by(EvictionOrder(replacements, among & open_nodes(world.cluster, world.policy), world).pods)
 
 
 def play_out(move: Move, world: World) -> None:
