@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+import structlog
 
 from rescheduler.core.model.nodes import DRAIN_ANNOTATION
 from rescheduler.kube.permissions import Permission
@@ -343,13 +344,15 @@ def test_a_surge_is_scaled_back_although_nobody_reads_the_output_any_more(plane)
     assert (drain.returncode, size(plane), claimed(plane)) == (130, 1, [])
 
 
-def test_an_eviction_that_cannot_be_logged_is_not_sent(plane):
+def test_an_eviction_that_cannot_be_logged_is_not_sent(plane, capsys):
     web_on_a(plane)
 
     answer = ask("drain", "a", "--surge", "--kubeconfig", plane.kubeconfig, "--audit-log=/dev/full")
 
     assert (answer.code, "No space left on device" in " ".join(answer.out.split()), size(plane)) == (1, True, 1)
     assert not any(o.has_condition(pod, "DisruptionTarget") for pod in plane.removed)
+    structlog.get_logger().info("once the file is closed")
+    assert "once the file is closed" in capsys.readouterr().err
 
 
 def test_the_timeout_also_ends_the_wait_for_its_watches(plane, proxy):

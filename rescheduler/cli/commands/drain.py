@@ -220,6 +220,7 @@ def _logging(path: Path | None) -> Iterator[None]:
     try:
         yield
     finally:
+        configure_logs()  # nothing may be logged to the file once it is closed
         with suppress(OSError):  # a line that could not be written is still in its buffer
             if file:
                 file.close()
