@@ -26,6 +26,7 @@ from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.core.rescue.machine import Rescue, begin
 from rescheduler.core.rescue.observe import assume_rescues, show_migrations, time_left, waits_long_for_strangers
 from rescheduler.core.rescue.queue import Queue, Stuck
+from rescheduler.core.rescue.turn import begins_by_waiting
 from rescheduler.core.rescue.waits import WaitsFor, drop_plan_at
 from rescheduler.core.rescue.wakeups import Wakeup
 from rescheduler.live.surge.interface import Spares
@@ -136,6 +137,7 @@ class Decisions:
         if not start.needs_an_alternative(best, situation):
             return best
         tied = tied_to_a_surge(None, situation.scale_records, situation.cluster)
+        tied |= {pod.uid for pod in begins_by_waiting(best, situation.cluster)}
         alternative = await self._plan(stuck, rescues, keep_off=situation.held, excluding=tied)
         return start.choose(best, alternative, stuck, situation)
 
@@ -162,7 +164,7 @@ class Decisions:
         context, cluster = self._context, self._context.view.cluster
         policy, now, began = context.policy, context.clock(), time.perf_counter()
         pod = cluster.pods.get(stuck.pod.uid, stuck.pod)
-        goal = Goal.room_for(pod, policy.max_stranded)
+        goal = Goal.rescuing(pod, policy, stuck.sparing_since or now)
         avoid, ledger = stuck.avoided_at(now), context.store.ledger or Ledger()
         with context.view.paused_for_planning(), cluster.trial():
             try:
@@ -197,7 +199,9 @@ class Decisions:
             stuck.blocked = Brake.REFUSED
             return None
         situation, report = self._situation(rescues), self._context.report
-        match decision := start.decide(plan, stuck, situation):
+        decision = start.decide(plan, stuck, situation)
+        stuck.note_sparing(plan, situation.now, is_under_way=isinstance(decision, start.Begin | start.Wait))
+        match decision:
             case start.Begin():
                 stuck.waiting_since = None
                 return self._begin(plan, decision, None)

@@ -23,6 +23,8 @@ from rescheduler.core.rescue.observe import (
     touches_a_surge,
 )
 from rescheduler.core.rescue.queue import Queue
+from rescheduler.core.rescue.turn import AWAITS_A_PEER, NextTurn, next_turn
+from rescheduler.core.rescue.waits import WaitsFor
 from rescheduler.core.rescue.wakeups import ChangeKind
 from rescheduler.live.rescue.actions import RescueActions
 
@@ -128,6 +130,8 @@ class Rescues:
         if before.hold.soft and not rescue.hold.soft:
             self._context.report.hardened(rescue, was_refused=before.phase in (Phase.HOLDING, Phase.NOMINATING))
         self._context.report.progressed(rescue)
+        if rescue.awaits_a_peer != before.awaits_a_peer:
+            self._report_its_wait(rescue)
         if rescue.phase.value >= Phase.RECONSIDERING.value and not running.outcome_recorded:
             running.outcome_recorded = True
             self._context.store.later(outcome_of(rescue, self._context.view.cluster, now))
@@ -138,6 +142,12 @@ class Rescues:
             self._queue.forecast_withdrawn()
             for node in rescue.hold.nodes:
                 self._queue.wake(ChangeKind.HOLD, node)
+
+    def _report_its_wait(self, rescue: Rescue) -> None:
+        if stuck := self._queue.get(rescue.plan.pod.uid):
+            stuck.waits_for = WaitsFor.REPLACEMENT if rescue.awaits_a_peer else None
+        if rescue.awaits_a_peer:
+            self._context.report.awaits_a_peer(rescue, AWAITS_A_PEER)
 
     async def _perform(self, rescue: Rescue, interrupted: asyncio.Task[Reply] | None) -> Reply:
         """Perform the rescue's action, once the cancelled action that it replaces has ended."""
@@ -154,18 +164,22 @@ class Rescues:
         if is_due:
             running.recheck_at = now + _RECHECK_SECONDS
         obstacle, side_by_side = self._recheck(rescue, now) if is_due else Rechecked()
+        world, landings = World(cluster, context.policy, now), self._follow_up.landings
+        turn = next_turn(rescue, self.others(rescue), landings, world) if is_due and not obstacle else NextTurn()
         return Observation(
             cluster.pods.get(hold.pod_uid),
             departed_victims(rescue, cluster),
             awaits_a_pod(rescue, cluster),
             intact,
-            obstacle,
-            is_due and hold.soft and needs_a_hard_hold(rescue.plan, World(cluster, context.policy, now)),
+            obstacle or turn.why_stop,
+            is_due and hold.soft and needs_a_hard_hold(rescue.plan, world),
             running.called_off,
             context.is_current(),
             context.store.paused,
             self.stopping_since,
             side_by_side,
+            turn.must_wait,
+            turn.relies_on,
         )
 
     def _recheck_is_due(self, running: _Running, now: float) -> bool:

@@ -49,7 +49,12 @@ class DrainOrder:
     snapshot: Cluster  # on which the forecast was made
     nodes: Sequence[str]
     moves: Sequence[Move]  # as forecast, in their order
+    waves: Sequence[Sequence[str]]
     controller_namespace: str | None
+
+    @property
+    def evictions(self) -> list[Move]:
+        return [move for move in self.moves if not move.is_awaited]
 
 
 class WatchedCluster:
@@ -83,14 +88,14 @@ class WatchedCluster:
         }
         by_drains = (record for each in others.values() for record in each.scale_records)
         by_controller = (each for each in (self._ledger.ledger or Ledger()).scale_records if now < each.deadline)
-        outside = Outside(
-            self.why_gated(), {name: each.drain for name, each in others.items()}, [*by_drains, *by_controller]
-        )
+        holds = (node.hold for node in self.view.held.values() if node.hold and now < node.hold.deadline)
+        drains, victims = {name: each.drain for name, each in others.items()}, [u for h in holds for u in h.victims]
+        outside = Outside(self.why_gated(), drains, [*by_drains, *by_controller], victims)
         return World(self.view.cluster, self._policy, now), outside
 
 
 def eviction_rights(order: DrainOrder) -> list[Permission]:
-    namespaces = sorted({move.pod.namespace for move in order.moves})
+    namespaces = sorted({move.pod.namespace for move in order.evictions})
     return [Permission("create", "pods/eviction", "", each) for each in namespaces]
 
 
@@ -128,7 +133,7 @@ async def refusals(order: DrainOrder) -> dict[str, str]:
         view = View(order.snapshot.minor_version, order.policy.taint_key)
         evictor, seconds, found = Evictor(client, view, WATCH_TIMEOUT, time.time), order.connection.request_timeout, {}
         for node in order.nodes:
-            pods = [move.pod for move in order.moves if move.pod.node == node]
+            pods = [move.pod for move in order.evictions if move.pod.node == node]
             replies = await all_of(evictor.dry_run(pod, order.settings.grace_period_of(pod), seconds) for pod in pods)
             for pod, reply in zip(pods, replies, strict=True):
                 if reply.status is not ReplyStatus.DONE and "disruption budget" not in reply.detail:

@@ -12,7 +12,7 @@ from rescheduler.core.execution.replies import EvictionResult, Reply
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Owner
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.move import Move, going_down
 from rescheduler.live import audit_log
 from rescheduler.schema.stored.audit import AuditRecord, Record, VictimRecord
 
@@ -61,7 +61,11 @@ class Journal:
             f"{node} is cordoned, to be drained",
             victims,
             preempted=tuple(preempted) or None,
+            goes_down=tuple(going_down(each for move in listed for each in move.losses)),
         )
+
+    def waiting(self, awaited: str) -> None:
+        self._write(Record.WAITING, None, None, f"for {awaited}", ())
 
     def evicting(self, move: Move) -> None:
         self._write(Record.EVICTING, move.pod.node, None, None, (self._victim(move),))
@@ -119,10 +123,18 @@ class Journal:
         reason: str | None,
         victims: tuple[VictimRecord, ...],
         preempted: tuple[VictimRecord, ...] | None = None,
+        goes_down: tuple[str, ...] | None = None,
     ) -> None:
         about = {"rescue": self._result.drain, "drain": True, "node": node, "outcome": outcome, "reason": reason}
         audit_log.write(
             AuditRecord.model_validate(
-                {"version": 1, "record": record, **about, "victims": victims, "preempted": preempted}
+                {
+                    "version": 1,
+                    "record": record,
+                    **about,
+                    "victims": victims,
+                    "preempted": preempted,
+                    "goes_down": goes_down,
+                }
             )
         )

@@ -1,21 +1,22 @@
 """Starts and stops a drain, or undoes one. However it ends, every surge is scaled back."""
 
 import asyncio
+import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from typing import NamedTuple
 
 import structlog
 
 from rescheduler.core.drain.record import deleted_with_a_surge, has_a_spare, raised_by
 from rescheduler.core.eviction.surge import autoscaler_of
-from rescheduler.core.execution.executor import Executor
-from rescheduler.core.execution.under_way import workload_uid_of
+from rescheduler.core.execution.executor import Executor, Schedule
 from rescheduler.core.execution.wholeness import Wholeness, newest_creation
+from rescheduler.core.index.owners import workload_uid_of
 from rescheduler.core.model.wording import some_of
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload
 from rescheduler.core.plans.goal import Goal
-from rescheduler.core.plans.move import Move
 from rescheduler.drain.connection import WATCH_TIMEOUT, DrainOrder, WatchedCluster, eviction_rights, watching
 from rescheduler.drain.journal import NOT_YET, DrainResult, Journal
 from rescheduler.errors import BadInput, Failure
@@ -28,7 +29,16 @@ from rescheduler.live.surge.preflight import permissions_to_surge
 from rescheduler.schema.durations import format_duration
 from rescheduler.schema.stored.drain import drain_on
 
-Progress = Callable[[int, int], None]
+
+class Progress(NamedTuple):
+    """Tells the user how a drain is getting on."""
+
+    moved: Callable[[int, int], None] = lambda *_: None  # the pods that have moved, and all of them
+    waiting: Callable[[str], None] = lambda _: None  # for what
+
+
+_UNTOLD = Progress()
+_WORTH_TELLING = 5.0  # seconds of waiting for one thing
 
 _INTERRUPTED = "it was interrupted"
 _SPARES_GONE_SECONDS = 30.0
@@ -104,13 +114,14 @@ class _Run:
     """One run of the command, from the claim to the nodes until their release."""
 
     def __init__(
-        self, order: DrainOrder, watched: WatchedCluster, result: DrainResult, progress: Progress = lambda *_: None
+        self, order: DrainOrder, watched: WatchedCluster, result: DrainResult, progress: Progress = _UNTOLD
     ) -> None:
         self._order, self._watched, self._result, self._progress = order, watched, result, progress
         self._claim, self._cluster = watched.claim, watched.view.cluster
         self.journal = Journal(result, self._cluster)
         result.drain = self._claim.id
         self._is_settled = not watched.claim.earlier_drains()
+        self._awaited: tuple[str | None, float] = None, math.inf  # and when to tell of it
         self._handled = {self._claim.id, *self._claim.earlier_drains()}
 
     async def drain(self) -> None:
@@ -128,7 +139,8 @@ class _Run:
                 raise
             self._result.stop(str(error))
         else:
-            executor = self._executor(order.settings.goal(order.nodes), order.moves, wholeness)
+            schedule = Schedule(order.moves, order.waves, order.settings.wait_timeout)
+            executor = self._executor(order.settings.goal(order.nodes), schedule, wholeness)
             try:
                 await self._execute(executor, deadline, late)
             except Exception:  # a bug of ours must not leave a workload scaled up
@@ -141,7 +153,7 @@ class _Run:
         await self._undo_surges(is_settled=is_settled)
 
     async def _undo_surges(self, *, is_settled: bool) -> None:
-        executor = self._executor(Goal(), (), Wholeness((), self._watched.look()[0]))
+        executor = self._executor(Goal(), Schedule(), Wholeness((), self._watched.look()[0], math.inf))
         executor.stop(None, time.time())
         await self._execute(executor, None, "")
         self._is_settled = is_settled
@@ -172,20 +184,21 @@ class _Run:
                     while held[0] in view.held:
                         await view.changed()
         world, _ = self._watched.look()
-        wholeness = Wholeness(order.moves, world, [each.owed for each in self._claim.earlier_records().values()])
-        owed, sizes = wholeness.sizes_after(order.moves, world), {name: dict[str, int]() for name in order.nodes}
+        earlier = [each.owed for each in self._claim.earlier_records().values()]
+        wholeness = Wholeness(order.moves, world, order.settings.start_timeout, earlier)
+        owed, sizes = wholeness.sizes_after(order.evictions, world), {name: dict[str, int]() for name in order.nodes}
         for pod in (move.pod for move in order.moves):
             if pod.node and (uid := workload_uid_of(pod, world.cluster)) in owed:
                 sizes[pod.node][uid] = owed[uid]
         await self._claim.take(sizes, newest_creation(world.cluster, world.now), cordon=True)
         await self._claim.catch_up()
         for name in order.nodes:
-            self.journal.planned(name, (move for move in order.moves if move.pod.node == name))
+            self.journal.planned(name, (move for move in order.evictions if move.pod.node == name))
         return wholeness
 
-    def _executor(self, goal: Goal, moves: Sequence[Move], wholeness: Wholeness) -> Executor:
+    def _executor(self, goal: Goal, schedule: Schedule, wholeness: Wholeness) -> Executor:
         leftovers = sorted({each.rescue for each in self._claim.ledger.scale_records})
-        return Executor(self._claim.id, goal, moves, wholeness, self._watched.look()[0], leftovers)
+        return Executor(self._claim.id, goal, schedule, wholeness, self._watched.look()[0], leftovers)
 
     async def _execute(self, executor: Executor, deadline: float | None, late: str) -> None:
         """Run the executor to its end. A signal, the deadline or the loss of the claim only tells it to stop."""
@@ -197,7 +210,8 @@ class _Run:
                 executor.stop(late, time.time())
             if renewing.done():
                 executor.stop(str(renewing.exception()), time.time())
-            self._progress(executor.moved, executor.moved + len(executor.under_way) + executor.queued)
+            self._progress.moved(executor.moved, executor.moved + len(executor.under_way) + executor.queued)
+            self._tell_of(executor.awaited)
 
         watched = self._watched
         renewing = asyncio.create_task(self._claim.keep())
@@ -213,6 +227,16 @@ class _Run:
             renewing.cancel()
         self._is_settled = executor.is_settled
         self.journal.stopped(executor, was_interrupted=executor.stopped_because == _INTERRUPTED)
+
+    def _tell_of(self, awaited: str | None) -> None:
+        """Say once what the drain waits for, if that has lasted."""
+        if awaited != self._awaited[0]:
+            self._awaited = awaited, time.monotonic() + _WORTH_TELLING
+        elif awaited and time.monotonic() > self._awaited[1]:
+            self._awaited = awaited, math.inf
+            self.journal.waiting(awaited)
+            with suppress(OSError):  # whoever read the output may have gone
+                self._progress.waiting(awaited)
 
 
 def _is_held(node: NodeTaints | None) -> bool:

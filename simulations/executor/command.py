@@ -8,8 +8,9 @@ from random import Random
 
 from rescheduler.analysis.drain.nodes import cordon, settle
 from rescheduler.core.drain.record import LAPSE, DrainRecord
+from rescheduler.core.eviction.starting import STARTUP_SECONDS
 from rescheduler.core.execution.backlog import Outside
-from rescheduler.core.execution.executor import Executor
+from rescheduler.core.execution.executor import Executor, Schedule
 from rescheduler.core.execution.move import Execution
 from rescheduler.core.execution.replies import Reply
 from rescheduler.core.execution.wholeness import Wholeness, newest_creation
@@ -99,8 +100,8 @@ class Simulation:
             plan = plan_to_vacate(goal, world)
         if plan.obstacles:
             return "blocked"
-        self._invariants.may_go_down |= {move.pod.labels["app"] for move in plan.moves if move.goes_dark}
-        wholeness = Wholeness(plan.moves, world, [earlier.owed] if earlier else [])
+        self._invariants.may_go_down |= {move.pod.labels["app"] for move in plan.moves if move.goes_down}
+        wholeness = Wholeness(plan.moves, world, STARTUP_SECONDS, [earlier.owed] if earlier else [])
         sizes = Counter(wholeness.sizes_after(plan.moves, world)) | Counter(earlier.sizes if earlier else {})
         self._record = DrainRecord(
             drain_id, earlier.since if earlier else newest_creation(view, self._clock.now), sizes=sizes
@@ -108,7 +109,7 @@ class Simulation:
         for name in goal.vacate:
             self._cluster.cordon(name)
             view.put(self._cluster.nodes[name])
-        executor = Executor(drain_id, goal, plan.moves, wholeness, world, sorted(self._api.raised))
+        executor = Executor(drain_id, goal, Schedule(plan.moves), wholeness, world, sorted(self._api.raised))
         process = _Process(executor, view, self._api, self._clock, self._invariants, self._tally, cut)
         self._cluster.on_change = process.watch
         process.step()

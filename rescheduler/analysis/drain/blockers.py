@@ -28,6 +28,7 @@ from rescheduler.core.planner.vacate_rules import (
     NOT_SAFE,
     STRANDED,
     flag_for,
+    is_left_to_finish,
     leaving_pods,
     must_move,
     pods_to_move,
@@ -80,6 +81,8 @@ class Unblocker:
     def _blockers_of(self, pod: Pod, by_chance: Obstacle | None) -> Iterator[BlockedPod]:
         goal = self._goal
         if rules := [each for each in rules_against(pod, self._world) if each.rule not in goal.overridden]:
+            if is_left_to_finish(pod, rules, self._cluster):
+                return
             for each in rules:
                 yield BlockedPod(each, (Advice(f"give {flag}"),) if (flag := flag_for(each.rule)) else ())
             goal = replace(goal, overridden=goal.overridden | {each.rule for each in rules})
@@ -101,7 +104,8 @@ class Unblocker:
             yield BlockedPod(obstacle, remedy)
         if isinstance(found, Move):
             self._stranded += found.stranded
-            play_out(found, self._world)
+            for move in (found, *found.together):
+                play_out(move, self._world)
             if outdates_the_judge(found):
                 self._judges.clear()
 

@@ -7,21 +7,22 @@ from itertools import islice
 
 from rescheduler.analysis.drain.blockers import BlockedPod, Unblocker
 from rescheduler.analysis.drain.nodes import bring_back, cordon, settle
-from rescheduler.analysis.drain.waves import Load, in_waves, load_of
+from rescheduler.analysis.drain.waves import Load, as_followed, in_waves, load_of
 from rescheduler.core.eviction.replacement import replacement_uid
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.surge import obstacle_of
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import scalable_owner, workload_name
+from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import size_of
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload
 from rescheduler.core.planner.vacate import can_move_in_turn, in_order_of_eviction, plan_to_vacate, play_out
+from rescheduler.core.planner.vacate_order import can_be_spared
 from rescheduler.core.planner.vacate_rules import NOT_SAFE, REFUSED, STRANDED, pods_to_move
 from rescheduler.core.plans.goal import Goal
-from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.move import Move, going_down
 from rescheduler.core.plans.plan import Obstacle
 from rescheduler.core.plans.steps import STEP_BUDGET, Steps
 from rescheduler.core.plans.world import World
@@ -38,7 +39,10 @@ class NodeForecast:
     blockers: tuple[BlockedPod, ...] = ()
     rounds: int = 1  # of evictions, each waiting for the replacements of the last
     slowed_by: str | None = None
-    dark: tuple[str, ...] = ()  # the workloads that have no running pod for a while
+
+    @property
+    def goes_down(self) -> list[str]:
+        return going_down(each for move in self.moves for each in move.losses)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +52,15 @@ class DrainForecast:
     new_nodes: Counter[tuple[str | None, str]]  # that would give the blocked nodes' pods room: by zone, and like which
     any_order: bool | None  # None: a node is blocked in any case
     replacing: bool
-    all_moves: tuple[Move, ...]  # in the order of eviction, which goes back and forth between the nodes
+    all_moves: tuple[Move, ...]  # in the order of eviction, which goes back and forth between the nodes of a wave
 
     @property
     def blocked(self) -> list[NodeForecast]:
         return [each for each in self.nodes if each.blockers]
+
+    @property
+    def goes_down(self) -> list[str]:
+        return sorted({name for each in self.nodes for name in each.goes_down})
 
     @property
     def moves(self) -> list[Move]:
@@ -77,11 +85,12 @@ class _Draining:
     def pods_on(self, name: str) -> list[Pod]:
         return pods_to_move(replace(self.goal, vacate=(name,)), self.world.cluster)
 
-    def vacate(self, names: Sequence[str]) -> dict[str, Load]:
-        """Empty those of these cordoned nodes that can be. Return what each of them takes of budgets."""
+    def vacate(self, names: Sequence[str]) -> list[list[str]]:
+        """Empty those of these cordoned nodes that can be. Return the waves in which they are."""
         cluster = self.world.cluster
         loads = {name: load_of(self.pods_on(name), cluster) for name in names}
-        plan = plan_to_vacate(replace(self.goal, vacate=tuple(names)), self.world, self.stranded)
+        waves = in_waves(loads, self.goal.max_parallel)
+        plan = plan_to_vacate(replace(self.goal, vacate=tuple(names)), self.world, self.stranded, waves)
         stopped = {each.pod.node: each for each in plan.obstacles}
         by_node: defaultdict[str | None, list[Move]] = defaultdict(list)
         for move in plan.moves:
@@ -92,11 +101,10 @@ class _Draining:
                 self.stopped[name] = stopped[name]
                 continue
             self.stopped.pop(name, None)
-            dark = sorted({workload_name(each.pod, cluster) for each in by_node[name] if each.goes_dark})
-            self.drained[name] = NodeForecast(name, tuple(by_node[name]), (), *loads[name].slowest, tuple(dark))
+            self.drained[name] = NodeForecast(name, tuple(by_node[name]), (), *loads[name].slowest)
         self.moves += plan.moves
         self.stranded += sum(move.stranded for move in plan.moves)
-        return {name: load for name, load in loads.items() if name not in stopped}
+        return as_followed([[name for name in wave if name not in stopped] for wave in waves], plan.moves)
 
     def bring_back(self, node: Node) -> None:
         """A pod that only waited for this node runs again, and so no longer counts as stranded."""
@@ -122,7 +130,7 @@ def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> Drai
             if replacing:
                 _replace_in_waves(order, run)
             else:
-                run.waves = in_waves(run.vacate(order))
+                run.waves = run.vacate(_with_a_trial_first(order, run))
             unblocker = Unblocker(goal, world, run.stranded)
             blocked = [_blocked(name, run.stopped[name], unblocker, world) for name in sorted(run.stopped)]
         afresh = replace(world, steps=Steps(STEP_BUDGET))
@@ -163,15 +171,21 @@ def rollouts_in_the_way(forecast: DrainForecast, cluster: Cluster, policy: Polic
     return {each for each in owners if policy.surge and each and obstacle_of(each) == ROLLING_OUT}
 
 
+def _with_a_trial_first(order: Sequence[str], run: _Draining) -> list[str]:
+    """Bring forward a node that has a pod which can be spared, so that the first wave has one."""
+    first = next((name for name in order if any(can_be_spared(pod, run.world) for pod in run.pods_on(name))), None)
+    return sorted(order, key=lambda name: name != first)
+
+
 def _replace_in_waves(order: Sequence[str], run: _Draining) -> None:
     """Each wave is up to twice as large as the last that worked. A node that lacks room is tried again at the end."""
     queue, size, cluster = deque(order), 1, run.world.cluster
     short_of_room: list[str] = []
     drained_by_last_try = 0
     while queue:
-        nodes = [cluster.nodes[name].node for name in _next_wave(queue, size, run)]
+        nodes = [cluster.nodes[name].node for name in _next_wave(queue, min(size, run.goal.max_parallel or size), run)]
         cordon((node.name for node in nodes), cluster)
-        emptied = run.vacate([node.name for node in nodes])
+        emptied = [name for wave in run.vacate([node.name for node in nodes]) for name in wave]
         done = [node for node in nodes if node.name in emptied]
         for node in nodes:
             (run.bring_back if node in done else cluster.put)(node)

@@ -1,13 +1,15 @@
 """Which nodes can be emptied at once, with none waiting on another's budget."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rescheduler.core.eviction.allowances import budgets_over
+from rescheduler.core.eviction.uptime import ready_peers
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import controller_of, peers_of, workload_name
+from rescheduler.core.index.owners import controller_of, workload_name
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.plans.move import Move
 
 
 @dataclass(slots=True)
@@ -40,19 +42,35 @@ def load_of(pods: Iterable[Pod], cluster: Cluster) -> Load:
     for pod in pods:
         limits = {f"the budget {each.key}": each.allowed for each in budgets_over(pod, cluster) if each.charges(pod)}
         if pod.owner and pod.ready and not pod.spec.runs_once:
-            owner, others = controller_of(pod, cluster), len(peers_of(pod, cluster))
+            owner, others = controller_of(pod, cluster), sum(1 for _ in ready_peers(pod, cluster))
             limits[workload_name(pod, cluster)] = 1 if owner and owner.ordered else others
         load.pods.update(limits.keys())
         load.at_a_time |= {name: max(1, most) for name, most in limits.items()}
     return load
 
 
-def in_waves(loads: Mapping[str, Load]) -> list[list[str]]:
-    """Put each node into the first wave that it does not hold up."""
+def in_waves(loads: Mapping[str, Load], most: int | None) -> list[list[str]]:
+    """Put each node into the first wave that it does not hold up, and that has fewer than `most`."""
     waves: list[tuple[list[str], Load]] = []
     for node, load in loads.items():
-        if (wave := next((each for each in waves if each[1].goes_with(load)), None)) is None:
+        if (wave := next((each for each in waves if len(each[0]) != most and each[1].goes_with(load)), None)) is None:
             waves.append(wave := ([], Load()))
         wave[0].append(node)
         wave[1].add(load)
     return [sorted(nodes) for nodes, _ in waves]
+
+
+def as_followed(waves: Sequence[Sequence[str]], moves: Sequence[Move]) -> list[list[str]]:
+    """Return the waves in the order of the moves. Where the landings make the moves of several mix, they become one."""
+    wave_of = {node: index for index, wave in enumerate(waves) for node in wave}
+    visits = [wave_of[move.pod.node or ""] for move in moves if move.is_replaced_elsewhere]
+    last_visit = {wave: index for index, wave in enumerate(visits)}
+    groups: list[set[int]] = []
+    until = -1
+    for index, wave in enumerate(visits):
+        if index > until:
+            groups.append(set())
+        groups[-1].add(wave)
+        until = max(until, last_visit[wave])
+    groups += ({index} for index, wave in enumerate(waves) if wave and index not in last_visit)
+    return [sorted(node for index in group for node in waves[index]) for group in groups]

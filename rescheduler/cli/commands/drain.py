@@ -86,11 +86,13 @@ def command(
     rules, controller = in_force(snapshot, installed, scope)
     policy = dataclasses.replace(rules, surge=settings.surge)
 
-    def order_for(forecasts: Iterable[NodeForecast], moves: Sequence[Move] = ()) -> "DrainOrder":
+    def order_for(
+        forecasts: Iterable[NodeForecast], moves: Sequence[Move] = (), waves: Sequence[Sequence[str]] = ()
+    ) -> "DrainOrder":
         from rescheduler.drain.connection import DrainOrder
 
         nodes = [each.node for each in forecasts]
-        return DrainOrder(connection, settings, policy, snapshot.cluster, nodes, moves, controller.namespace)
+        return DrainOrder(connection, settings, policy, snapshot.cluster, nodes, moves, waves, controller.namespace)
 
     def forecast_afresh() -> tuple["Snapshot", DrainForecast]:
         fresh = load_snapshot(None, None, connection, installed)
@@ -119,7 +121,7 @@ def command(
         if not only_forecasts:
             console.notice("no pod was moved", "--skip-blocked drains the others" if draining else "no node drains")
         return int(bool(forecast.blocked))
-    return _drain(order_for(draining, forecast.moves), forecast, output)
+    return _drain(order_for(draining, forecast.moves, forecast.waves), forecast, output)
 
 
 def _selected(text: str, cluster: Cluster) -> tuple[str, ...]:
@@ -144,7 +146,7 @@ def _show(forecast: DrainForecast, output: OutputOrPage) -> None:
 
 def _drain(order: "DrainOrder", forecast: DrainForecast, output: OutputOrPage) -> int:
     from rescheduler.drain.journal import DrainResult
-    from rescheduler.drain.run import drain
+    from rescheduler.drain.run import Progress, drain
     from rescheduler.kube.lifetime import until_signalled
 
     result, is_data = DrainResult(), output in ("json", "yaml")
@@ -152,7 +154,8 @@ def _drain(order: "DrainOrder", forecast: DrainForecast, output: OutputOrPage) -
         _show(forecast, output)
         sys.stdout.flush()
     try:
-        with _logging(order.settings.audit_log), console.counting("Moving pods") as progress:
+        with _logging(order.settings.audit_log), console.counting("Moving pods") as count:
+            progress = Progress(count, lambda awaited: console.notice("waiting", f"for {awaited}"))
             asyncio.run(until_signalled(drain(order, result, progress)))
         if output in ("json", "yaml"):
             console.print_data(drain_document(forecast) | {"result": result_document(result)}, output)

@@ -166,6 +166,8 @@ def _details(record: AuditRecord) -> Iterator[_Step]:
         whom = pod.by if pod.by == record.pod else f"the replacement of {pod.by}"
         text = f"kube-scheduler preempts {_described(pod)} on {pod.node} for {whom}"
         yield "forecast", "; ".join(filter(None, (text, _forecast(pod))))
+    if record.goes_down:
+        yield "goes down", ", ".join(record.goes_down)
     if runner_up := record.runner_up:
         yield "runner-up", f"{', '.join(runner_up.victims) or 'nobody'} on {runner_up.node}: {runner_up.lost_because}"
     if record.proven is False:

@@ -17,6 +17,7 @@ def drain_document(forecast: DrainForecast) -> Document:
         "version": VERSION,
         "nodes": [_node(each) for each in sorted(forecast.nodes, key=lambda each: each.node)],
         "waves": forecast.waves,
+        "goesDown": forecast.goes_down,
         "anyOrder": forecast.any_order,
         "newNodes": [
             {"zone": zone, "like": like, "count": count} for (zone, like), count in forecast.new_nodes.most_common()
@@ -49,18 +50,18 @@ def _node(node: NodeForecast) -> Document:
         "blockers": list(map(_blocker, node.blockers)),
         "rounds": node.rounds,
         "slowedBy": node.slowed_by,
-        "goesDown": node.dark,
+        "goesDown": node.goes_down,
     }
 
 
 def _move(move: Move) -> Document:
-    victim = move
     return {
-        "pod": victim.pod.key,
-        "landsOn": victim.lands_on,
-        "surge": victim.surge and victim.surge.key,
-        "budget": victim.budget,
-        "strandedBecause": victim.doubt,
+        "pod": move.pod.key,
+        "landsOn": move.lands_on,
+        "surge": move.surge and move.surge.key,
+        "budget": move.budget,
+        "strandedBecause": move.doubt if move.is_replaced_elsewhere else None,
+        "waitsFor": "completion" if move.is_awaited else "other_pods" if move.is_per_node else None,
         **preempted_fields(move.preempts),
     }
 

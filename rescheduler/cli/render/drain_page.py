@@ -23,7 +23,7 @@ def drain_page(forecast: DrainForecast) -> str:
             (len(nodes) - len(forecast.blocked), "nodes drain", "good"),
             (len(moves), "pods move", "plain"),
             (sum(bool(each.surge) for each in moves), "spares", "plain"),
-            (len({name for each in nodes for name in each.dark}), "workloads go down", "bad"),
+            (len(forecast.goes_down), "workloads go down", "bad"),
             (forecast.new_nodes.total(), "nodes to add", "warn"),
         ),
         tag("section", facts(lines), class_="card") if lines else None,

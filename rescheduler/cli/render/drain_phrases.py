@@ -25,10 +25,9 @@ def gist(node: NodeForecast) -> str:
 
 
 def fate(move: Move) -> str:
-    victim = move
-    if victim.lands_on is None and move.is_waived:
-        return f"nowhere: {victim.doubt}" if victim.doubt else "not known"
-    return landing(victim) + ", with no running pod meanwhile" * (move.goes_dark and victim.lands_on is not None)
+    if move.lands_on is None and move.is_waived:
+        return f"nowhere: {move.doubt}" if move.doubt else "not known"
+    return landing(move) + ", with no Ready pod meanwhile" * bool(move.goes_down and move.lands_on)
 
 
 def alike_blockers(node: NodeForecast) -> list[list[BlockedPod]]:
@@ -44,8 +43,16 @@ def remedy(blocker: BlockedPod) -> str:
 
 def facts(forecast: DrainForecast, most: int | None) -> Iterator[tuple[str, str]]:
     """Yield the (label, text) lines on the drain as a whole."""
-    if dark := sorted({name for node in forecast.nodes for name in node.dark}):
-        yield "Goes down", f"{some_of(dark, most)}: no pod runs for a while. --surge spares those that have opted in"
+    if down := forecast.goes_down:
+        yield (
+            "Goes down",
+            f"{some_of(down, most)}: no pod is Ready for a while. --surge spares those that have opted in",
+        )
+    if awaited := [move.pod.key for move in forecast.moves if move.is_awaited]:
+        yield (
+            "Waits for",
+            f"{some_of(awaited, most)} to finish, for up to --wait-timeout once the other pods have moved",
+        )
     for number, wave in enumerate(forecast.waves[:most], start=1):
         yield f"Wave {number}", some_of(wave, most)
     if hidden := len(forecast.waves[most:]) if most else 0:

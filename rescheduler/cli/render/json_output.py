@@ -10,6 +10,7 @@ from rescheduler.analysis.obstacles import Miss, NodeGroup
 from rescheduler.analysis.simulate import Simulation
 from rescheduler.analysis.simulator import Step
 from rescheduler.analysis.stops import Advice
+from rescheduler.cli.render import phrases
 from rescheduler.core.eviction.rules import Protection
 from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.plans.plan import Plan
@@ -28,6 +29,7 @@ def simulation_document(simulation: Simulation) -> Document:
         ],
         "notJudged": list(map(_not_judged, simulation.not_judged)),
         "notes": simulation.notes,
+        "goesDown": phrases.all_going_down(simulation),
         "worse": simulation.worse,
     }
 
@@ -133,6 +135,7 @@ def plan_document(plan: Plan) -> Document:
         "node": plan.node,
         "reason": plan.reason,
         "victims": list(map(_victim, plan.moves)),
+        "goesDown": plan.goes_down,
         **preempted_fields(plan.preempted),
         "blocker": plan.blocker,
         "stuckBecause": plan.stuck_because or None,
@@ -154,6 +157,7 @@ def _victim(victim: Move) -> Document:
         "priority": victim.pod.spec.priority,
         "budget": victim.budget,
         "surge": victim.surge and victim.surge.key,
+        "waitsForAPeer": victim.waits_for_a_peer,
     }
 
 

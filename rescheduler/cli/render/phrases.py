@@ -14,7 +14,7 @@ from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import CPU, MEMORY, PODS, describe_requests, format_amount
 from rescheduler.core.model.wording import counted, some_of
-from rescheduler.core.plans.move import Move, Preempted
+from rescheduler.core.plans.move import Move, Preempted, going_down
 from rescheduler.core.plans.plan import Outcome, Plan
 
 
@@ -96,6 +96,9 @@ def facts(plan: Plan) -> Iterator[tuple[str, str]]:
 
 def caveats(plan: Plan) -> Iterator[tuple[str, str]]:
     """Yield the (label, text) lines that come after a plan's victims."""
+    if waiting := [each.pod.key for each in plan.moves if each.waits_for_a_peer and not each.surge]:
+        yield "In turn", f"{some_of(waiting)}: only once another pod of the workload, or its replacement, is Available"
+    yield from outage(plan.goes_down)
     if other := plan.runner_up:
         victims = some_of([pod.key for pod in other.victims])
         yield "Runner-up", f"evicting {victims} for a place on {other.node}: {other.lost_because}"
@@ -104,6 +107,11 @@ def caveats(plan: Plan) -> Iterator[tuple[str, str]]:
     if not plan.proven:
         better = "a plan" if plan.outcome is Outcome.BLOCKED else "a plan that does less harm"
         yield "Unproven", f"the search ran out of steps, so {better} may exist"
+
+
+def outage(workloads: Sequence[str], most: int | None = 10) -> list[tuple[str, str]]:
+    """Return a (label, text) line on the workloads that go down, if any do."""
+    return [("Goes down", f"{some_of(workloads, most)}: left with no Ready pod")] if workloads else []
 
 
 def sentence(text: str) -> str:
@@ -184,6 +192,10 @@ def all_stranded(simulation: Simulation) -> int:
     return count_stranded([*victims_of(simulation.steps), *all_preempted(simulation)])
 
 
+def all_going_down(simulation: Simulation) -> list[str]:
+    return going_down([*victims_of(simulation.steps), *all_preempted(simulation)])
+
+
 def simulation_summary(simulation: Simulation) -> str:
     steps, victims, preempted = simulation.steps, victims_of(simulation.steps), all_preempted(simulation)
     tally = {words: len(with_label(steps, label)) for label, words in _LABEL_WORDS.items()}
@@ -198,6 +210,8 @@ def simulation_summary(simulation: Simulation) -> str:
     ]
     if victims or preempted:
         parts.append(_losses(len(victims), len(preempted), all_stranded(simulation)))
+    if down := all_going_down(simulation):
+        parts.append(f"{some_of(down)} would go down")
     if done := harm_done(preempted):
         parts.append(f"preemption {done}")
     return " ".join(map(sentence, parts)) + _blame(simulation.worse)
@@ -267,9 +281,10 @@ def spot_cost(spot: Sequence[Finding]) -> str:
 
 
 def spot_harm(spot: Sequence[Finding], most: int | None = 3) -> list[tuple[str, str]]:
-    """Return a (label, text) line on what preemption breaks in any of a weak spot's scenarios, if anything."""
+    """Return a (label, text) line each on whom the plans take down, and what preemption breaks, in any scenario."""
     done = harm_done(preempted_in_any(spot), most)
-    return [("Harm", f"preemption {done}{' (across these scenarios)' * (len(spot) > 1)}")] if done else []
+    down = outage(sorted({name for each in spot for step in each.steps for name in step.plan.goes_down}), most)
+    return down + [("Harm", f"preemption {done}{' (across these scenarios)' * (len(spot) > 1)}")] * bool(done)
 
 
 def spot_remedy(spot: Sequence[Finding]) -> list[tuple[str, str]]:

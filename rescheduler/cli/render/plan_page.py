@@ -55,6 +55,7 @@ def simulation_page(simulation: Simulation) -> str:
             (len(victims_of(steps)), "victims", "warn"),
             (len(preempted), "preempted", "warn"),
             (phrases.all_stranded(simulation), "stranded", "bad"),
+            (len(phrases.all_going_down(simulation)), "workloads go down", "bad"),
         ),
         _notes([*simulation.notes, *phrases.replacement_note(steps, preempted), *_drawings_note(len(placed))]),
         tag("section", overview, class_="card overview") if len(steps) > 1 else None,

@@ -6,13 +6,13 @@ from rich.text import Text
 
 from rescheduler.analysis.node_loss import Displaced
 from rescheduler.analysis.simulate import Simulation
-from rescheduler.analysis.simulator import Step, preempted_in
+from rescheduler.analysis.simulator import Step, preempted_in, victims_of
 from rescheduler.cli.render import phrases
 from rescheduler.cli.render.phrases import Label
 from rescheduler.cli.render.text import Cell, Report, strong, toned
 from rescheduler.core.model.resources import describe_requests, resource_label
 from rescheduler.core.model.wording import counted, some_of
-from rescheduler.core.plans.move import Move, Preempted
+from rescheduler.core.plans.move import Move, Preempted, going_down
 from rescheduler.core.plans.plan import Plan
 
 _BAR_WIDTH = 20
@@ -150,6 +150,8 @@ def _evicting_in_brief(report: Report, steps: Sequence[Step]) -> None:
     if preempted := preempted_in(steps):
         report.gap()
         show_preempted(report, preempted, wide=False)
+    for label, text in phrases.outage(going_down([*victims_of(steps), *preempted])):
+        report.field(label, text)
 
 
 def _blocked(report: Report, steps: Sequence[Step], wide: bool) -> None:

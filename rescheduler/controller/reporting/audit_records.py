@@ -53,6 +53,7 @@ class PlanRecords:
             outcome=outcome,
             reason=reason or None,
             no_spare=plan.no_spare,
+            goes_down=tuple(plan.goes_down) if explained and plan.lost else None,
             stuck_because=plan.stuck_because or None,
             hold=self.hold if self._rescue_id else None,
             holds=plan.holds if self._rescue_id else None,

@@ -93,6 +93,12 @@ class Reporter:
         if self._decided(plan, (waits_for, plan.outcome), Record.WAITING, plan.outcome, reason, waits_for=waits_for):
             self.events.waiting(plan.pod, reason)
 
+    def awaits_a_peer(self, rescue: Rescue, reason: str) -> None:
+        """Report that a rescue under way waits before its next eviction."""
+        record = self._reports[rescue.id].records.record(Record.WAITING, rescue.plan.outcome, reason, ())
+        audit_log.write(record.model_copy(update={"waits_for": WaitsFor.REPLACEMENT}))
+        self.events.waiting(rescue.plan.pod, reason)
+
     def not_planned_for(self, pod: Pod, waits_for: WaitsFor, reason: str) -> None:
         """Report what the pod must wait for before it is planned for."""
         self._last_reported.setdefault(pod.uid, _LastReported()).decision = waits_for

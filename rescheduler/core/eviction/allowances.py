@@ -31,7 +31,7 @@ def budgets_over(victim: Pod, cluster: Cluster) -> list[Budget]:
     if not victim.started or Mark.EXPECTED in victim.marks:
         return []
     budgets = cluster.budgets_of(victim)
-    if budgets and Mark.MIGRATES in victim.marks:
+    if budgets and Mark.MACHINE in victim.marks:
         if any(owner.migrates for owner in cluster.owners_of(victim)):
             return []  # KubeVirt's webhook answers first, and starts a migration
         return [budget for budget in budgets if not budget.name.startswith(_MIGRATION_GUARD)]

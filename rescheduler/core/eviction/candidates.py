@@ -8,8 +8,9 @@ from rescheduler.core.eviction.owner_response import response_to
 from rescheduler.core.eviction.protection import protection_by_rule
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.surge import surge_obstacle
+from rescheduler.core.eviction.uptime import serves
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import workload_name
+from rescheduler.core.index.owners import peers_of, workload_name
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import size_of
@@ -27,6 +28,7 @@ class Candidate(NamedTuple):
     work_lost: int
     is_replaced: bool  # False: it is stranded, whatever room there is
     just_moved: bool  # we evicted a pod of its workload not long ago
+    goes_down: bool  # it is all that its workload has, and gets no spare
     likeness: int  # equal for pods that no plan can tell apart but by their name and node
 
 
@@ -74,8 +76,8 @@ class Candidates:
         cluster, policy = self._cluster, self._policy
         if protection := protection_by_rule(pod, cluster, policy, self._now, self._ceiling):
             return protection
-        may_surge = False
-        if budgets := budgets_over(pod, cluster):
+        may_surge, budgets = False, budgets_over(pod, cluster)
+        if budgets or (policy.surge and pod.ready):
             obstacle = surge_obstacle(pod, cluster, policy)
             may_surge = obstacle is None
             if obstacle and (refusal := refusal_by(budgets, pod)):
@@ -88,6 +90,7 @@ class Candidates:
             work_lost(pod, cluster),
             is_replaced=may_surge or response_to(pod, cluster).doubt is None,
             just_moved=bool(self._moved) and workload_name(pod, cluster) in self._moved,
+            goes_down=not may_surge and serves(pod) and not any(peers_of(pod, cluster, terminating=True)),
             likeness=len(self._by_equivalence),
         )
 

@@ -174,7 +174,8 @@ def _why_short(
         lack = lack_in(said)
         is_same = deduced is not None and deduced.lack is lack is not Lack.ADMISSION
         return deduced if is_same else NotCreated(lack, f"the API server refuses its pods: {said}")
-    patience = _CONTROLLER_LAG + (workload.min_ready and workload.min_ready + STARTUP_SECONDS)
+    waits_for_each = workload.kind == "StatefulSet" and workload.min_ready
+    patience = _CONTROLLER_LAG + (workload.min_ready + STARTUP_SECONDS if waits_for_each else 0)
     is_early = now < max([workload.created, *(each.created for each in pods)]) + patience
     if is_early or workload.kind == "Job":  # a Job may only be backing off
         return deduced

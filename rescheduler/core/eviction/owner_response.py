@@ -8,7 +8,7 @@ from rescheduler.core.eviction.quotas import quota_shortage, unmet_quota_rule
 from rescheduler.core.eviction.replacement import replacement_spec, template_of
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import controller_of, is_owned_by, job_of, siblings_of
+from rescheduler.core.index.owners import controller_of, is_owned_by, job_of, scalable_owner, siblings_of
 from rescheduler.core.model.nodes import Namespace
 from rescheduler.core.model.pods import Mark, Owner, Pod, PodSpec, PriorityClass
 from rescheduler.core.model.policy import KNOWN_PROFILES
@@ -16,6 +16,7 @@ from rescheduler.core.model.workloads import Workload
 from rescheduler.core.scheduler.filters.node_affinity import names_its_nodes
 
 PER_NODE_KINDS = ("DaemonSet", "ExtendedDaemonSetReplicaSet", "InstanceManager")  # also Kruise's, Datadog's, Longhorn's
+_IN_A_GANG = "it is part of a gang, whose scheduling we do not model"
 _SYSTEM_CLASS = "system-node-critical"  # every cluster has it, so a list of classes without it is not complete
 
 
@@ -47,7 +48,7 @@ def response_to(pod: Pod, cluster: Cluster, together_with: Sequence[Pod] = ()) -
     spec = replacement_spec(pod, cluster)
     if refusal := _refusal_by_admission(pod, spec, cluster, leaving):
         return Response(When.LATER, refusal)
-    if doubt := why_no_landing_is_shown(spec):
+    if doubt := why_no_landing_is_shown(spec) or (_IN_A_GANG if Mark.GANG in pod.marks else None):
         response = Response(response.when, response.doubt or doubt)
     if shortage := quota_shortage(leaving, cluster, after_they_leave=False):
         doubt = f"{shortage}, and other pods wait for it" if _others_lack_pods(pod, cluster) else None
@@ -68,6 +69,15 @@ def is_replaced_once_gone(pod: Pod, cluster: Cluster) -> bool:
         return job.waits_for_exit
     is_stateful = pod.owner is not None and pod.owner.kind == "StatefulSet"
     return is_stateful and When.AT_ONCE < response_to(pod, cluster).when < When.LATER
+
+
+def is_per_node(pod: Pod, cluster: Cluster) -> bool:
+    """True if a custom resource runs the pod for its node's sake, as a DaemonSet would."""
+    if pod.owner is None or pod.owner.is_built_in:
+        return False
+    is_placed_as_a_daemon = any(term.names for term in pod.spec.node_affinity or ())
+    has_other_work = pod.spec.claims or pod.spec.runs_once or scalable_owner(pod, cluster)
+    return (is_placed_as_a_daemon and not has_other_work) or pod.owner.kind in PER_NODE_KINDS
 
 
 def unready_predecessor(pod: Pod, cluster: Cluster) -> str | None:
@@ -161,7 +171,7 @@ def _by_custom_owner(pod: Pod, owner: Owner, cluster: Cluster) -> Response:
         return Response(When.AT_ONCE)
     if names_its_nodes(pod.spec):
         return _on_the_same_node(Rule.PINNED, "its owner runs it on this very node")
-    if pod.spec.runs_once and Mark.MIGRATES not in pod.marks:
+    if pod.spec.runs_once and Mark.MACHINE not in pod.marks:
         return _lost(
             pod, Rule.ONE_SHOT, f"it runs only once, and its {owner.kind} may not start it again", When.AT_ONCE
         )

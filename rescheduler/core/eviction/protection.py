@@ -1,6 +1,7 @@
 """Whether one pod may be evicted.
 
-The rules are here, except for what follows from its owner, in `owner_response`, and for budgets, in `allowances`.
+The rules are here, except for what follows from its owner, in `owner_response`, for its work and data, in `work`, for
+its peers, in `uptime`, and for budgets, in `allowances`.
 """
 
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from collections.abc import Iterator
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by
 from rescheduler.core.eviction.owner_response import PER_NODE_KINDS, response_to
 from rescheduler.core.eviction.rules import Protection, Rule
+from rescheduler.core.eviction.uptime import why_out_of_turn
+from rescheduler.core.eviction.work import losses_of
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import job_of
 from rescheduler.core.index.volumes import claims_of, volume_of
@@ -21,7 +24,6 @@ _HARMFUL_MARKS = {
     Mark.UNREADABLE: Protection(Rule.UNMODELLED, "it could not be read"),
     Mark.MIRROR: Protection(Rule.MIRROR, "it is a mirror pod"),
     Mark.DO_NOT_EVICT: Protection(Rule.OPTED_OUT, "it is marked not to be evicted"),
-    Mark.GANG: Protection(Rule.GANG, "it is part of a gang"),
 }
 
 
@@ -41,6 +43,7 @@ def protection_by_rule(
         protection := harm_of_losing(victim, cluster, policy, now)
         or _beyond_our_reach(victim)
         or _by_scheduler(victim, policy)
+        or why_out_of_turn(victim, cluster, now)
     ):
         return protection
     if ceiling is not None and victim.spec.priority > ceiling:
@@ -64,6 +67,7 @@ def _harm_by_circumstance(pod: Pod, cluster: Cluster, policy: Policy, now: float
         yield Protection(Rule.OPTED_OUT, "it is marked not to be evicted for a time that has not passed")
     if protection := response_to(pod, cluster).protection:
         yield protection
+    yield from losses_of(pod, cluster)
     if Mark.MAY_EVICT not in pod.marks and (job := job_of(pod, cluster)) and now > job.too_late_to_restart:
         yield Protection(Rule.JOB, "its Job has too little of its activeDeadlineSeconds left to start again")
     if pod.namespace in policy.protected_namespaces:
@@ -78,6 +82,7 @@ def every_protection(pod: Pod, cluster: Cluster, policy: Policy, now: float) -> 
         *(each for mark, each in (_HARMFUL_MARKS.items() if pod.marks else ()) if mark in pod.marks),
         *_harm_by_circumstance(pod, cluster, policy, now),
         _beyond_our_reach(pod) or _by_scheduler(pod, policy),
+        why_out_of_turn(pod, cluster, now),
     )
     return list(filter(None, found))
 

@@ -20,6 +20,10 @@ class Rule(StrEnum):
     JOB = "job"
     ONE_SHOT = "one_shot"
     GANG = "gang"
+    GROUP = "group"  # that restarts as one
+    MACHINE = "machine"
+    HOST_PATH = "host_path"
+    ORDERED = "ordered"  # its StatefulSet has a pod away already
     OTHER_SCHEDULER = "other_scheduler"
     GRACE_PERIOD = "grace_period"
     UNMODELLED = "unmodelled"

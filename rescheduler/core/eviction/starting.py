@@ -2,9 +2,7 @@
 
 from rescheduler.core.eviction.departures import is_on_a_ready_node
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.node_sets import NodeSet
-from rescheduler.core.index.owners import peers_of
-from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.pods import Mark, Pod
 
 STARTUP_SECONDS = 300  # a pod that is still not Ready after this long is not just starting
 _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
@@ -21,12 +19,17 @@ def why_failing(pod: Pod) -> str | None:
     return None if pod.trouble is None or pod.trouble.waiting in _ORDINARY_WAITS else pod.trouble.waiting
 
 
-def is_last_running(pod: Pod, cluster: Cluster, doubtful: NodeSet = 0) -> bool:
-    """True if no other pod of its workload is Ready, leaving aside those on `doubtful` nodes. Never for a Job's."""
-    if not pod.ready or pod.spec.runs_once:
+def is_available(pod: Pod, cluster: Cluster, now: float) -> bool:
+    """True if the pod has been Ready for its workload's minReadySeconds."""
+    if not pod.ready or Mark.EXPECTED in pod.marks:
         return False
-    ready = (each for each in peers_of(pod, cluster) if each.ready and is_on_a_ready_node(each, cluster))
-    return all(cluster.nodes.named([each.node]) & doubtful for each in ready)
+    seconds = min_ready_of(pod, cluster) if pod.ready_since else 0
+    return not seconds or now >= pod.ready_since + seconds
+
+
+def min_ready_of(pod: Pod, cluster: Cluster) -> int:
+    """Return the pod's minReadySeconds. A Deployment passes a change of it only to its newest ReplicaSet."""
+    return max((owner.min_ready for owner in cluster.owners_of(pod)), default=0)
 
 
 def should_be_ready_after(pod: Pod, cluster: Cluster, now: float) -> bool:

@@ -14,10 +14,9 @@ from rescheduler.core.index.owners import lineage, scalable_owner
 from rescheduler.core.index.volumes import claims_of
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy
+from rescheduler.core.model.storage import SHAREABLE
 from rescheduler.core.model.workloads import ROLLING_OUT, SURGE_ANNOTATION, Autoscaler, Workload
 from rescheduler.core.scheduler.preemption import could_preempt_at_all
-
-_SHAREABLE = frozenset({"ReadWriteMany", "ReadOnlyMany"})
 
 
 def links_below(workload: Workload, pod: Pod, cluster: Cluster) -> list[Workload]:
@@ -38,7 +37,7 @@ def surge_obstacle(victim: Pod, cluster: Cluster, policy: Policy) -> str | None:
     if doubt := why_no_spare_runs(victim, cluster):
         return doubt
     claims = claims_of(victim, cluster)
-    if any(not (claim := claims[name]) or not claim.access_modes & _SHAREABLE for name in victim.spec.claims):
+    if any(not (claim := claims[name]) or not claim.access_modes & SHAREABLE for name in victim.spec.claims):
         return "a spare on another node could not mount its volume"
     if refusal := refusal_by(budgets_over(victim, cluster), victim, spares=1):
         return f"even with a spare, {refusal.detail}"
@@ -64,7 +63,7 @@ def _obstacle_below(workload: Workload, victim: Pod, cluster: Cluster) -> str | 
     if any(owner.kind == "StatefulSet" for owner in cluster.owners_of(victim)):
         return "a StatefulSet's spare is no substitute"
     links = links_below(workload, victim, cluster)
-    if Mark.MIGRATES in victim.marks and not links:
+    if Mark.MACHINE in victim.marks and not links:
         return "its machine is unknown, and one that can migrate is migrated instead"
     if victim.owner and victim.owner.kind == "ReplicationController":
         # A DeploymentConfig's rollout shows on the newest of its controllers, which may have no pod yet.

@@ -1,18 +1,20 @@
 """The pods whose move has yet to begin, and what is remembered in order to pace them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import is_overdue
 from rescheduler.core.eviction.missing_pods import pods_lacking
-from rescheduler.core.eviction.starting import is_last_running, is_starting
-from rescheduler.core.execution.pacing import Circumstances, is_ordered
+from rescheduler.core.eviction.owner_response import is_per_node
+from rescheduler.core.eviction.starting import is_starting
+from rescheduler.core.eviction.uptime import is_last_ready, is_ordered
+from rescheduler.core.execution.pacing import Circumstances
 from rescheduler.core.execution.replies import Reply, ReplyStatus
 from rescheduler.core.execution.surges import ScaleRecord, tied_to_a_surge
 from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import controller_of, siblings_of, workload_name
+from rescheduler.core.index.owners import controller_of, siblings_of, workload_uid_of
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Owner, Pod
 from rescheduler.core.planner.vacate_rules import pods_to_move
@@ -34,6 +36,7 @@ class Outside(NamedTuple):
     why_gated: str | None = None  # no eviction may be sent, as while a watch is stale
     other_drains: Mapping[str, str] = EMPTY  # the id of each that is running, by node
     raised_by_others: Sequence[ScaleRecord] = ()
+    victims_of_rescues: Collection[str] = ()  # UIDs
 
 
 class _Failures(NamedTuple):
@@ -51,7 +54,8 @@ class Backlog:
         self._id, self._goal = drain_id, goal
         self._planned = {move.pod.uid: move for move in planned}
         self._order = {uid: index for index, uid in enumerate(self._planned)}
-        self._may_go_down = {workload_name(move.pod, cluster) for move in planned if move.goes_dark}
+        losses = (each for move in planned for each in move.losses)
+        self._may_go_down = {workload_uid_of(each.pod, cluster) for each in losses if each.goes_down}
         self._had: dict[Owner, set[str]] = {}  # the UIDs of each owner's pods when its first move began
         self._failures: dict[tuple[str, ReplyStatus], _Failures] = {}  # by the pod's UID, as are the next two
         self._just_moved: dict[str, tuple[Pod, float]] = {}
@@ -61,7 +65,9 @@ class Backlog:
     def pods(self, under_way: Iterable[UnderWay], cluster: Cluster) -> list[Pod]:
         """Return the pods whose move has yet to begin, in the order of the forecast."""
         moving = {each.move.pod.uid for each in under_way}
-        pods = (pod for pod in pods_to_move(self._goal, cluster) if not (pod.uid in moving or self._came_back(pod)))
+        pods = (
+            pod for pod in pods_to_move(self._goal, cluster) if not (pod.uid in moving or self._came_back(pod, cluster))
+        )
         return sorted(pods, key=lambda pod: (self._order.get(pod.uid, len(self._order)), pod.key))
 
     def began(self, move: Move, siblings: set[str]) -> None:
@@ -99,12 +105,14 @@ class Backlog:
             just_moved=[pod for pod, _ in self._just_moved.values()],
             postponed=postponed,
             senior_drains=cluster.nodes.named(senior),
+            victims_of_rescues=outside.victims_of_rescues,
         )
 
-    def _came_back(self, pod: Pod) -> bool:
+    def _came_back(self, pod: Pod, cluster: Cluster) -> bool:
         """True for a replacement or a spare that ignores the cordon. Moving it in its turn would never end."""
         had = self._had.get(pod.owner) if pod.owner else None
-        return had is not None and pod.uid not in had and pod.uid not in self._planned
+        is_new = (had is not None and pod.uid not in had) or is_per_node(pod, cluster)
+        return is_new and pod.uid not in self._planned
 
     def _goes_first(self, drain: str, now: float) -> bool:
         """True if that drain goes first at a workload that we share. The lower id does, once both know the other."""
@@ -112,7 +120,7 @@ class Backlog:
 
 
 def awaiting_a_sibling(queue: Sequence[Pod], world: World, before: Mapping[str, float]) -> dict[str, float]:
-    """Return, by UID, until when each last running or ordered pod waits for its controller to act on a sibling.
+    """Return, by UID, until when each last Ready or ordered pod waits for its controller to act on a sibling.
 
     Just after someone else's eviction, no replacement shows that one is coming. And a StatefulSet that is rolling out
     takes its next pod as soon as the last is Ready. `before` is the previous answer.
@@ -123,7 +131,7 @@ def awaiting_a_sibling(queue: Sequence[Pod], world: World, before: Mapping[str, 
         is_lacking = owner and not owner.create_failure and pods_lacking(owner, cluster)
         if in_order and any(is_starting(each, now) for each in siblings_of(pod, cluster) if each is not pod):
             found[pod.uid] = now + _ROLLOUT_SECONDS
-        elif is_lacking and (in_order or is_last_running(pod, cluster)):
+        elif is_lacking and (in_order or is_last_ready(pod, cluster)):
             is_leaving = any(each.terminating and not is_overdue(each, now) for each in siblings_of(pod, cluster))
             afresh = now + _CREATION_SECONDS
             found[pod.uid] = afresh if is_leaving else before.get(pod.uid, afresh)

@@ -1,8 +1,8 @@
 """Empties nodes by running many moves side by side. It says which requests to send, and is told their answers.
 
-Each pod is judged again just before each try to evict it, so the forecast gives only the order, and the workloads that
-may go down. It finishes when the nodes are empty and the workloads whole. Anything that the forecast did not show
-stops it: it then evicts nobody more, settles what is in doubt, and scales every surge back.
+Each pod is judged again just before each try to evict it, so the forecast gives only the order, the waves, and
+the workloads that may go down. It finishes when the nodes are empty and the workloads whole. Anything that the forecast
+did not show stops it: it then evicts nobody more, settles what is in doubt, and scales every surge back.
 """
 
 import math
@@ -12,19 +12,23 @@ from itertools import count
 from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import free_coming_room, has_departed, horizon, is_on_a_ready_node
+from rescheduler.core.eviction.owner_response import is_per_node
 from rescheduler.core.eviction.starting import should_be_ready_after
 from rescheduler.core.execution import move as machine
 from rescheduler.core.execution.backlog import Backlog, Outside
 from rescheduler.core.execution.move import Action, Execution
 from rescheduler.core.execution.pacing import Circumstances, next_round
-from rescheduler.core.execution.replacements import Fate, Loss, Replacements
+from rescheduler.core.execution.replacements import Fate, Loss, Replacements, has_left_its_node
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
-from rescheduler.core.execution.under_way import UnderWay, workload_uid_of
+from rescheduler.core.execution.trust import Trust
+from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.execution.wholeness import Setback, Wholeness, is_owed_a_pod
 from rescheduler.core.forecast.apply import refund_evictions
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import siblings_of
+from rescheduler.core.index.owners import siblings_of, workload_uid_of
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.wording import roughly
+from rescheduler.core.model.workloads import Workload
 from rescheduler.core.planner.vacate_rules import leaving_pods, pods_to_move, why_nodes_cannot_be_emptied
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
@@ -44,6 +48,14 @@ class Ended(NamedTuple):
     replacement: Pod | None
 
 
+class Schedule(NamedTuple):
+    """What a drain has said that it will do, and how long it may only wait."""
+
+    moves: Sequence[Move] = ()  # in the order of eviction
+    waves: Sequence[Sequence[str]] = ()
+    wait_timeout: float = math.inf
+
+
 class Executor:
     """Call `step` after every change and reply, and at least once a second, until it `is_over`."""
 
@@ -51,23 +63,26 @@ class Executor:
         self,
         drain_id: str,
         goal: Goal,
-        planned: Sequence[Move],
+        schedule: Schedule,
         wholeness: Wholeness,
         world: World,
         leftover_surges: Iterable[str] = (),
     ) -> None:
-        """`planned` is the forecast, in its order. `leftover_surges` has the ids of those that a dead drain left."""
+        """`leftover_surges` has the ids of those that a dead drain left."""
         self.stopped_because: str | None = None
         self.is_over = False
         self.under_way: dict[str, UnderWay] = {}  # by the id of its execution
         self.why_left: dict[str, str] = {}  # by the pod's UID
         self.moved = self.queued = 0  # pods, as of the last step
+        self.awaited: str | None = None  # likewise: the first thing that it waits for
         self._id, self._goal, self._wholeness = drain_id, goal, wholeness
-        self._backlog = Backlog(drain_id, goal, planned, world.cluster)
+        self._backlog = Backlog(drain_id, goal, schedule.moves, world.cluster)
+        self._wave_of = {node: index for index, wave in enumerate(schedule.waves) for node in wave}
+        self._wait_timeout = schedule.wait_timeout
         self._leftovers = {each: Execution(each, (), is_scaled_up=True) for each in leftover_surges}
         self._replacements, self._ended, self._serial = Replacements(), list[Ended](), count(1)
-        self._stranded = 0
-        self._began = self._stalled_since = self._gated_since = world.now
+        self._stranded = self._proven = 0
+        self._began = self._idle_since = self._stalled_since = self._gated_since = world.now
         self._is_stopping, self._give_up_at = False, math.inf
 
     @property
@@ -96,7 +111,7 @@ class Executor:
         self._replacements.look(world.cluster, world.now)
         for each in self.under_way.values():
             self._see_departure(each, world)
-        setbacks = self._wholeness.look(world.cluster, world.now)
+        setbacks = self._wholeness.look(world)
         for each in list(self.under_way.values()):
             self._end_if_over(each, world)
         if not self._is_stopping and (surprise := self._surprise(setbacks, world, outside)):
@@ -172,6 +187,7 @@ class Executor:
             self._stranded -= move.stranded
         elif fate := each.fate(self._wholeness, world):
             self.moved += 1
+            self._proven += fate is Fate.LANDED and is_owed_a_pod(move, world.cluster, world.now)
             self._ended.append(Ended(move, fate, each.loss.replacement))
             self._backlog.ended(move, world.now)
             if fate is Fate.STRANDED and move.lands_on and not is_owed_a_pod(move, world.cluster, world.now):
@@ -229,6 +245,7 @@ class Executor:
             return False
         given = self._circumstances(self.queue(cluster), world, outside)
         given = replace(given, under_way=others, stranded=given.stranded - move.stranded)
+        given = replace(given, trust=given.trust._replace(proven=math.inf, unexplained=0))  # it has had its turn
         with cluster.trial():
             refund_evictions(each.execution.in_doubt, cluster)
             again = next_round([cluster.pods[move.pod.uid]], self._goal, world, given).moves
@@ -253,6 +270,7 @@ class Executor:
         self.queued = len(queue)
         is_any_leaving = any(is_on_a_ready_node(pod, cluster) for pod in leaving_pods(self._goal, cluster))
         is_busy = bool(self.under_way or self._wholeness.short or is_any_leaving)
+        self.awaited = self._replacement_awaited(cluster)
         if not queue:
             if not is_busy:
                 self._finish(world)
@@ -260,16 +278,32 @@ class Executor:
         given = self._circumstances(queue, world, outside)
         found = next_round(queue, self._goal, world, given)
         self.why_left |= found.held_up | found.waiting
+        waiting = next((f"{pod.key}: {found.waiting[pod.uid]}" for pod in queue if pod.uid in found.waiting), None)
+        self.awaited = self.awaited or waiting
+        if is_busy or found.moves:
+            self._idle_since = now
+        elif waiting and now > self._idle_since + self._wait_timeout:
+            self.stop(f"the --wait-timeout of {roughly(self._wait_timeout)} has passed, waiting for {waiting}", now)
         if is_busy or found.moves or found.waiting:
             self._stalled_since = now
         elif now > self._stalled_since + _STALL_SECONDS:
             self._stalled_since = now
             if not self._room_is_coming(queue, world, given):
-                self.stop(
-                    f"{queue[0].key} cannot be moved now: {found.held_up.get(queue[0].uid, 'room is short')}", now
-                )
+                first = next((pod for pod in queue if pod.uid in found.held_up), queue[0])
+                self.stop(f"{first.key} cannot be moved now: {found.held_up.get(first.uid, 'room is short')}", now)
         self.queued -= len(found.moves)
         return [self._begin(move, world) for move in found.moves]
+
+    def _replacement_awaited(self, cluster: Cluster) -> str | None:
+        for each in self.under_way.values():
+            pod = each.move.pod
+            if each.execution.in_flight is Action.SURGE:
+                return f"the spare of {pod.key} to become Available"
+            if each.has_departed:
+                is_gone = has_left_its_node(pod.uid, cluster)
+                return f"the replacement of {pod.key} to become Available" if is_gone else f"{pod.key} to terminate"
+        short = filter(None, map(cluster.all(Workload).get, self._wholeness.short))
+        return next((f"{each.key} to have its pods back" for each in short), None)
 
     def _begin(self, move: Move, world: World) -> Execution:
         cluster, now = world.cluster, world.now
@@ -278,7 +312,7 @@ class Executor:
         loss = Loss(move, siblings, since=now, counts_from=now)
         self.under_way[execution.id] = UnderWay(move, workload_uid_of(move.pod, cluster), execution, loss)
         self._replacements.add(loss)
-        self._wholeness.include(move, cluster)
+        self._wholeness.include(move, world)
         self._stranded += move.stranded
         self._backlog.began(move, siblings)
         return execution
@@ -291,14 +325,17 @@ class Executor:
 
     def _finish(self, world: World) -> None:
         """End it, if a last look at every workload finds them all whole."""
-        self._wholeness.look_at_all(world.cluster, world.now)
+        self._wholeness.look_at_all(world)
         if not self._wholeness.short:
-            back = (f"{pod.key} has come back to {pod.node}" for pod in pods_to_move(self._goal, world.cluster))
-            self.stop(next(back, None), world.now)
+            back = (pod for pod in pods_to_move(self._goal, world.cluster) if not is_per_node(pod, world.cluster))
+            self.stop(next((f"{pod.key} has come back to {pod.node}" for pod in back), None), world.now)
 
     def _circumstances(self, queue: Sequence[Pod], world: World, outside: Outside) -> Circumstances:
         given, under_way = self._backlog.circumstances(queue, world, outside), list(self.under_way.values())
-        return replace(given, under_way=under_way, stranded=self._stranded, short=self._wholeness.short)
+        short, moving = self._wholeness.short, {each.workload_uid for each in under_way}
+        unexplained = sum(uid not in moving for uid in short)
+        trust = Trust(self._proven, unexplained, self._wholeness.has_a_failing_replacement, self._wave_of)
+        return replace(given, under_way=under_way, stranded=self._stranded, short=short, trust=trust)
 
     def _wind_down(self, world: World) -> None:
         """End it once nothing is left to undo, or time is up. Only for a spare's sake is a doubt waited out."""
@@ -307,5 +344,5 @@ class Executor:
         self._give_up_at = max([self._give_up_at, *(until + _OUTAGE_SECONDS for until in doubts)])
         is_busy = any(each.in_flight or each.must_read or each.is_scaled_up for each in executions)
         if not is_busy or world.now > self._give_up_at:
-            self._wholeness.look_at_all(world.cluster, world.now)
+            self._wholeness.look_at_all(world)
             self.is_over = True

@@ -5,32 +5,42 @@ of them land whatever it chooses. Where room is tight they go one at a time, in 
 """
 
 from collections.abc import Collection, Container, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by
-from rescheduler.core.eviction.departures import is_on_a_ready_node
-from rescheduler.core.eviction.owner_response import When
+from rescheduler.core.eviction.departures import has_departed
+from rescheduler.core.eviction.owner_response import When, is_per_node
 from rescheduler.core.eviction.replacement import replacement_of
-from rescheduler.core.eviction.starting import is_last_running, is_starting
+from rescheduler.core.eviction.starting import is_available, min_ready_of
+from rescheduler.core.eviction.state import sharing_a_disk
 from rescheduler.core.eviction.surge import surge_obstacle, surplus_replacements
+from rescheduler.core.eviction.uptime import (
+    is_ordered,
+    needs_every_peer,
+    peer_on_its_way,
+    ready_peers,
+    relied_on,
+    serves,
+)
 from rescheduler.core.eviction.usable_nodes import open_nodes
 from rescheduler.core.execution.move import Action
-from rescheduler.core.execution.under_way import UnderWay, workload_uid_of
+from rescheduler.core.execution.trust import Gate, Trust
+from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.forecast.apply import expect_eviction, expect_spare
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.forecast.places import Places
 from rescheduler.core.forecast.waiting import waiting_pods
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
-from rescheduler.core.index.owners import is_owned_by, peers_of, workload_name, workload_of
+from rescheduler.core.index.owners import is_owned_by, peers_of, workload_of, workload_uid_of
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.planner.vacate_pod import move_for
-from rescheduler.core.planner.vacate_rules import NOT_SAFE
+from rescheduler.core.planner.vacate_rules import NOT_SAFE, leaving_pods
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Obstacle
@@ -38,7 +48,6 @@ from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.profile import shape_of
 
 MOST_UNBOUND = 24  # replacements at one time; more would only queue in kube-controller-manager
-_MOST_READ_AGAIN = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +57,13 @@ class Circumstances:
     under_way: Sequence[UnderWay] = ()
     stranded: int = 0  # pods that the moves so far leave without a node
     planned: Mapping[str, Move] = EMPTY  # the forecast, by the pod's UID
-    may_go_down: Container[str] = ()  # the workloads of which the forecast said so, by `workload_name`
+    may_go_down: Container[str] = ()  # UIDs of the workloads of which the forecast said so
     short: Container[str] = ()  # UIDs of the workloads that have not recovered from our moves
     just_moved: Collection[Pod] = ()  # their budgets may not show their replacements yet
     postponed: Mapping[str, str] = EMPTY  # by the pod's UID, why it is left alone for the moment
     senior_drains: NodeSet = 0  # the nodes of other drains, which go first where both need the same workload
+    victims_of_rescues: Collection[str] = ()  # UIDs of the pods that the controller is about to evict
+    trust: Trust = field(default_factory=Trust)
 
 
 class Round(NamedTuple):
@@ -69,14 +80,21 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
     if any(each.move.preempts and each.wants_room for each in given.under_way):
         return Round([], dict.fromkeys((pod.uid for pod in queue), "the scheduler is preempting for another pod"), {})
     unbound, queued = _on_their_way(given.under_way, world), {pod.uid for pod in queue}
+    gate = Gate(given.trust, goal.max_parallel, queue, given.planned, [each.move for each in given.under_way])
     passed: dict[Hashable, Pod] = {}  # one replacement of each shape, of the pods ahead that must wait
+    busy_nodes = _nodes_with_other_pods(queue, goal, world, given)
     with cluster.trial():
         for each in given.under_way:  # a request may be on its way, or the watch behind
             if not each.move.surge or each.execution.in_flight is Action.SURGE:
                 _expect(each.move, world)
+        for victim in filter(None, map(cluster.pods.get, given.victims_of_rescues)):
+            expect_eviction(victim, world)
         judge, places = Judge(goal, world), Places(open_nodes(cluster, world.policy), world)
         moving = [_Moving(each.move, each.workload_uid, each.execution.in_flight) for each in given.under_way]
         for pod in queue:
+            is_its_turn = not gate.is_shut and gate.admits_its_node(pod)
+            if has_departed(pod.uid, cluster) or not (is_its_turn or _keeps_a_disk_from_another(pod, cluster)):
+                continue
             if len(unbound) >= MOST_UNBOUND:
                 break
             new = replacement_of(pod, cluster)
@@ -87,27 +105,53 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
             elif isinstance(move := _as_announced(move_for(pod, judge, stranded), world, given), Obstacle):
                 found.held_up[pod.uid] = move.reason
                 continue
+            elif move.is_per_node and pod.node in busy_nodes:
+                continue
+            elif reason := _why_not_evicted_yet(move, moving, world, given):
+                found.waiting[pod.uid] = reason
+                continue
+            elif is_its_turn and not gate.admits(move):
+                pass
             elif _takes_no_landing(move, unbound, passed.values(), places, cluster):
-                found.moves.append(move)
-                if move.preempts:
+                for begun in (move, *move.together):
+                    found.moves.append(begun)
+                    gate.begin(begun)
+                    moving.append(_Moving(begun, workload_uid_of(begun.pod, cluster), Action.EVICT))
+                    _expect(begun, world)
+                if move.preempts or move.together:
                     break
-                moving.append(_Moving(move, workload_uid_of(pod, cluster), Action.EVICT))
                 stranded += move.stranded
                 unbound += [new] * (move.when < When.LATER) + _surplus_of(move, cluster)
-                _expect(move, world)
                 continue
             else:
                 found.held_up[pod.uid] = "room is short, so it waits for the pods ahead of it"
             if _why_after_another(pod, queued, moving, given) and not places.of(new):
                 break  # until its partner has landed, nobody knows which room to leave for it
             passed.setdefault(shape_of(new), new)
-        return found._replace(moves=[_with_what_it_relies_on(move, cluster) for move in found.moves])
+        moves = (each if each.surge else replace(each, relies_on=relied_on(each.pod, cluster)) for each in found.moves)
+        return found._replace(moves=list(moves))
 
 
-def is_ordered(pod: Pod, cluster: Cluster) -> bool:
-    """True for a pod of a StatefulSet that is to have only one pod away at a time."""
-    workload = workload_of(pod, cluster) if is_owned_by(pod, "StatefulSet") else None
-    return workload is not None and workload.ordered
+def _nodes_with_other_pods(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstances) -> set[str | None]:
+    """Return the nodes whose per-node pods are still needed, by a pod that has yet to leave or to be replaced."""
+    pods = (*queue, *leaving_pods(goal, world.cluster), *(each.move.pod for each in given.under_way))
+    return {pod.node for pod in pods if not is_per_node(pod, world.cluster)}
+
+
+def _keeps_a_disk_from_another(pod: Pod, cluster: Cluster) -> bool:
+    """True if a pod on another node cannot start until this one has gone, as after a drain that was killed."""
+    return bool(pod.spec.claims) and any(each.node != pod.node for each in sharing_a_disk(pod, cluster))
+
+
+def _why_not_evicted_yet(move: Move, moving: Sequence["_Moving"], world: World, given: Circumstances) -> str | None:
+    """Return what a move waits for that the forecast let it: its Job, its budget, or a pod that goes with it."""
+    cluster = world.cluster
+    if move.is_awaited:
+        return move.doubt
+    if move.is_per_node and (refusal := refusal_by(budgets_over(move.pod, cluster), move.pod)):
+        return f"it serves its node, and {refusal.detail} yet"
+    waits = (_why_wait(_Candidate.of(each.pod, moving, cluster), world, given) for each in move.together)
+    return next(filter(None, waits), None)
 
 
 def _expect(move: Move, world: World) -> None:
@@ -116,14 +160,6 @@ def _expect(move: Move, world: World) -> None:
         expect_spare(replace(move, lands_on=None), world)
     else:
         expect_eviction(move.pod, world)
-
-
-def _with_what_it_relies_on(move: Move, cluster: Cluster) -> Move:
-    """A watch can stall with no sign of it, so the pods that are to keep the workload up are read once more."""
-    if move.surge or move.is_last_running or not move.pod.ready or move.pod.spec.runs_once:
-        return move
-    ready = (each for each in peers_of(move.pod, cluster) if each.ready and is_on_a_ready_node(each, cluster))
-    return replace(move, relies_on=tuple(islice(ready, _MOST_READ_AGAIN)))
 
 
 class _Moving(NamedTuple):
@@ -160,7 +196,7 @@ def _why_wait(candidate: _Candidate, world: World, given: Circumstances) -> str 
         or _its_budget_is_being_written(candidate)
         or _another_drain_goes_first(candidate.pod, world.cluster, given)
         or _its_budget_lags(candidate, world.cluster, given)
-        or (_a_peer_is_away(candidate, world, given) if _cannot_be_spared(candidate, world.cluster) else None)
+        or (_a_peer_is_away(candidate, world, given) if _cannot_be_spared(candidate, world) else None)
     )
 
 
@@ -179,7 +215,8 @@ def _its_budget_is_being_written(candidate: _Candidate) -> str | None:
 def _another_drain_goes_first(pod: Pod, cluster: Cluster, given: Circumstances) -> str | None:
     if not given.senior_drains:
         return None
-    if is_last_running(pod, cluster, given.senior_drains) and not is_last_running(pod, cluster):
+    others = cluster.nodes.named(each.node for each in ready_peers(pod, cluster))
+    if serves(pod) and others and not others & ~given.senior_drains:
         return "its workload's other Ready pods are on the nodes of another drain"
     if is_ordered(pod, cluster) and cluster.nodes.named(p.node for p in peers_of(pod, cluster)) & given.senior_drains:
         return "another drain is moving a pod of its StatefulSet"
@@ -194,18 +231,21 @@ def _its_budget_lags(candidate: _Candidate, cluster: Cluster, given: Circumstanc
     return "its budget has yet to count a replacement" if is_ours else None
 
 
-def _cannot_be_spared(candidate: _Candidate, cluster: Cluster) -> bool:
-    """True if its budget has nothing left, it is its workload's last running pod, or its StatefulSet is ordered."""
-    pod = candidate.pod
-    return is_ordered(pod, cluster) or bool(refusal_by(candidate.budgets, pod)) or is_last_running(pod, cluster)
+def _cannot_be_spared(candidate: _Candidate, world: World) -> bool:
+    """True if its workload needs every other pod, or its budget has nothing left but pods that are not Available."""
+    pod, cluster, now = candidate.pod, world.cluster, world.now
+    if needs_every_peer(pod, cluster, now) or refusal_by(candidate.budgets, pod):
+        return True
+    peers = ready_peers(pod, cluster) if candidate.budgets and min_ready_of(pod, cluster) else ()
+    unproven = sum(not is_available(each, cluster, now) for each in peers)
+    return any(0 < budget.allowed <= unproven for budget in candidate.budgets)
 
 
 def _a_peer_is_away(candidate: _Candidate, world: World, given: Circumstances) -> str | None:
     if candidate.related or (candidate.workload and candidate.workload.uid in given.short):
         return "the replacement of another pod must be Ready first"
-    peers = peers_of(candidate.pod, world.cluster)
-    is_coming = any(is_starting(each, world.now) or _is_untried(each) for each in peers)
-    return "another pod of its workload is starting" if is_coming else None
+    peer = peer_on_its_way(candidate.pod, world.cluster, world.now)
+    return f"{peer.key}{', or its replacement,' * peer.terminating} must be Available first" if peer else None
 
 
 def _why_after_another(pod: Pod, queued: Container[str], moving: Sequence[_Moving], given: Circumstances) -> str | None:
@@ -216,12 +256,14 @@ def _why_after_another(pod: Pod, queued: Container[str], moving: Sequence[_Movin
 
 def _as_announced(found: Move | Obstacle, world: World, given: Circumstances) -> Move | Obstacle:
     """No workload goes down unless the forecast said so."""
-    name = workload_name(found.pod, world.cluster)
-    if isinstance(found, Obstacle) or not found.goes_dark or name in given.may_go_down:
+    if isinstance(found, Obstacle):
         return found
-    no_spare = surge_obstacle(found.pod, world.cluster, world.policy) if world.policy.surge else None
-    reason = f"{name} would now go down, which the forecast did not show"
-    return Obstacle(found.pod, NOT_SAFE, f"{reason}, and no spare: {no_spare}" if no_spare else reason)
+    for lost in (*found.losses, *found.together):
+        if lost.goes_down and workload_uid_of(lost.pod, world.cluster) not in given.may_go_down:
+            no_spare = surge_obstacle(found.pod, world.cluster, world.policy) if world.policy.surge else None
+            reason = f"{lost.goes_down} would now go down, which the forecast did not show"
+            return Obstacle(found.pod, NOT_SAFE, f"{reason}, and no spare: {no_spare}" if no_spare else reason)
+    return found
 
 
 def _on_their_way(under_way: Sequence[UnderWay], world: World) -> list[Pod]:

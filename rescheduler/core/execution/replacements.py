@@ -107,7 +107,7 @@ def has_left_its_node(uid: str, cluster: Cluster) -> bool:
 
 def _may_be_replaced(lost: Move | Preempted, cluster: Cluster) -> bool:
     """False while its eviction may yet be refused. Only a spare, or the target of a migration, comes before that."""
-    comes_first = Mark.MIGRATES in lost.pod.marks or (isinstance(lost, Move) and lost.surge is not None)
+    comes_first = Mark.MACHINE in lost.pod.marks or (isinstance(lost, Move) and lost.surge is not None)
     return comes_first or has_departed(lost.pod.uid, cluster)
 
 

@@ -8,9 +8,7 @@ from rescheduler.core.execution.move import Execution, next_action
 from rescheduler.core.execution.replacements import SETTLE, Fate, Loss, has_left_its_node
 from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.execution.wholeness import Wholeness
-from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import controller_of, workload_of
-from rescheduler.core.model.pods import Pod
+from rescheduler.core.index.owners import controller_of
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 
@@ -39,7 +37,7 @@ class UnderWay:
         if not has_left_its_node(move.pod.uid, cluster):
             return None
         replacement = cluster.pods.get(loss.replacement.uid) if loss.replacement else None
-        if self.workload_uid in wholeness.short and not (replacement and replacement.ready):
+        if self.workload_uid in wholeness.short and not (replacement and wholeness.counts(replacement, world)):
             return None
         if loss.replacement is None:
             controller = controller_of(move.pod, cluster)
@@ -50,8 +48,3 @@ class UnderWay:
             if move.lands_on is None and loss.waited(world.now) > SETTLE + (controller.backoff if controller else 0):
                 return Fate.NOT_MADE
         return loss.fate(cluster, world.now)
-
-
-def workload_uid_of(pod: Pod, cluster: Cluster) -> str:
-    """Return the UID of the pod's workload, or nothing if the cluster does not show it."""
-    return workload.uid if (workload := workload_of(pod, cluster)) else ""

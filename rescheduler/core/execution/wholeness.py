@@ -1,8 +1,8 @@
 """Whether the workloads that lose pods to us have recovered, and whether it is any use waiting for that.
 
 A workload is whole if it has as many pods as before, or as it wants if that is fewer now. It is counted across its
-ReplicaSets, so a rollout or a change of size meanwhile makes no difference. A new pod counts once it is Ready. One that
-was there before our first move always does, since its troubles are not our doing.
+ReplicaSets, so a rollout or a change of size meanwhile makes no difference. A new pod counts once it is Available. One
+that was there before our first move always does, since its troubles are not our doing.
 """
 
 import math
@@ -11,17 +11,20 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import is_leaving
-from rescheduler.core.eviction.starting import should_be_ready_after, why_failing
+from rescheduler.core.eviction.starting import is_available, should_be_ready_after, why_failing
 from rescheduler.core.execution.replacements import GIVE_UP, SETTLE, is_stuck
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import family_of, pods_of, workload_of
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.wording import roughly
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 
 _MOST_LOST = 5  # times in a row that new pods vanish before they are Ready, as when a kubelet refuses each
 _CLOCK_SKEW = 5.0
+_PROBATION = 30.0  # for which a replacement that was Available, and then was not, must be Ready again
+_WATCH_EVERY = 1.0  # the workloads that had recovered
 
 
 class Owed(NamedTuple):
@@ -59,40 +62,56 @@ class _Recovery:
 
     stalled_since: float
     has: int = 0
-    coming: frozenset[str] = frozenset()  # UIDs of its new pods that are not Ready
+    coming: frozenset[str] = frozenset()  # UIDs of its new pods that are not Available
     lost: int = 0
     stuck_since: dict[str, float] = field(default_factory=dict)  # by the pod's UID
 
 
 class Wholeness:
-    """Looks only at the workloads that have just lost a pod, until asked about all."""
+    """Looks only at the workloads that have lost a pod, until asked about all."""
 
-    def __init__(self, moves: Iterable[Move], world: World, earlier: Iterable[Owed] = ()) -> None:
+    def __init__(self, moves: Iterable[Move], world: World, start_timeout: float, earlier: Iterable[Owed] = ()) -> None:
         """Count the workloads of these moves. `earlier` is what runs that did not finish still owe."""
+        self._start_timeout = start_timeout
         self._sizes: dict[str, int] = {}  # the pods that each must get back to, by the workload's UID
         self._short: dict[str, _Recovery] = {}
         self._most: dict[str, int] = {}  # the most pods that each had before a move
-        self._old: set[str] = set()  # UIDs of pods, as are the next one's keys
+        self._old: set[str] = set()  # UIDs of pods, as are the keys of the next four
         self._failing_since: dict[str, float] = {}
+        self._coming_since: dict[str, float] = {}
+        self._was_available: set[str] = set()
+        self._relapsed: set[str] = set()
+        self._recovered: set[str] = set()  # UIDs of workloads
+        self._watched_at = world.now
         for owed in earlier:
             self._inherit(owed, world)
         for move in {move.pod.owner: move for move in moves}.values():
-            self.include(move, world.cluster)
+            self.include(move, world)
 
     @property
     def short(self) -> Collection[str]:
         """The UIDs of the workloads that were not whole at the last look."""
         return self._short.keys()
 
-    def include(self, move: Move, cluster: Cluster) -> None:
+    @property
+    def has_a_failing_replacement(self) -> bool:
+        return any(uid in self._failing_since for each in self._short.values() for uid in each.coming)
+
+    def counts(self, pod: Pod, world: World) -> bool:
+        """True if the pod makes up for one of those that its workload had."""
+        is_on_probation = pod.uid in self._relapsed and world.now < pod.ready_since + _PROBATION
+        is_up = pod.node is not None and is_available(pod, world.cluster, world.now) and not is_on_probation
+        return is_up or pod.uid in self._old
+
+    def include(self, move: Move, world: World) -> None:
         """Count the workload of a move that has yet to begin. If it was counted before, it may have grown since."""
-        workload = workload_of(move.pod, cluster)
-        if workload is None or workload.wanted is None:
+        workload = workload_of(move.pod, world.cluster)
+        if workload is None or workload.wanted is None or not move.is_replaced_elsewhere:
             return
-        pods = pods_of(workload, cluster)
+        pods = pods_of(workload, world.cluster)
         if workload.uid not in self._sizes:
             self._old.update(pod.uid for pod in pods)
-        uid, has = workload.uid, sum(map(self._counts, pods))
+        uid, has = workload.uid, sum(self.counts(pod, world) for pod in pods)
         if uid in self._most:
             growth = max(0, min(has, workload.wanted) - self._most[uid])  # a rollout's extra pods are not owed
             self._sizes[uid] += growth
@@ -128,25 +147,31 @@ class Wholeness:
         """False for an owner that does not say how many pods it wants."""
         return workload_uid in self._sizes
 
-    def look_at_all(self, cluster: Cluster, now: float) -> None:
+    def look_at_all(self, world: World) -> None:
         """Look at every workload, since one that had recovered may have lost a pod again."""
-        self._short = {uid: self._short.get(uid) or _Recovery(now) for uid in self._sizes}
-        self.look(cluster, now)
+        self._short = {uid: self._short.get(uid) or _Recovery(world.now) for uid in self._sizes}
+        self.look(world)
 
-    def look(self, cluster: Cluster, now: float) -> list[Setback]:
+    def look(self, world: World) -> list[Setback]:
         """Forget the workloads that are whole, and return why any of the others will not be."""
-        setbacks = []
+        cluster, now, setbacks = world.cluster, world.now, []
+        if now >= self._watched_at + _WATCH_EVERY:  # a replacement that was Available may have crashed since
+            self._short, self._watched_at = {uid: _Recovery(now) for uid in self._recovered} | self._short, now
         for uid, recovery in list(self._short.items()):
             workload = cluster.all(Workload).get(uid)
             pods = pods_of(workload, cluster) if workload else []
             # A Job's pod ceases to be Ready once any of its containers has finished.
             self._old.update(pod.uid for pod in pods if pod.spec.runs_once and pod.ready)
-            has = sum(self._counts(pod) for pod in pods)
+            up = {pod.uid for pod in pods if self.counts(pod, world)}
+            self._relapsed.update(pod.uid for pod in pods if pod.uid in self._was_available and pod.uid not in up)
+            self._was_available |= up
+            has = len(up)
             missing = min(self._sizes[uid], _wanted_by(workload, cluster)) - has if workload else 0
             if workload is None or missing <= 0:
                 del self._short[uid]
+                self._recovered.add(uid)
                 continue
-            coming = [pod for pod in pods if not self._counts(pod)]
+            coming = [pod for pod in pods if pod.uid not in up]
             recovery.lost = 0 if has > recovery.has else recovery.lost + bool(recovery.coming - {p.uid for p in pods})
             recovery.has, recovery.coming = has, frozenset(pod.uid for pod in coming)
             if setback := self._setback(workload, recovery, coming, missing, cluster, now):
@@ -154,21 +179,19 @@ class Wholeness:
         return setbacks
 
     def _inherit(self, owed: Owed, world: World) -> None:
-        """A replacement that is failing already gets no more time."""
+        """A replacement gets no more time for being met again."""
         for uid, size in owed.sizes.items():
             self._sizes[uid], self._short[uid] = max(size, self._sizes.get(uid, 0)), _Recovery(world.now)
             workload = world.cluster.all(Workload).get(uid)
             pods = pods_of(workload, world.cluster) if workload else []
             self._old.update(pod.uid for pod in pods if pod.created < owed.since)
             self._failing_since |= {pod.uid: -math.inf for pod in pods if why_failing(pod)}
-
-    def _counts(self, pod: Pod) -> bool:
-        return pod.uid in self._old or (pod.node is not None and pod.ready)
+            self._coming_since |= {pod.uid: min(pod.created, world.now) for pod in pods}
 
     def _setback(
         self, workload: Workload, recovery: _Recovery, coming: list[Pod], missing: int, cluster: Cluster, now: float
     ) -> Setback | None:
-        """Return a setback if too few pods are left that may yet be Ready. One that is only slow is waited for."""
+        """Return a setback if too few pods are left that may yet be Ready. One that is only slow has the timeout."""
         if recovery.lost >= _MOST_LOST:
             return Setback(workload.uid, f"the new pods of {workload.key} keep being refused or deleted")
         is_leaving_too = any(is_leaving(pod, cluster, now) for pod in pods_of(workload, cluster, terminating=True))
@@ -194,6 +217,9 @@ class Wholeness:
                 yield Setback(workload.uid, f"the replacement {pod.key} does not start ({cause})")
             elif is_stuck(pod) and now > recovery.stuck_since.setdefault(pod.uid, now) + SETTLE:
                 yield Setback(workload.uid, f"the replacement {pod.key} finds no node", finds_no_node=True)
+            elif now > self._coming_since.setdefault(pod.uid, now) + self._start_timeout + workload.min_ready:
+                late = f"is not Ready within the --start-timeout of {roughly(self._start_timeout)}"
+                yield Setback(workload.uid, f"the replacement {pod.key} {late}")
 
 
 def _wanted_by(workload: Workload, cluster: Cluster) -> int:

@@ -11,8 +11,9 @@ from itertools import accumulate
 from typing import TypeVar
 
 from rescheduler.core.eviction.owner_response import When
+from rescheduler.core.eviction.state import must_land
 from rescheduler.core.model.frozen import EMPTY
-from rescheduler.core.plans.move import Preempted
+from rescheduler.core.plans.move import Preempted, going_down
 from rescheduler.core.plans.steps import Steps
 
 T = TypeVar("T")
@@ -32,24 +33,34 @@ class Aftermath:
     in_doubt: Mapping[str, str] = EMPTY  # where those that may not be made would take room if they were
     made: Mapping[str, When] = EMPTY  # when each replacement is
     no_spare: str | None = None  # why a spare would not run. Nothing else is worked out then
+    without_room: frozenset[str] = frozenset()  # the victims whose replacements run only thanks to a preemption
 
     @property
     def harm(self) -> str | None:
         """Why we would not have evicted one of the preempted pods, as a clause."""
         return next((each.harm.detail for each in self.preempted if each.harm), None)
 
+    @property
+    def strands_state(self) -> bool:
+        """True if one of the preempted pods has state, and does not land."""
+        return any(each.lands_on is None and must_land(each.pod) for each in self.preempted)
+
     def lands_on(self, uid: str) -> str | None:
         return None if uid in self.stranded or self.nodes is None else self.nodes.get(uid)
 
     def or_worse(self, other: "Aftermath") -> "Aftermath":
         """Combine two futures. A victim lands only if it does in both, and the worse chain of preemptions is kept."""
-        worse, better = sorted((self, other), key=lambda each: (each.harm is None, -len(each.preempted)))
+        worse, better = sorted((self, other), key=Aftermath._mildness)
         stranded = {**other.stranded, **self.stranded}
         nodes = {uid: node for uid, node in (worse.nodes or {}).items() if uid in (better.nodes or ())}
         count = len(stranded) + sum(each.lands_on is None for each in worse.preempted)
         count = max(count, self.stranded_count, other.stranded_count)
         is_broken = self.breaks_a_promise or other.breaks_a_promise
-        return Aftermath(stranded, nodes, worse.preempted, count, is_broken, worse.in_doubt)
+        without_room = self.without_room | other.without_room
+        return Aftermath(stranded, nodes, worse.preempted, count, is_broken, worse.in_doubt, without_room=without_room)
+
+    def _mildness(self) -> tuple[bool, bool, int, int]:
+        return self.harm is None, not self.strands_state, -len(going_down(self.preempted)), -len(self.preempted)
 
 
 class Chance:

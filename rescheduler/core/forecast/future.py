@@ -15,6 +15,8 @@ from rescheduler.core.eviction.departures import charge, horizon, vacate, would_
 from rescheduler.core.eviction.owner_response import When, unready_predecessor
 from rescheduler.core.eviction.protection import harm_of_losing
 from rescheduler.core.eviction.rules import Protection, Rule
+from rescheduler.core.eviction.state import must_land, sharing_a_disk
+from rescheduler.core.eviction.uptime import is_last_ready
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.aftermath import Aftermath, Chance
 from rescheduler.core.forecast.arrival import Arrival, replacement_for
@@ -22,6 +24,7 @@ from rescheduler.core.forecast.placement import is_refused_on_any, place
 from rescheduler.core.forecast.places import may_fit_after, places_for
 from rescheduler.core.forecast.ties import TieBreak
 from rescheduler.core.index.node_sets import NodeSet
+from rescheduler.core.index.owners import workload_name
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.nodes import tolerates
 from rescheduler.core.model.pods import Mark, Pod
@@ -35,6 +38,7 @@ from rescheduler.core.scheduler.scoring import best_nodes
 
 _MOST_PREEMPTIONS_TRIED = 4  # of those that tie
 _STEPS_PER_NODE_PREEMPTED = 16
+SHARED_DISK = "it shares a ReadWriteOnce disk with another pod, and nothing keeps the two on one node"
 _REFUSED = "a kubelet would refuse its replacement on the node that the scheduler prefers"
 
 
@@ -108,12 +112,13 @@ class Future:
         stranded = {uid: self._doubts.get(uid) for uid in victims if not self._lands_on(uid)}
         preempted = tuple(replace(each, lands_on=self._lands_on(origin)) for each, origin in self._preempted)
         others = {origin for _, origin in self._preempted if origin not in victims and not self._lands_on(origin)}
-        count = max(len(stranded) + len(others), len(self._without_room.intersection(victims).union(stranded)))
+        without_room = frozenset(self._without_room.intersection(victims))
+        count = max(len(stranded) + len(others), len(without_room.union(stranded)))
         nodes = {uid: self._nodes[uid] for uid in victims if uid in self._nodes and uid not in self._doubts}
         broken = any(uid not in self._nodes and not self._is_bound(uid) for uid in promised)
         placed = (each.origin for each in self._placed.values())
         in_doubt = {uid: self._nodes[uid] for uid in placed if uid in self._doubts}
-        return Aftermath(stranded, nodes, preempted, count, broken, in_doubt)
+        return Aftermath(stranded, nodes, preempted, count, broken, in_doubt, without_room=without_room)
 
     def _is_bound(self, uid: str) -> bool:
         pod = self._cluster.pods.get(uid)
@@ -253,10 +258,17 @@ class Future:
                 return True
         elif waiting := arrival.when > When.AT_ONCE and unready_predecessor(pod, cluster):
             self._doubts.setdefault(arrival.origin, waiting)
+        elif self._may_miss_its_disk(pod, nodes | node.bit):
+            self._doubts.setdefault(arrival.origin, SHARED_DISK)
         if node.name in self._preempted_on:
             self._without_room.add(arrival.origin)
         self._bind(arrival, node.name)
         return True
+
+    def _may_miss_its_disk(self, pod: Pod, places: NodeSet) -> bool:
+        """True if the pod could be bound to another node than the one where other pods keep its disk attached."""
+        others = sharing_a_disk(pod, self._cluster) if pod.spec.claims and pod.replaces else ()
+        return any(places != self._cluster.nodes.named([each.node]) for each in others)
 
     def _bind(self, arrival: Arrival, node: str) -> None:
         place(arrival.pod, node, self._cluster)
@@ -293,19 +305,19 @@ class Future:
         return next(slow, None)
 
     def _is_delicate(self, pod: Pod) -> bool:
-        return bool(self._cluster.budgets_of(pod) or self._harm_of(pod))
+        return bool(must_land(pod) or self._cluster.budgets_of(pod) or self._harm_of(pod))
 
     def _severity(self, way: Preemption) -> int:
-        """Return 2 for a way that does harm, 1 if it could go on to more preemptions, and else 0."""
+        """Return 2 for a way that does harm, 1 if it could strand state or go on to more preemptions, and else 0."""
         lost = [pod for pod in way.victims if not pod.terminating]
         if any(map(self._harm_of, lost)) or why_not_together(lost, self._cluster):
             return 2
-        return int(any(could_preempt_at_all(pod, self._cluster) for pod in lost))
+        return int(any(must_land(pod) or could_preempt_at_all(pod, self._cluster) for pod in lost))
 
     def _harm_of(self, pod: Pod) -> Protection | None:
         """Return the rule, other than a budget, that preempting this pod would break."""
-        if Mark.MIGRATES in pod.marks:
-            return Protection(Rule.PINNED, "it runs a virtual machine, which a preemption stops instead of migrating")
+        if Mark.MACHINE in pod.marks:
+            return Protection(Rule.MACHINE, "it runs a virtual machine, which a preemption stops instead of migrating")
         return harm_of_losing(pod, self._cluster, self.world.policy, self.world.now)
 
     def _preempt(self, preemption: Preemption, by: Pod) -> None:
@@ -318,9 +330,9 @@ class Future:
             if earlier := self._placed.pop(pod.uid, None):  # a replacement that had only just landed
                 arrival = arrival._replace(origin=earlier.origin)
                 del self._nodes[earlier.origin]
-            self._preempted.append(
-                (Preempted(pod, by, None, arrival.when, harm, budget.key if budget else None), arrival.origin)
-            )
+            goes_down = workload_name(pod, cluster) if is_last_ready(pod, cluster) else None
+            lost = Preempted(pod, by, None, arrival.when, harm, budget.key if budget else None, goes_down)
+            self._preempted.append((lost, arrival.origin))
             self._is_over |= bool(harm) and self.depth is Depth.WORST
             for each in cluster.budgets_of(pod):
                 self._earlier_budgets.setdefault(each.key, each)

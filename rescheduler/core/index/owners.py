@@ -1,6 +1,9 @@
 """From a pod to the workloads that own it."""
 
+from collections.abc import Iterator
+
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Owner, Pod
 from rescheduler.core.model.workloads import Workload
 
@@ -59,8 +62,31 @@ def pods_of(workload: Workload, cluster: Cluster, *, terminating: bool = False) 
     return [pod for pod in pods if terminating or not pod.terminating]
 
 
-def peers_of(pod: Pod, cluster: Cluster) -> list[Pod]:
-    """Return the other pods of the pod's workload that are not terminating."""
+def peers_of(pod: Pod, cluster: Cluster, *, terminating: bool = False) -> Iterator[Pod]:
+    """Yield the other pods of the pod's workload. Those that are `terminating` only if asked."""
+    for uid in _controllers_beside(pod, cluster):
+        for each in cluster.by_owner.get(uid, EMPTY).values():
+            if each.uid != pod.uid and (terminating or not each.terminating):
+                yield each
+
+
+def workload_uid_of(pod: Pod, cluster: Cluster) -> str:
+    """Return a key that the pod shares with its peers, and with no other pod."""
     workload = workload_of(pod, cluster)
-    pods = pods_of(workload, cluster) if workload else siblings_of(pod, cluster)
-    return [each for each in pods if each.uid != pod.uid and not each.terminating]
+    if workload is None:
+        return pod.owner.uid if pod.owner else pod.uid
+    return workload.owner.uid if workload.owner and _is_a_revision(workload) else workload.uid
+
+
+def _controllers_beside(pod: Pod, cluster: Cluster) -> list[str]:
+    workload = workload_of(pod, cluster)
+    if workload is None:
+        return [pod.owner.uid] if pod.owner else []
+    if workload.owner and _is_a_revision(workload):
+        return [each.uid for each in cluster.children.members(workload.owner.uid) if _is_a_revision(each)]
+    return [each.uid for each in family_of(workload, cluster)]
+
+
+def _is_a_revision(workload: Workload) -> bool:
+    """True for the kinds that an owner, which we may lack, makes one of for each of its revisions."""
+    return workload.kind in ("ReplicaSet", "ReplicationController")

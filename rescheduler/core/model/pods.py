@@ -88,6 +88,7 @@ class PodSpec:
     ephemeral_volumes: tuple[EphemeralVolume, ...] = ()
     empty_dir: bool = False  # of any medium, as `kubectl drain` counts them
     scratch: bool = False  # a disk-backed emptyDir or ephemeral volume that is not only a sidecar's
+    host_data: bool = False  # it can write to a hostPath outside the system's own folders
     node_features: frozenset[str] = frozenset()  # which a node must declare to run it
     uses_dra: bool = False  # it has resource claims: its own, or one that the scheduler made for an extended resource
     unmodelled: str | None = None  # any other constraint that we cannot simulate, as a noun phrase
@@ -115,9 +116,10 @@ class Mark(Flag):
     ASKS_CRITICAL = auto()  # by either critical-pod annotation; it counts only in a trusted namespace
     DO_NOT_EVICT = auto()
     MAY_EVICT = auto()  # its owner accepts that an eviction ends its work for good
+    SAFE_TO_EVICT = auto()  # by cluster-autoscaler's annotation, which vouches only for interrupting a Job
     MIRROR = auto()
     GANG = auto()
-    MIGRATES = auto()  # a virtual machine's pod: an eviction may migrate it live (`Workload.migrates`)
+    MACHINE = auto()  # it runs a virtual machine, which an eviction stops unless `Workload.migrates`
     UNREADABLE = auto()  # it could not be parsed, so nobody knows how full its node is
     PREEMPTED = auto()  # the scheduler has chosen it as a victim
     EXPECTED = auto()  # it exists, or is on its node, only in a forecast
@@ -147,6 +149,7 @@ class Pod:
     created: float = 0.0
     started: bool = True  # False: phase Pending
     ready: bool = True
+    ready_since: float = 0.0
     start_time: float | None = None  # the scheduler preempts the youngest first
     protected_until: float = 0.0  # the end of an opt-out that lasts only so long
     unschedulable_since: float | None = None  # set while the scheduler marks it unschedulable

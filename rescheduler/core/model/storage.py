@@ -6,6 +6,7 @@ from rescheduler.core.model.frozen import EMPTY, FrozenMap, Labels
 from rescheduler.core.model.selectors import NodeSelector, Selector
 
 READ_WRITE_ONCE_POD = "ReadWriteOncePod"
+SHAREABLE = frozenset({"ReadWriteMany", "ReadOnlyMany"})  # the access modes that serve several nodes at once
 
 
 @dataclass(frozen=True, slots=True)

@@ -49,7 +49,7 @@ class Workload:
     failed_at: float = math.inf  # when, if only an Event tells of that
     created: float = 0.0
     counts_pods: bool = False  # its status says that it has some
-    min_ready: int = 0  # a StatefulSet's minReadySeconds
+    min_ready: int = 0  # minReadySeconds
     ended: str | None = None  # a Job: "completed" or "failed"
     max_surge: int = 0  # pods above `replicas` during a rollout, with percentages resolved; a DaemonSet: per node
     max_unavailable: int = 1  # and pods below it; the Recreate strategy: all
@@ -57,6 +57,7 @@ class Workload:
     active: int = 0  # a Job's pods, not counting terminating ones, when its failures were last counted
     failures_per_index: int | None = None  # a Job's backoffLimitPerIndex, where evictions count against it
     job_risk: str | None = None  # how evicting any of a Job's pods could end its work, as a clause about the pod
+    expects_disruption: bool = False  # a Job whose failure policy ignores DisruptionTarget
     waits_for_exit: bool = False  # a Job that replaces a pod only once it has stopped
     backoff: int = 0  # seconds that a Job will wait before it replaces its next failed pod
     too_late_to_restart: float = math.inf  # when half of a Job's activeDeadlineSeconds has passed

@@ -1,22 +1,32 @@
 """Whether a set of victims makes a safe plan: the pod fits, its room can be kept, and the aftermath harms nobody."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import is_on_a_ready_node, vacate
 from rescheduler.core.eviction.owner_response import When, response_to
 from rescheduler.core.eviction.replacement import replacement_of
+from rescheduler.core.eviction.state import must_land
+from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.forecast.aftermath import Aftermath, Chance
 from rescheduler.core.forecast.judge import Forecast, Judge, Proposal
+from rescheduler.core.forecast.order import largest_first
+from rescheduler.core.forecast.turns import Turn, turns_of
 from rescheduler.core.forecast.waiting import could_take_the_room
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.planner.reservation import Rejection, Reservation, invites_preemption, reserve_room
+from rescheduler.core.plans.cost import stranding_weight
 from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import going_down
+from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.plans.steps import STEPS_PER_FIT
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.interface import Refusal
 from rescheduler.core.scheduler.fit import Fit
+
+STRANDS_STATE = Rejection("a pod with state would be stranded", Blocker.STATE)
+_OUT_OF_TURN = Rejection("an ordered StatefulSet would have two pods away at once", Blocker.STATE)
 
 
 class VictimSet(NamedTuple):
@@ -34,6 +44,24 @@ class SafeSet(NamedTuple):
     reservation: Reservation
     forecast: Forecast
     aftermath: Aftermath
+    victims: Sequence[Pod]  # in the order of eviction
+    turns: Mapping[str, Turn]  # by their UIDs
+
+    @property
+    def goes_down(self) -> int:
+        """How many workloads are left with no Ready pod."""
+        return len(
+            {each.goes_down for each in self.turns.values()}.union(going_down(self.aftermath.preempted)) - {None}
+        )
+
+    @property
+    def stranded_weight(self) -> int:
+        """The weight of what is stranded. A replacement that must preempt has no room either, so it weighs at least."""
+        aftermath, weights = self.aftermath, {pod.uid: stranding_weight(pod) for pod in self.victims}
+        lost = (each.pod.original for each in aftermath.preempted if each.lands_on is None)
+        stranded = {uid: weights[uid] for uid in aftermath.stranded} | {pod.uid: stranding_weight(pod) for pod in lost}
+        without_room = sum(weights[uid] for uid in aftermath.without_room.union(aftermath.stranded))
+        return max(sum(stranded.values()), without_room, aftermath.stranded_count)
 
     def with_nodes(self) -> Aftermath:
         """Return the aftermath with the node where each replacement should land."""
@@ -61,6 +89,16 @@ class Evaluator:
         """True if the pod would fit even with one of the victims left in place."""
         others = ([each for each in victims if each is not left_out] for left_out in victims)
         return any(not self.refusals_without(rest, target) for rest in others)
+
+    def choices_of_spares(self, victims: Sequence[Pod], needed: Sequence[Pod]) -> list[Sequence[Pod]]:
+        """Return the ways to surge, best first: also for each last Ready pod that may, or only as budgets need."""
+        if not self._policy.surge or self.world.now >= self.goal.waits_until:
+            return [needed]
+        turns = turns_of(victims, (), needed, self.goal, self.world)
+        last = (pod for pod in victims if turns[pod.uid].goes_down)
+        able = (pod for pod in last if not surge_obstacle(pod, self._cluster, self._policy))
+        more = [pod for pod in able if not self._judge.worst(Proposal([pod], [pod])).no_spare]
+        return [[*needed, *more], needed] if more else [needed]
 
     def reserve(self, victim_set: VictimSet) -> Reservation | Rejection:
         """Return what must be held so that the freed room goes to the pod, or why nothing would keep it."""
@@ -106,6 +144,8 @@ class Evaluator:
             victim_set.is_under_way,
         )
         forecast = Forecast(self._judge, proposal)
+        by_uid = {pod.uid: pod for pod in victim_set.victims}
+        victims = [*(by_uid[each.origin] for each in forecast.replacements), *largest_first(victim_set.surged)]
         for aftermath in forecast.worsening():
             if aftermath.no_spare:
                 yield Rejection(aftermath.no_spare)
@@ -118,4 +158,18 @@ class Evaluator:
                     "it could take the landing of another rescue's replacement, which has not been made yet"
                 )
                 return
-            yield SafeSet(reservation, forecast, aftermath)
+            turns = turns_of(victims, aftermath.stranded, victim_set.surged, self.goal, self.world)
+            if not victim_set.is_under_way and (rejection := _against_state(forecast, aftermath, turns)):
+                yield rejection
+                return
+            yield SafeSet(reservation, forecast, aftermath, victims, turns)
+
+
+def _against_state(forecast: Forecast, aftermath: Aftermath, turns: Mapping[str, Turn]) -> Rejection | None:
+    for each in forecast.replacements:
+        if each.origin in aftermath.stranded and must_land(each.pod):
+            doubt = aftermath.stranded[each.origin]
+            return STRANDS_STATE._replace(reason=f"{STRANDS_STATE.reason} ({doubt})") if doubt else STRANDS_STATE
+    if aftermath.strands_state:
+        return Rejection("the scheduler could then preempt a pod with state, which would be stranded", Blocker.STATE)
+    return _OUT_OF_TURN if any(each.is_out_of_turn for each in turns.values()) else None

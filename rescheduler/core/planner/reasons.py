@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import describe_amount
 from rescheduler.core.model.wording import counted
-from rescheduler.core.plans.move import Move, Preempted
+from rescheduler.core.plans.move import Move, Preempted, going_down
 from rescheduler.core.scheduler.filters.interface import Refusal
 
 
@@ -34,4 +34,6 @@ def why_evict(node: str, refusals: list[Refusal], victims: Sequence[Move], preem
     top = max(each.pod.spec.priority for each in victims)
     pods = f"{counted(len(victims), 'pod')} of priority {top}{' or lower' * (len(victims) > 1)}"
     chain = f", and the scheduler then preempts {counted(len(preempted), 'pod')}" if preempted else ""
-    return f"evicting {pods}{spares} makes it fit on {node} ({problems}); {landing}{chain}"
+    down = len(going_down((*victims, *preempted)))
+    outage = f"; {counted(down, 'workload')} {'goes' if down == 1 else 'go'} down" if down else ""
+    return f"evicting {pods}{spares} makes it fit on {node} ({problems}); {landing}{chain}{outage}"

@@ -7,6 +7,7 @@ from rescheduler.core.eviction.allowances import why_not_together
 from rescheduler.core.eviction.departures import free_coming_room, idle_attachments, is_overdue, vacate
 from rescheduler.core.eviction.protection import protection_by_rule, why_protected
 from rescheduler.core.eviction.rules import Protection
+from rescheduler.core.eviction.state import must_land
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
 from rescheduler.core.forecast.scheduling import schedule
 from rescheduler.core.index.cluster import Cluster
@@ -15,9 +16,10 @@ from rescheduler.core.index.owners import job_of
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.storage import Attachment
-from rescheduler.core.planner.evaluate import Evaluator, SafeSet, VictimSet
+from rescheduler.core.planner.evaluate import STRANDS_STATE, Evaluator, SafeSet, VictimSet
 from rescheduler.core.planner.reservation import Rejection, Reservation
 from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import going_down
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.fit import Fit
@@ -81,9 +83,11 @@ def recheck(
             return Rechecked(valid.reason)
         if worse := _why_worse(plan, victim_set, valid):
             return Rechecked(worse)
-        return Rechecked(
-            side_by_side=_could_go_together(plan, victim_set, cluster) and valid.forecast.lands_in_any_order()
+        in_turn = any(
+            each.waits_for_a_peer or each.goes_down not in (None, *plan.goes_down) for each in valid.turns.values()
         )
+        together = not in_turn and _could_go_together(plan, victim_set, cluster)
+        return Rechecked(side_by_side=together and valid.forecast.lands_in_any_order())
 
 
 def needs_a_hard_hold(plan: Plan, world: World) -> bool:
@@ -142,18 +146,23 @@ def _why_not_kept(
 def _why_worse(plan: Plan, victim_set: VictimSet, valid: SafeSet) -> str | None:
     """Return how the aftermath has become worse than the plan said.
 
-    Before the first eviction any change for the worse stops the rescue. Later only harm or --max-stranded does, since
-    stopping half way would make the evictions so far vain.
+    Before the first eviction any change for the worse stops the rescue. Later only harm, stranded state or
+    --max-stranded does, since stopping half way would make the evictions so far vain.
     """
-    doubtful = [victim for victim in plan.moves if victim.lands_on and victim.pod.uid in valid.aftermath.stranded]
+    at_stake = (victim for victim in plan.moves if victim.lands_on or must_land(victim.pod))
+    doubtful = [victim for victim in at_stake if victim.pod.uid in valid.aftermath.stranded]
     running = (valid.with_nodes().nodes or {}) if doubtful else {}  # a later rescue's hold only delays a landing
     newly_stranded = sum(victim.pod.uid not in running for victim in doubtful)
+    if valid.aftermath.strands_state or any(must_land(each.pod) and each.pod.uid not in running for each in doubtful):
+        return STRANDS_STATE.reason
     is_first = len(victim_set.victims) == len(plan.moves)
     stranded = newly_stranded + sum(victim.lands_on is None for victim in plan.moves)
     if newly_stranded and (is_first or plan.goal.strands_too_many(stranded)):
         return "a victim's replacement would no longer land"
     if is_first and len(valid.aftermath.preempted) > len(plan.preempted):
         return "the scheduler would now preempt more pods for the replacements"
+    if not set(going_down(valid.aftermath.preempted)) <= set(plan.goes_down):
+        return "the scheduler would now preempt a workload's last Ready pod"
     return None
 
 

@@ -15,7 +15,7 @@ from rescheduler.core.index.owners import is_owned_by
 from rescheduler.core.model.nodes import tolerates
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.plans.plan import Plan
+from rescheduler.core.plans.plan import Blocker, Plan
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.interface import WHOLE_CLUSTER
 from rescheduler.core.scheduler.fit import Fit
@@ -38,6 +38,7 @@ class Rejection(NamedTuple):
     """Why a set of victims that makes room is still no plan."""
 
     reason: str
+    blocker: Blocker = Blocker.UNSAFE
 
 
 def invites_preemption(pod: Pod, target: NodeState, victims: Sequence[Pod], policy: Policy) -> bool:

@@ -9,7 +9,6 @@ from rescheduler.core.eviction.candidates import Candidates
 from rescheduler.core.eviction.departures import free_coming_room, horizon, is_overdue, time_to_leave
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
-from rescheduler.core.forecast.order import largest_first
 from rescheduler.core.forecast.scheduling import likeliest_node, why_placed
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
@@ -79,7 +78,7 @@ def plan_for(
 ) -> Plan:
     """Return the best plan for the pod. This is `plan_in_steps` run to its end."""
     planning = plan_in_steps(
-        Goal.room_for(pod, policy.max_stranded),
+        Goal.rescuing(pod, policy, now),
         World(cluster, policy, now, others, Steps(step_budget)),
         avoid=avoid,
         exclude=exclude,
@@ -232,8 +231,10 @@ def _eviction(goal: Goal, result: SearchResult, fit: Fit, cluster: Cluster, poli
             scalable_owner(victim, cluster) if victim in victim_set.surged else None,
             replaced.get(victim.uid, When.AT_ONCE),
             aftermath.stranded.get(victim.uid),
+            goes_down=valid.turns[victim.uid].goes_down,
+            waits_for_a_peer=valid.turns[victim.uid].waits_for_a_peer,
         )
-        for victim in (*map(cluster.pods.__getitem__, replaced), *largest_first(victim_set.surged))
+        for victim in valid.victims
     )
     runners_up = (
         RunnerUp(

@@ -42,4 +42,4 @@ def _time_awaited(plan: Plan, now: float) -> float:
 def _time_to_evict(plan: Plan, policy: Policy) -> float:
     """A migration takes as long as the machine's memory takes to copy, whatever its grace period."""
     limit, victims = policy.pod_scheduled_timeout, (each.pod for each in plan.moves)
-    return max((limit if Mark.MIGRATES in pod.marks else policy.grace_period_of(pod) for pod in victims), default=0.0)
+    return max((limit if Mark.MACHINE in pod.marks else policy.grace_period_of(pod) for pod in victims), default=0.0)

@@ -20,6 +20,7 @@ from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.owners import is_owned_by
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.planner.vacate_order import least_risky_first, with_a_trial_first
 from rescheduler.core.planner.vacate_pod import move_for, within_the_limit
 from rescheduler.core.planner.vacate_rules import NOT_SAFE, STRANDED, leaving_pods, pods_to_move, why_it_never_leaves
 from rescheduler.core.plans.goal import Goal
@@ -37,27 +38,36 @@ _Outcomes = dict[str, Move | Obstacle]
 """By the pod's UID, in the order of eviction."""
 
 
-def plan_to_vacate(goal: Goal, world: World, stranded: int = 0) -> Plan:
+def plan_to_vacate(goal: Goal, world: World, stranded: int = 0, waves: Sequence[Sequence[str]] = ()) -> Plan:
     """Return the moves that empty as many of the goal's nodes as can be, and an obstacle for each other node.
 
-    The nodes must be cordoned already. `stranded` is how many pods earlier plans have left without a node. The cluster
-    is left as it was.
+    They go wave by wave and with the least risky first, unless another order does better for the landings. The nodes
+    must be cordoned already. `stranded` is how many pods earlier plans have left without a node. The cluster is left as
+    it was.
     """
-    cluster = world.cluster
+    cluster, steps = world.cluster, world.steps.left
     stuck = filter(None, (why_it_never_leaves(pod, world) for pod in leaving_pods(goal, cluster)))
     blocked = {each.pod.node: each for each in stuck}
-    pods = [pod for pod in pods_to_move(goal, cluster) if pod.node not in blocked]
-    sequence = _Sequence(pods, goal, world)
-    moves = sequence.without_blocked_nodes(sequence.pods, stranded, blocked)
-    if len(goal.vacate) > 1:
-        # Pods of nodes that turned out blocked took room on the way, so some of those nodes may drain after all.
-        cramped = [name for name in goal.vacate if name in blocked and blocked[name].rule in (STRANDED, NOT_SAFE)]
-        if more := sequence.pods_that_can_follow(moves, cramped, stranded):
-            blocked = {name: each for name, each in blocked.items() if name not in {pod.node for pod in more}}
-            moves = sequence.without_blocked_nodes([*(move.pod for move in moves), *more], stranded, blocked)
-    preempted = tuple(each for move in moves for each in move.preempts)
-    outcome = Outcome.BLOCKED if blocked and not moves else Outcome.EVICT
-    return Plan(goal, outcome, "", moves=tuple(moves), obstacles=tuple(blocked.values()), preempted=preempted)
+    sequence = _Sequence([pod for pod in pods_to_move(goal, cluster) if pod.node not in blocked], goal, world)
+
+    def plan_in(order: Sequence[Pod]) -> Plan:
+        world.steps.left = steps
+        return sequence.plan(order, stranded, dict(blocked))
+
+    careful = least_risky_first(sequence.pods, waves, world)
+    plan = plan_in(careful)
+    if not any(_harm_of(plan)) or careful == sequence.pods:
+        return plan
+    if _harm_of(by_room := plan_in(sequence.pods)) >= _harm_of(plan):
+        return plan
+    with_a_trial = with_a_trial_first(sequence.pods, world)
+    return by_room if with_a_trial == sequence.pods else min(plan_in(with_a_trial), by_room, key=_harm_of)
+
+
+def _harm_of(plan: Plan) -> tuple[int, int, int]:
+    """Return what another order could lessen: nodes that lack room, stranded pods, and preempted pods."""
+    cramped = sum(each.rule in (STRANDED, NOT_SAFE) for each in plan.obstacles)
+    return cramped, sum(move.stranded for move in plan.moves), len(plan.preempted)
 
 
 def can_move_in_turn(pods: Sequence[Pod], goal: Goal, world: World) -> bool:
@@ -75,9 +85,10 @@ def in_order_of_eviction(pods: Iterable[Pod], among: NodeSet, world: World) -> l
 
 def play_out(move: Move, world: World) -> None:
     """Apply one move, and let its replacement become Ready. It needs a trial."""
-    plan = Plan(Goal(), Outcome.EVICT, move.reason, moves=(move,), preempted=move.preempts)
-    apply(plan, world)
-    recover(plan, world)
+    if move.is_replaced_elsewhere:
+        plan = Plan(Goal(), Outcome.EVICT, move.reason, moves=(move,), preempted=move.preempts)
+        apply(plan, world)
+        recover(plan, world)
 
 
 def outdates_the_judge(move: Move) -> bool:
@@ -95,7 +106,20 @@ class _Sequence:
         self.pods = _replaced_by(self._order.pods)
         """In the order of eviction."""
 
-    def without_blocked_nodes(
+    def plan(self, pods: Sequence[Pod], stranded: int, blocked: dict[str | None, Obstacle]) -> Plan:
+        """Return the plan that takes the pods in about this order. `blocked` has the nodes that are ruled out."""
+        moves, nodes = self._without_blocked_nodes(pods, stranded, blocked), self._goal.vacate
+        # Pods of nodes that turned out blocked took room on the way, so some of those nodes may drain after all.
+        cramped = [name for name in nodes if name in blocked and blocked[name].rule in (STRANDED, NOT_SAFE)]
+        if nodes[1:] and (more := self._pods_that_can_follow(moves, cramped, stranded)):
+            blocked = {name: each for name, each in blocked.items() if name not in {pod.node for pod in more}}
+            moves = self._without_blocked_nodes([*(move.pod for move in moves), *more], stranded, blocked)
+        moves.sort(key=lambda move: (move.is_per_node, move.is_awaited))
+        preempted = tuple(each for move in moves for each in move.preempts)
+        outcome = Outcome.BLOCKED if blocked and not moves else Outcome.EVICT
+        return Plan(self._goal, outcome, "", moves=tuple(moves), obstacles=tuple(blocked.values()), preempted=preempted)
+
+    def _without_blocked_nodes(
         self, pods: Sequence[Pod], stranded: int, blocked: dict[str | None, Obstacle]
     ) -> list[Move]:
         """Return the moves of the nodes on which every pod has one. Add the other nodes to `blocked`."""
@@ -106,7 +130,7 @@ class _Sequence:
             blocked.update((each.pod.node, each) for each in reversed(obstacles))
             pods = [pod for pod in pods if pod.node not in blocked]
 
-    def pods_that_can_follow(self, moves: Sequence[Move], nodes: Sequence[str], stranded: int) -> list[Pod]:
+    def _pods_that_can_follow(self, moves: Sequence[Move], nodes: Sequence[str], stranded: int) -> list[Pod]:
         """Return the pods of those nodes that can be emptied after the moves, one node after another."""
         cluster, found = self._world.cluster, list[Move]()
         by_node: dict[str | None, list[Pod]] = {}
@@ -135,7 +159,7 @@ class _Sequence:
         world, judge, break_tie = self._world, Judge(self._goal, self._world), self._order.ties.broken_by(chance)
         queue, put_off, blocked, outcomes = deque(pods), set[str](), set[str | None](), _Outcomes()
         while queue:
-            if (pod := queue.popleft()).node in blocked:
+            if (pod := queue.popleft()).node in blocked or pod.uid in outcomes:
                 continue
             steps_before = world.steps.left
             found = move_for(pod, judge, stranded, break_tie=break_tie if queue else None)
@@ -152,7 +176,9 @@ class _Sequence:
             world.steps.left = steps_before  # only what leads nowhere is rationed
             outcomes[pod.uid] = replace(found, after=self._partners_of(pod, outcomes))
             stranded += found.stranded
-            play_out(found, world)
+            outcomes |= {each.pod.uid: each for each in found.together}
+            for each in (found, *found.together):
+                play_out(each, world)
             if outdates_the_judge(found):
                 judge = Judge(self._goal, world)
         return outcomes

@@ -2,20 +2,30 @@
 
 from dataclasses import replace
 
-from rescheduler.core.eviction.allowances import budgets_over, refusal_by
-from rescheduler.core.eviction.owner_response import When
+from rescheduler.core.eviction.allowances import budgets_over, refusal_by, why_not_together
+from rescheduler.core.eviction.owner_response import When, is_per_node
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.eviction.starting import is_last_running
+from rescheduler.core.eviction.state import sharing_a_disk
 from rescheduler.core.eviction.surge import surge_obstacle
+from rescheduler.core.eviction.uptime import is_last_ready
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.judge import Judge, Proposal
 from rescheduler.core.forecast.places import places_for
 from rescheduler.core.forecast.ties import TieBreak
+from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
-from rescheduler.core.index.owners import scalable_owner
+from rescheduler.core.index.owners import scalable_owner, workload_name
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.vacate_rules import NOT_SAFE, STRANDED, rules_against, waives_the_landing
+from rescheduler.core.planner.vacate_rules import (
+    NOT_SAFE,
+    STRANDED,
+    flags_to_evict,
+    is_left_to_finish,
+    must_move,
+    rules_against,
+    waives_the_landing,
+)
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Obstacle
@@ -34,37 +44,77 @@ def move_for(
     goal, world, cluster = judge.goal, judge.world, judge.world.cluster
     rules = rules_against(pod, world)
     if standing := [each for each in rules if each.rule not in goal.overridden]:
+        if is_left_to_finish(pod, standing, cluster):
+            why = f"it is left to finish, since {standing[0].reason}"
+            flags = flags_to_evict(standing)
+            return _without_a_landing(pod, f"{why}; {flags} evicts it" if flags else why, is_awaited=True)
         return standing[0]
     budgets, proposal = budgets_over(pod, cluster), Proposal([pod], among=among, break_tie=break_tie)
-    refusal, budget = refusal_by(budgets, pod), budgets[0].key if budgets else None
-    move = Move(pod, _WHY, None, budget, is_last_running=is_last_running(pod, cluster))
-    if refusal or move.is_last_running:
+    if is_per_node(pod, cluster) and len(budgets) < 2:
+        move = _without_a_landing(pod, "it serves its node, so it goes last, once its budget allows", is_per_node=True)
+        return replace(move, budget=budgets[0].key if budgets else None)
+    sharing = [each for each in sharing_a_disk(pod, cluster) if each.node == pod.node] if pod.spec.claims else []
+    if sharing and (together := _moved_together([pod, *sharing], judge, proposal)):
+        return together
+    refusal, move = refusal_by(budgets, pod), _plain_move(pod, cluster)
+    if refusal or move.goes_down:
         if not (no_spare := surge_obstacle(pod, cluster, world.policy)):
             aftermath = judge.worst(proposal._replace(surged=[pod]))
             if not aftermath.no_spare:
-                return replace(move, lands_on=aftermath.lands_on(pod.uid), surge=scalable_owner(pod, cluster))
+                owner = scalable_owner(pod, cluster)
+                return replace(move, lands_on=aftermath.lands_on(pod.uid), surge=owner, goes_down=None)
             if refusal:
                 return Obstacle(pod, STRANDED, refusal.with_no_spare(aftermath.no_spare).detail)
         elif refusal:
             told = refusal.with_no_spare(no_spare) if world.policy.surge else refusal
             return Obstacle(pod, Rule.BUDGET, told.detail, refusal.budget)
-
     if world.steps.left <= 0 and _would_preempt(pod, among, world):
         return Obstacle(pod, NOT_SAFE, _NOT_PLAYED)
     aftermath = judge.worst(proposal)
     if aftermath.harm:
         return Obstacle(pod, NOT_SAFE, f"the scheduler could preempt a pod that we would not evict ({aftermath.harm})")
-    when = aftermath.made[pod.uid]
+    when, doubt = aftermath.made[pod.uid], aftermath.stranded.get(pod.uid)
     move = replace(
         move,
         lands_on=aftermath.lands_on(pod.uid),
         when=when,
-        doubt=aftermath.stranded.get(pod.uid),
+        doubt=doubt,
         may_run_on=aftermath.in_doubt.get(pod.uid),
         preempts=aftermath.preempted,
-        is_waived=when is When.NEVER or waives_the_landing(rules),
+        is_waived=when is When.NEVER or waives_the_landing(rules, doubt),
     )
     return within_the_limit(move, goal, stranded)
+
+
+def _plain_move(pod: Pod, cluster: Cluster) -> Move:
+    budget = next((each.key for each in budgets_over(pod, cluster)), None)
+    return Move(pod, _WHY, None, budget, goes_down=workload_name(pod, cluster) if is_last_ready(pod, cluster) else None)
+
+
+def _without_a_landing(pod: Pod, why: str, *, is_awaited: bool = False, is_per_node: bool = False) -> Move:
+    ending = Move(pod, _WHY, None, when=When.NEVER, doubt=why, is_waived=True)
+    return replace(ending, is_awaited=is_awaited, is_per_node=is_per_node)
+
+
+def _moved_together(pods: list[Pod], judge: Judge, proposal: Proposal) -> Move | None:
+    """Return the first pod's move with those of the others, if all may go at once and are sure to land on one node."""
+    goal, world, cluster = judge.goal, judge.world, judge.world.cluster
+    everyone = {pod.uid for pod in pods}
+    for pod in pods:
+        is_kept = any(each.rule not in goal.overridden for each in rules_against(pod, world))
+        has_others = any(each.uid not in everyone for each in sharing_a_disk(pod, cluster))
+        if is_kept or has_others or not must_move(pod, goal) or refusal_by(budgets_over(pod, cluster), pod):
+            return None
+    if why_not_together(pods, cluster):
+        return None
+    aftermath = judge.worst(proposal._replace(victims=pods))
+    if aftermath.stranded or aftermath.preempted:
+        return None
+    first, *others = (
+        replace(_plain_move(pod, cluster), lands_on=aftermath.lands_on(pod.uid), when=aftermath.made[pod.uid])
+        for pod in pods
+    )
+    return replace(first, together=tuple(others))
 
 
 def within_the_limit(move: Move, goal: Goal, stranded: int) -> Move | Obstacle:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from rescheduler.core.eviction.departures import is_on_a_ready_node, is_overdue
-from rescheduler.core.eviction.owner_response import PER_NODE_KINDS, is_replaced_once_gone
+from rescheduler.core.eviction.owner_response import is_per_node, is_replaced_once_gone
 from rescheduler.core.eviction.protection import every_protection
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.owners import is_owned_by
 from rescheduler.core.model.nodes import tolerates
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.wording import counted, some_of
@@ -22,10 +23,12 @@ KUBECTLS_FLAGS: dict[str, str] = {
     Rule.NO_CONTROLLER: "--force",
     EMPTY_DIR: "--delete-emptydir-data",
 }
-_HARMLESS_TO_THE_LANDING = (Rule.OPTED_OUT, Rule.PROTECTED_NAMESPACE, EMPTY_DIR)
+_ALSO_FOR_PER_NODE_PODS = (Rule.OPTED_OUT, Rule.PROTECTED_NAMESPACE, EMPTY_DIR)
+_HARMLESS_TO_THE_LANDING = (*_ALSO_FOR_PER_NODE_PODS, Rule.JOB, Rule.GROUP, Rule.HOST_PATH, Rule.ORDERED)
+_MAY_END_ITS_WORK = (Rule.JOB, Rule.GROUP)
 OVERRIDABLE = (
     Rule.OPTED_OUT, Rule.PROTECTED_NAMESPACE, Rule.JOB, Rule.ONE_SHOT, Rule.PINNED, Rule.GANG, Rule.OTHER_SCHEDULER,
-    Rule.UNMODELLED, COMES_BACK,
+    Rule.UNMODELLED, COMES_BACK, Rule.GROUP, Rule.MACHINE, Rule.HOST_PATH, Rule.ORDERED,
 )  # fmt: skip
 
 
@@ -36,10 +39,8 @@ def flag_for(rule: str) -> str | None:
 
 def must_move(pod: Pod, goal: Goal) -> bool:
     """False for a pod that stays, as under `kubectl drain`, or that is leaving already."""
-    kind = pod.owner.kind if pod.owner else None
-    stays = (
-        Mark.MIRROR in pod.marks or kind == "Node" or (kind in PER_NODE_KINDS and Rule.DAEMON_SET in goal.overridden)
-    )
+    is_mirror = Mark.MIRROR in pod.marks or is_owned_by(pod, "Node")
+    stays = is_mirror or (is_owned_by(pod, "DaemonSet") and Rule.DAEMON_SET in goal.overridden)
     return not (stays or pod.terminating) and goal.pod_selector.matches(pod.labels)
 
 
@@ -72,7 +73,7 @@ def rules_against(pod: Pod, world: World) -> list[Obstacle]:
     """Return every rule that applies to the pod, overridden or not, but for budgets. A critical pod moves like any."""
     found = {each.rule: each.detail for each in reversed(every_protection(pod, world.cluster, world.policy, world.now))}
     rules: dict[str, str] = dict(reversed(found.items()))
-    if Rule.DAEMON_SET in rules:
+    if is_owned_by(pod, "DaemonSet"):
         return [Obstacle(pod, Rule.DAEMON_SET, rules[Rule.DAEMON_SET])]
     if pod.owner is None:  # also if it has opted in, as under kubectl
         rules[Rule.NO_CONTROLLER] = "it has no controller to replace it"
@@ -80,12 +81,25 @@ def rules_against(pod: Pod, world: World) -> list[Obstacle]:
         rules[COMES_BACK] = "it tolerates a cordon, so the scheduler could put its replacement straight back"
     if pod.spec.empty_dir:
         rules[EMPTY_DIR] = "it has an emptyDir, whose data would be lost"
+    if is_per_node(pod, world.cluster):
+        rules = {rule: reason for rule, reason in rules.items() if rule in _ALSO_FOR_PER_NODE_PODS}
     return [Obstacle(pod, rule, reason) for rule, reason in rules.items() if rule != Rule.IN_FLUX]
 
 
-def waives_the_landing(overridden: list[Obstacle]) -> bool:
-    """True if whoever overrides these rules accepts that the pod may not run again."""
-    return any(each.rule not in _HARMLESS_TO_THE_LANDING for each in overridden)
+def is_left_to_finish(pod: Pod, standing: list[Obstacle], cluster: Cluster) -> bool:
+    """True for a Job's pod that one of these rules protects. It will leave by itself, so a drain waits for that."""
+    is_protected = any(each.rule not in (EMPTY_DIR, COMES_BACK) for each in standing)
+    return is_protected and is_owned_by(pod, "Job") and is_on_a_ready_node(pod, cluster)
+
+
+def flags_to_evict(standing: Iterable[Obstacle]) -> str:
+    return " ".join(filter(None, (flag_for(each.rule) for each in standing)))
+
+
+def waives_the_landing(overridden: list[Obstacle], doubt: str | None) -> bool:
+    """True if whoever overrides these rules accepts that the pod may not run again. Lack of room is another matter."""
+    rules = {each.rule for each in overridden}
+    return bool(rules.difference(_HARMLESS_TO_THE_LANDING) or (doubt and rules.intersection(_MAY_END_ITS_WORK)))
 
 
 def why_nodes_cannot_be_emptied(goal: Goal, world: World) -> str | None:

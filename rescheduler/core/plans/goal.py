@@ -1,8 +1,10 @@
 """What a plan is to achieve, and what it may cost."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
-from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.pods import SYSTEM_PRIORITY, Pod
+from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.selectors import EVERYTHING, Selector
 
 
@@ -16,11 +18,19 @@ class Goal:
     overridden: frozenset[str] = frozenset()  # rules, by --override or by one of kubectl's flags
     max_stranded: int | None = 0  # None: any number
     pod_selector: Selector = EVERYTHING  # of the pods on the nodes to vacate, those that must move
+    max_parallel: int | None = None  # of the nodes to vacate, how many may be losing pods at once
+    waits_until: float = math.inf  # for a spare or a replacement that would keep a workload up
 
     @staticmethod
     def room_for(pod: Pod, max_stranded: int | None = None) -> "Goal":
         """Return the goal of giving one pod a node, with victims of no higher priority."""
         return Goal((pod,), ceiling=pod.spec.priority, max_stranded=max_stranded)
+
+    @staticmethod
+    def rescuing(pod: Pod, policy: Policy, waiting_since: float) -> "Goal":
+        """Return a critical pod's goal. One of system priority has only our patience for other workloads' sake."""
+        seconds = policy.patience if pod.spec.priority >= SYSTEM_PRIORITY else policy.pod_scheduled_timeout
+        return replace(Goal.room_for(pod, policy.max_stranded), waits_until=waiting_since + seconds)
 
     def strands_too_many(self, stranded: int) -> bool:
         return self.max_stranded is not None and stranded > self.max_stranded

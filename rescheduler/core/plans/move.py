@@ -1,5 +1,6 @@
 """One pod's way off its node, and whom the scheduler preempts because of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rescheduler.core.eviction.owner_response import When
@@ -18,6 +19,7 @@ class Preempted:
     when: When = When.AT_ONCE
     harm: Protection | None = None  # a rule by which we would not have evicted it
     broken_budget: str | None = None  # as namespace/name
+    goes_down: str | None = None  # its workload, if that is left with no Ready pod
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,17 +36,36 @@ class Move:
     may_run_on: str | None = None  # where a replacement that is not said to land could take room all the same
     preempts: tuple[Preempted, ...] = ()  # for its replacement, in the order in which it happens
     after: tuple[str, ...] = ()  # UIDs of the pods whose moves must have ended first
-    is_last_running: bool = False  # no other pod of its workload is Ready
+    goes_down: str | None = None  # its workload, if that is left with no Ready pod, at least for a while
+    waits_for_a_peer: bool = False  # another pod of its workload, or the replacement of one, must be Available first
     relies_on: tuple[Pod, ...] = ()  # Ready pods of its workload, of which a fresh read must show one still Ready
     is_waived: bool = False  # it need not land: the operator or its owner has accepted that
+    together: tuple["Move", ...] = ()  # of the pods that share its disk, and so are evicted with it
+    is_awaited: bool = False  # it is not evicted: a drain waits for it to finish
+    is_per_node: bool = False  # it serves its node, so it goes last, whenever its budget allows
 
     @property
-    def goes_dark(self) -> bool:
-        """True if its workload is left with no running pod, at least for a while."""
-        return self.is_last_running and not self.surge
+    def losses(self) -> "tuple[Move | Preempted, ...]":
+        """Itself, and the preemptions that it causes."""
+        return self, *self.preempts
+
+    @property
+    def is_replaced_elsewhere(self) -> bool:
+        """False for a pod that only ends, and so takes no room and tells nothing about other nodes."""
+        return not (self.is_awaited or self.is_per_node)
+
+    @property
+    def is_risky(self) -> bool:
+        """True if its workload cannot simply spare it, so that it had better follow the moves that can be tried."""
+        return self.pod.ready and bool(self.goes_down or self.pod.spec.runs_once or self.lands_on is None)
 
     @property
     def stranded(self) -> int:
         """How many pods it leaves without a node, towards --max-stranded."""
         own = self.lands_on is None and not self.is_waived
         return own + sum(each.lands_on is None for each in self.preempts)
+
+
+def going_down(lost: Iterable[Move | Preempted]) -> list[str]:
+    """Return the workloads that these losses leave with no Ready pod, each once, as `Kind namespace/name`."""
+    return sorted({each.goes_down for each in lost if each.goes_down})

@@ -10,7 +10,7 @@ from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.cost import Cost
 from rescheduler.core.plans.goal import Goal
-from rescheduler.core.plans.move import Move, Preempted
+from rescheduler.core.plans.move import Move, Preempted, going_down
 
 
 class Outcome(StrEnum):
@@ -27,6 +27,7 @@ class Blocker(StrEnum):
     NO_NODE = "no_node"  # no eviction could help on any node
     PROTECTED = "protected"  # the pods in the way may not be evicted
     BUDGET = "budget"
+    STATE = "state"  # a pod with state would be stranded, or its ordered StatefulSet has a pod away
     LIMIT = "limit"  # --max-victims or --max-stranded
     UNSAFE = "not_whole"  # the room could be taken back, or the scheduler would do harm for a replacement
     SEARCH_EXHAUSTED = "search_exhausted"
@@ -89,6 +90,11 @@ class Plan:
     def node(self) -> str | None:
         """That pod's target, or None if it is blocked."""
         return self.targets.get(self.pod.uid)
+
+    @property
+    def goes_down(self) -> list[str]:
+        """The workloads that are left with no Ready pod, at least for a while."""
+        return going_down((*self.moves, *self.preempted))
 
     @property
     def lost(self) -> list[Pod]:

@@ -38,7 +38,7 @@ def adopt(hold: Hold, cluster: Cluster, policy: Policy, ledger: Ledger, now: flo
     )
     node, remaining = hold.nodes[0], tuple(victim for victim in victims if not victim.pod.terminating)
     plan = Plan(
-        Goal.room_for(pod, policy.max_stranded),
+        Goal.rescuing(pod, policy, hold.since),
         Outcome.EVICT if hold.victims else Outcome.FITS,
         "a former leader began this rescue",
         {pod.uid: node},

@@ -41,8 +41,9 @@ class Hold:
 
 
 def hold_for(rescue_id: str, plan: Plan, policy: Policy, now: float, surge_timeout: float) -> Hold:
-    """Return the hold for a plan. Its deadline allows for any surge, for the pods to leave, and for `SLACK`."""
+    """Return the hold for a plan. Its deadline allows for pods to start and to leave, and for `SLACK`."""
     wait = longest_wait(plan, policy, now) + (surge_timeout if any(victim.surge for victim in plan.moves) else 0)
+    wait += policy.pod_scheduled_timeout * any(each.waits_for_a_peer and not each.surge for each in plan.moves)
     uids = tuple(victim.pod.uid for victim in plan.moves)
     pod, deadline = plan.pod, now + wait + SLACK
     return Hold(

@@ -7,13 +7,14 @@ cleans up in the same way: scale back, then lift the hold. The lifting is retrie
 A soft hold is hardened by going back to the first phase. Every action on the way back is safe to repeat.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
 from rescheduler.core.execution import move
 from rescheduler.core.execution.move import Action, Execution
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
-from rescheduler.core.model.frozen import FrozenMap
+from rescheduler.core.model.frozen import EMPTY, FrozenMap
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Plan
@@ -22,6 +23,7 @@ from rescheduler.core.rescue.hold import Hold
 MOST_ATTEMPTS = 6
 STOP_GRACE = 3.0  # how long a stopping leader lets a rescue that has evicted go on
 NOMINATION_LAG = 5.0  # how long the watch may take to show our nomination
+_LOOK_AGAIN = 0.5  # while a victim waits for a peer
 
 
 class Phase(Enum):
@@ -88,6 +90,7 @@ class Rescue:
     why: str = ""
     refused: tuple[str, ...] = ()  # UIDs of the victims whose eviction was refused
     reconsider: bool = False  # plan again before lifting the hold
+    awaits_a_peer: bool = False  # of its next victim
 
     @property
     def id(self) -> str:
@@ -125,6 +128,8 @@ class Observation:
     paused: bool = False
     stopping_since: float | None = None
     side_by_side: bool = False  # the remaining evictions may be sent at once
+    awaits_a_peer: bool = False  # the next victim's workload cannot spare it yet
+    relies_on: Mapping[str, tuple[Pod, ...]] = EMPTY  # the pods that keep each victim's workload up, by its UID
 
 
 def begin(plan: Plan, hold: Hold, workload: str, successor_of: Rescue | None = None) -> Rescue:
@@ -152,6 +157,8 @@ def step(rescue: Rescue, seen: Observation, now: float) -> tuple[Rescue, Phase |
     idle = rescue.phase in (Phase.WAITING, Phase.DONE) or (rescue.phase is Phase.EVICTING and not seen.current)
     if idle or rescue.busy or now < rescue.not_before:
         return rescue, None
+    if rescue.phase is Phase.EVICTING and seen.awaits_a_peer:
+        return replace(rescue, awaits_a_peer=True, not_before=now + _LOOK_AGAIN), None
     return _acting(rescue, seen, now), rescue.phase
 
 
@@ -242,7 +249,7 @@ def end(rescue: Rescue, ending: Ending, why: str, *, reconsider: bool = False) -
 
 
 def _entering(rescue: Rescue, phase: Phase) -> Rescue:
-    return replace(rescue, phase=phase, busy=False, attempts=0, not_before=0.0)
+    return replace(rescue, phase=phase, busy=False, attempts=0, not_before=0.0, awaits_a_peer=False)
 
 
 def _hardened(rescue: Rescue, why: str) -> Rescue:
@@ -266,7 +273,9 @@ def _acting(rescue: Rescue, seen: Observation, now: float) -> Rescue:
     """Mark the phase's action as sent."""
     phase = rescue.phase
     if phase in MOVING:
-        return replace(rescue, busy=True, execution=move.send(rescue.execution, now, side_by_side=seen.side_by_side))
+        remaining = tuple(replace(each, relies_on=seen.relies_on.get(each.pod.uid, ())) for each in rescue.remaining)
+        execution = move.send(replace(rescue.execution, remaining=remaining), now, side_by_side=seen.side_by_side)
+        return replace(rescue, busy=True, awaits_a_peer=False, execution=execution)
     return replace(
         rescue,
         busy=True,

@@ -33,7 +33,7 @@ def time_left(rescue: Rescue, cluster: Cluster, policy: Policy, now: float) -> f
     """Return the seconds for which the rescue may still need its hold, if all goes well."""
     if rescue.ending:
         return 0.0
-    if any(victim.surge for victim in rescue.remaining):
+    if any(victim.surge or victim.waits_for_a_peer for victim in rescue.remaining):
         return rescue.hold.deadline - now
     awaited = (*rescue.hold.victims, *(pod.uid for pod in rescue.plan.awaits))
     present = tuple(cluster.pods[uid] for uid in awaited if uid in cluster.pods)

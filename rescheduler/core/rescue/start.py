@@ -16,11 +16,13 @@ from rescheduler.core.rescue.ledger import Ledger, share_of
 from rescheduler.core.rescue.machine import Phase, Rescue
 from rescheduler.core.rescue.observe import time_left, touches_a_surge
 from rescheduler.core.rescue.queue import Stuck
+from rescheduler.core.rescue.turn import AWAITS_A_PEER, begins_by_waiting
 from rescheduler.core.rescue.waits import WaitsFor, yields_to
 from rescheduler.core.rescue.wakeups import ChangeKind, Wakeup, wakeups_awaited
 
 _BLOCKED_SLEEP, _BRAKED_SLEEP, _WAITING_SLEEP = 300.0, 30.0, 10.0  # time alone changes some answers
 _QUICK_RESCUE, _RACING_SLEEP = 5.0, 1.0  # seconds. Replacements that come later meet a settled cluster
+_PEER_SLEEP = 2.0  # no watch tells when minReadySeconds have passed
 _ANY_CHANGE: tuple[Wakeup, ...] = tuple((kind, None) for kind in ChangeKind if kind is not ChangeKind.BRAKE)
 
 
@@ -105,6 +107,9 @@ def decide(plan: Plan, stuck: Stuck, situation: Situation) -> Begin | WouldBegin
         sleep = Sleep([(ChangeKind.BRAKE, None), (ChangeKind.BUDGET, None)], _WAITING_SLEEP)
         reason = "a victim's workload or budget counts the spare of another rescue or a drain"
         return Wait(WaitsFor.SURGE, reason, sleep, claims_room=False)
+    if begins_by_waiting(plan, situation.cluster):
+        sleep = Sleep([(ChangeKind.ROOM, None), (ChangeKind.ARRIVAL, None)], _PEER_SLEEP)
+        return Wait(WaitsFor.REPLACEMENT, AWAITS_A_PEER, sleep, claims_room=False)
     if _would_race(plan, situation) and _waited(stuck, situation.now) < situation.policy.patience:
         reason = "another rescue is evicting, and its replacements could change whom the scheduler preempts"
         return Wait(WaitsFor.PREEMPTION, reason, Sleep([(ChangeKind.HOLD, None)], _RACING_SLEEP), claims_room=False)
@@ -124,8 +129,8 @@ def _would_race(plan: Plan, situation: Situation) -> bool:
 
 
 def needs_an_alternative(best: Plan, situation: Situation) -> bool:
-    """True if the best plan must first wait for another rescue's hold or surge, and nobody has left for it yet."""
-    if not (_held_against(best, situation) or _waits_for_a_surge(best, situation)):
+    """True if the best plan must first wait for a hold, a surge or a peer, and nobody has left for it yet."""
+    if not (_waits_for_others(best, situation) or begins_by_waiting(best, situation.cluster)):
         return False
     evicted = (situation.ledger or Ledger()).evicted_for(best.pod)
     return not awaits_its_own_room(best, situation.cluster, situation.policy, evicted)
@@ -134,6 +139,9 @@ def needs_an_alternative(best: Plan, situation: Situation) -> bool:
 def choose(best: Plan, alternative: Plan, stuck: Stuck, situation: Situation) -> Plan:
     """Return the alternative, which need not wait, if it does no more harm or the wait is beyond our patience."""
     if alternative.node is None:
+        return best
+    is_riskier = best.cost and alternative.cost and alternative.cost.risks_more_than(best.cost)
+    if is_riskier and not _waits_for_others(best, situation):  # the wait for a peer has its own limit
         return best
     saved, patience = _time_saved(alternative, best, situation), situation.policy.patience
     if saved > patience or _waited(stuck, situation.now) + min(saved, 0) >= patience:
@@ -190,6 +198,10 @@ def _without_a_plan(plan: Plan, blocker: Blocker, stuck: Stuck, situation: Situa
 def _held_against(plan: Plan, situation: Situation) -> list[str]:
     """Return the held nodes that the plan needs. One that is merely where the pod fits keeps the pod out too."""
     return sorted(node for node in {plan.node, *plan.holds} if node and node in situation.held)
+
+
+def _waits_for_others(plan: Plan, situation: Situation) -> bool:
+    return bool(_held_against(plan, situation)) or _waits_for_a_surge(plan, situation)
 
 
 def _hold_time(plan: Plan, situation: Situation) -> float:

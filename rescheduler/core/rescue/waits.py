@@ -20,6 +20,7 @@ class WaitsFor(StrEnum):
     SCHEDULER = "scheduler"  # to bind it, or to finish its own preemption
     HOLD = "hold"
     SURGE = "surge"
+    REPLACEMENT = "replacement"  # or any other pod that must be Available before a victim's workload can spare it
     PREEMPTION = "preemption"  # another rescue's replacements, where either plan has the scheduler preempt
     CONCURRENCY = "concurrency"  # other rescues: for --max-concurrent-rescues, or before a long plan
     AUTOSCALER = "autoscaler"  # --pending-for
@@ -96,4 +97,4 @@ def yields_to(rescue: Rescue, pod: Pod) -> bool:
 
 
 def _only_waits(rescue: Rescue) -> bool:
-    return rescue.phase in (Phase.SURGING, Phase.WAITING)
+    return rescue.phase in (Phase.SURGING, Phase.WAITING) or rescue.awaits_a_peer

@@ -77,7 +77,10 @@ def wakeups_awaited(plan: Plan, cluster: Cluster, policy: Policy) -> set[Wakeup]
     depends_on_landings = plan.blocker not in (Blocker.NO_NODE, Blocker.PROTECTED, Blocker.BUDGET) or policy.surge
     if plan.blocker is not Blocker.NO_NODE:
         wakeups |= {(ChangeKind.BUDGET, None), (ChangeKind.WORKLOAD, None)}
-    if plan.blocker is Blocker.UNSAFE:  # a replacement may be kept from its landing only by another hold
+    if plan.blocker in (
+        Blocker.UNSAFE,
+        Blocker.STATE,
+    ):  # a replacement may be kept from its landing only by another hold
         wakeups.add((ChangeKind.HOLD, None))
     if looks_across_nodes(spec) or depends_on_landings:
         return wakeups | {(ChangeKind.ROOM, None), (ChangeKind.ARRIVAL, None)}

@@ -41,6 +41,7 @@ PodAnnotations = TypedDict(
         "descheduler.alpha.kubernetes.io/request-evict-only": str,
         "scheduling.k8s.io/group-name": str,
         "scheduling.volcano.sh/group-name": str,
+        "kueue.x-k8s.io/pod-group-name": str,
         "batch.kubernetes.io/job-index-failure-count": str,
     },
     total=False,
@@ -72,9 +73,10 @@ def _marks(items: tuple[tuple[str, str], ...]) -> Mark:
             or not (is_false(do_not_disrupt) or duration_of(do_not_disrupt))
         ),
         Mark.MAY_EVICT: is_true(said.get(_EVICT)),
+        Mark.SAFE_TO_EVICT: is_true(said.get(_SAFE_TO_EVICT)),
         Mark.MIRROR: _MIRROR in said,
         Mark.GANG: any(said.get(key) for key in _GANG_KEYS),
-        Mark.MIGRATES: _EVICTION_MIGRATES in said,
+        Mark.MACHINE: _EVICTION_MIGRATES in said,
     }
     return Mark(sum(mark.value for mark, present in found.items() if present))
 

@@ -35,6 +35,7 @@ class Port(TypedDict, total=False):
 
 class Mount(TypedDict, total=False):
     name: Required[str]
+    readOnly: bool
     bindMountOptions: list[str]
 
 

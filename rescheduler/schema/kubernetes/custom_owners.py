@@ -20,6 +20,7 @@ from rescheduler.schema.kubernetes.workloads import WorkloadMetadata, bare_workl
 class CustomSpec(TypedDict, total=False):
     replicas: int
     paused: OnErrorOmit[bool]
+    minReadySeconds: OnErrorOmit[int]
     podManagementPolicy: OnErrorOmit[str]
     evictionStrategy: OnErrorOmit[str]
 
@@ -79,6 +80,7 @@ def parse_custom_owner(item: Json) -> Workload | None:
         bare,
         replicas=owner["spec"]["replicas"],
         ordered=ordered,
+        min_ready=owner["spec"].get("minReadySeconds", 0),
         surge_obstacle=bare.surge_obstacle or _obstacle(owner),
     )
 

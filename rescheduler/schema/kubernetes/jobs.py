@@ -97,6 +97,7 @@ def job_of(job: JobJson) -> Workload:
         active=status.get("active", 0),
         failures_per_index=_failures_per_index(spec, actions),
         job_risk=_risk(spec, status),
+        expects_disruption=_ignores_disruptions(rules),
         waits_for_exit=_waits_for_exit(spec),
         backoff=min(_FIRST_BACKOFF * 2 ** min(max(status.get("failed", 0), 0), 10), _LONGEST_BACKOFF),
         too_late_to_restart=_half_time(spec, status),
@@ -137,14 +138,17 @@ def _possible_actions(rules: Iterable[FailureRule]) -> Iterator[str]:
     yield "Count"
 
 
+def _ignores_disruptions(rules: Iterable[FailureRule]) -> bool:
+    patterns = (each for rule in rules if rule["action"] == "Ignore" for each in rule.get("onPodConditions", ()))
+    return any((each["type"], each.get("status", "True")) == ("DisruptionTarget", "True") for each in patterns)
+
+
 def _waits_for_exit(spec: JobSpec) -> bool:
     """True if the Job judges a terminating pod only once it has stopped. Others count it as failed if they see it."""
     return "podFailurePolicy" in spec or spec.get("podReplacementPolicy") == "Failed"
 
 
 def _risk(spec: JobSpec, status: JobStatus) -> str | None:
-    if _waits_for_exit(spec):
-        return "its Job would take exit code 0 for success, with the work cut short"
     succeeded = status.get("succeeded") or status.get("uncountedTerminatedPods", NOTHING).get("succeeded")
     if "completions" not in spec and succeeded:
         return "its Job makes no more pods, since one has succeeded"

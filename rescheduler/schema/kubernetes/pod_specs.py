@@ -101,6 +101,7 @@ def _convert(spec: SpecJson, namespace: str, labels: Mapping[str, str]) -> PodSp
         ephemeral_volumes=pod_volumes.ephemeral_volumes(volumes),
         empty_dir=any("emptyDir" in volume for volume in volumes),
         scratch=pod_volumes.has_scratch(spec, volumes),
+        host_data=pod_volumes.has_host_data(spec, volumes),
         node_features=containers.node_features(spec),
         uses_dra=bool(spec.get("resourceClaims")),
         unmodelled=_unmodelled(spec),

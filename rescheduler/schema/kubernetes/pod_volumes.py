@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from math import ceil
+from pathlib import PurePosixPath
 from typing import Required
 
 from typing_extensions import TypedDict
@@ -16,6 +17,7 @@ from rescheduler.schema.kubernetes.label_selectors import LabelSelectorJson
 INJECTED_SIDECARS = frozenset({
     "istio-proxy", "linkerd-proxy", "consul-dataplane", "envoy-sidecar", "kuma-sidecar", "daprd", "vault-agent",
 })  # fmt: skip
+_SYSTEM_FOLDERS = ("/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sys", "/usr", "/var/log", "/var/run")
 
 
 class ClaimSpec(TypedDict, total=False):
@@ -43,6 +45,11 @@ class EmptyDir(TypedDict, total=False):
     medium: str
 
 
+class HostPath(TypedDict, total=False):
+    path: Required[str]
+    type: str
+
+
 class InlineDisks(TypedDict, total=False):
     """In-tree disks that a pod names without a claim.
 
@@ -64,6 +71,7 @@ class PodVolume(InlineDisks, total=False):
     persistentVolumeClaim: ClaimSource
     ephemeral: Ephemeral
     emptyDir: EmptyDir
+    hostPath: HostPath
 
 
 def drop_idle_volumes(spec: Containers, volumes: Sequence[PodVolume]) -> list[PodVolume]:
@@ -115,6 +123,26 @@ def has_scratch(spec: Containers, volumes: Iterable[PodVolume]) -> bool:
     injected = [container for container in spec["containers"] if container.get("name") in INJECTED_SIDECARS]
     own = [container for container in spec["containers"] if container.get("name") not in INJECTED_SIDECARS]
     return bool(on_disk - (_mounted(injected + sidecars(spec)) - _mounted(own)))
+
+
+def has_host_data(spec: Containers, volumes: Iterable[PodVolume]) -> bool:
+    """True if the pod may keep data in a hostPath: one outside the system's folders that is not only read."""
+    names = {
+        volume["name"]
+        for volume in volumes
+        if (source := volume.get("hostPath"))
+        and source.get("type") != "Socket"
+        and not system_folder_of(source["path"])
+    }
+    containers = (*spec["containers"], *spec.get("initContainers", ())) if names else ()
+    mounts = [mount for each in containers for mount in each.get("volumeMounts", ())]
+    writable = {mount["name"] for mount in mounts if not mount.get("readOnly")}
+    return bool(names - ({mount["name"] for mount in mounts} - writable))
+
+
+def system_folder_of(path: str) -> str | None:
+    """Return the node's own folder that the path is in, if it is in one."""
+    return next((folder for folder in _SYSTEM_FOLDERS if PurePosixPath(path).is_relative_to(folder)), None)
 
 
 def _mounted(containers: Iterable[Container]) -> set[str]:

@@ -75,6 +75,9 @@ def pod_of(pod: PodJson, minor_version: int) -> Pod | None:
     marks = marks_of(annotations, labels)
     if "workloadRef" in written or "schedulingGroup" in written:
         marks |= Mark.GANG
+    owner = owner_of(metadata, namespace)
+    if owner and owner.kind == "VirtualMachineInstance":
+        marks |= Mark.MACHINE
     conditions = {condition["type"]: condition for condition in status.get("conditions", ())}
     created = timestamp(metadata["creationTimestamp"]) if "creationTimestamp" in metadata else 0.0
     start_time = timestamp(status["startTime"]) if "startTime" in status else None
@@ -85,6 +88,7 @@ def pod_of(pod: PodJson, minor_version: int) -> Pod | None:
     if "extendedResourceClaimStatus" in status:
         spec = shared(replace(spec, uses_dra=True))
     ready = conditions["Ready"]["status"] == "True" if "Ready" in conditions else phase == "Running"
+    ready_at = conditions.get("Ready", NOTHING).get("lastTransitionTime")
     is_in_trouble = node and (not ready or "PodResizePending" in conditions)
     return Pod(
         uid=metadata.get("uid") or stand_in_uid("Pod", namespace, name),
@@ -93,11 +97,12 @@ def pod_of(pod: PodJson, minor_version: int) -> Pod | None:
         spec=spec,
         labels=labels,
         node=intern(node) if node else None,
-        owner=owner_of(metadata, namespace),
+        owner=owner,
         marks=marks,
         created=created,
         started=phase != "Pending",
         ready=ready,
+        ready_since=timestamp(ready_at) if ready and ready_at else 0.0,
         start_time=start_time,
         protected_until=opt_out and (math.inf if start_time is None else start_time + opt_out),
         unschedulable_since=None if node else _unschedulable_since(conditions, created),

@@ -95,6 +95,7 @@ class ControllerSpec(TypedDict, total=False):
     replicas: int
     selector: dict[str, str]
     template: TemplateJson
+    minReadySeconds: int
 
 
 class ControllerJson(TypedDict, total=False):
@@ -135,7 +136,11 @@ def bare_workload(api_version: str, kind: str, metadata: WorkloadMetadata) -> Wo
 def _built_in(api_version: str, kind: str, workload: WorkloadJson | ControllerJson) -> Workload:
     bare, status = bare_workload(api_version, kind, workload["metadata"]), workload.get("status", NOTHING)
     counts_pods = bool(status.get("replicas") or status.get("currentNumberScheduled"))
-    return replace(bare, create_failure=failure_in(status.get("conditions", ())), counts_pods=counts_pods)
+    failure, min_ready = (
+        failure_in(status.get("conditions", ())),
+        workload.get("spec", NOTHING).get("minReadySeconds", 0),
+    )
+    return replace(bare, create_failure=failure, counts_pods=counts_pods, min_ready=min_ready)
 
 
 def scaled(rule: int | str, total: int, round_up: bool) -> int:
@@ -227,7 +232,6 @@ def stateful_set_of(workload: WorkloadJson) -> Workload:
         replicas=replicas,
         max_unavailable=max(1, scaled(update.get("maxUnavailable", 1), replicas, round_up=False)),
         ordered=spec.get("podManagementPolicy") != "Parallel",
-        min_ready=spec.get("minReadySeconds", 0),
         first_ordinal=spec.get("ordinals", NOTHING).get("start", 0),
         partition=update.get("partition", 0),
         surge_obstacle="a StatefulSet's spare is no substitute for another of its pods",

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -40,6 +41,13 @@ class DrainSettings(Settings):
         default=-1.0, description="Seconds that each pod gets to stop, at least 1. Negative: each keeps its own."
     )
     timeout: Duration = Field(default=0.0, description="Stop after this long. 0s: never.")
+    start_timeout: PositiveDuration = Field(
+        default=300.0, description="Stop if a replacement is not Ready this long after it was made."
+    )
+    wait_timeout: PositiveDuration = Field(
+        default=600.0, description="Stop after only waiting for this long, as for a protected Job to finish."
+    )
+    max_parallel: int = Field(default=0, ge=0, description="The most nodes to empty at once. 0: a whole wave.")
     max_stranded: int = Field(default=0, ge=0, description="The most pods that the drain may leave with no node.")
     surge: bool = Field(
         default=False, description="Start a spare first for a pod that its budget pins, or that is its workload's last."
@@ -94,7 +102,8 @@ class DrainSettings(Settings):
         }
         overridden = frozenset({*self.override, *(rule for rule, is_given in flags.items() if is_given)})
         selector = parse_selector(self.pod_selector) if self.pod_selector else EVERYTHING
-        return Goal(vacate=tuple(nodes), overridden=overridden, max_stranded=self.max_stranded, pod_selector=selector)
+        goal = Goal(vacate=tuple(nodes), overridden=overridden, max_stranded=self.max_stranded, pod_selector=selector)
+        return replace(goal, max_parallel=self.max_parallel or None)
 
     def grace_period_of(self, pod: Pod) -> int:
         """Zero would drop the pod from the API before its containers have stopped."""

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from rescheduler.core.eviction.missing_pods import lack_in
+from rescheduler.core.eviction.work import RAY_HEAD
 from rescheduler.core.model.nodes import HOLD_ANNOTATION
 from rescheduler.core.model.policy import CRITICAL_CLASS, DEFAULT_TAINT_KEY, Policy
 from rescheduler.core.model.selectors import Operator
@@ -19,6 +20,7 @@ from rescheduler.schema.kubernetes.annotations import INDEX_FAILURES, MARKING_LA
 from rescheduler.schema.kubernetes.fields import DEFAULT_NAMESPACE, Json
 from rescheduler.schema.kubernetes.nodes import NAMESPACE_NAME
 from rescheduler.schema.kubernetes.pod_specs import SYSTEM_CLASSES
+from rescheduler.schema.kubernetes.pod_volumes import system_folder_of
 from rescheduler.schema.stored.base import Unreadable
 from rescheduler.schema.stored.hold import read_hold, write_hold
 from rescheduler.snapshots.anonymize import well_known
@@ -29,7 +31,7 @@ _QUANTITY_MAPS = frozenset({
     "requests", "limits", "allocatable", "allocatedResources", "capacity", "overhead", "podFixed", "hard", "used",
     "max", "min", "default", "defaultRequest",
 })  # fmt: skip
-_NAMING_ANNOTATIONS = ("/selected-node", "/storage-class", "/group-name", "/config.mirror")
+_NAMING_ANNOTATIONS = ("/selected-node", "/storage-class", "group-name", "/config.mirror")
 _SWITCH = re.compile(r"true|false|yes|New|Pending|Running|Complete|Failed", re.IGNORECASE)
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -99,6 +101,8 @@ class Anonymizer:
                 return text
             case "schedulerName" if text in self._profiles:
                 return text
+            case "path" if folder := system_folder_of(text):
+                return folder
             case "message":
                 return well_known.REFUSALS[lack_in(text)]
             case "apiVersion" if well_known.API_VERSION.fullmatch(text):
@@ -134,7 +138,7 @@ class Anonymizer:
     def label_value(self, key: str, value: str) -> str:
         if key == NAMESPACE_NAME:
             return self._namespace(value)
-        if key in self._open_keys or (key, value) in self._selected:
+        if key in self._open_keys or (key, value) in self._selected or (key, value) == RAY_HEAD:
             return value
         if key in MARKING_LABELS and _is_setting(value):
             return value

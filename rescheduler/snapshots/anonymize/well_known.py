@@ -5,6 +5,7 @@ from collections.abc import Container
 
 from rescheduler.core.eviction.missing_pods import Lack
 from rescheduler.core.eviction.owner_response import PER_NODE_KINDS
+from rescheduler.core.eviction.work import GROUP_LABELS, RAY_CLUSTER, RAY_HEAD
 from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.pods import POD_INDEX
 from rescheduler.schema.kubernetes import kinds
@@ -26,6 +27,9 @@ KEYS = {
     NAMESPACE_NAME,
     *OPEN_KEYS,
     *MARKING_LABELS,
+    *GROUP_LABELS,
+    RAY_HEAD[0],
+    RAY_CLUSTER,
     *_under("topology.kubernetes.io", "zone region"),
     *_under("failure-domain.beta.kubernetes.io", "zone region"),
     *_under("node-role.kubernetes.io", "control-plane master"),
@@ -79,7 +83,7 @@ VALUES: dict[str, Container[str]] = {
     "type": {
         "Ready", "ContainersReady", "PodScheduled", "PodResizePending", "DisruptionTarget", *ENDING_CONDITIONS,
         "Recreate", "RollingUpdate", "OnDelete", "Container", "Pod", "LiveMigratable", "DiskPressure", "PIDPressure",
-        "ReplicaFailure", "Progressing",
+        "ReplicaFailure", "Progressing", "Socket",
     },
 }  # fmt: skip
 # In place of the API server's message on why it refused a pod.

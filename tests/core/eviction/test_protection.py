@@ -91,7 +91,7 @@ def test_a_volume_pins_by_node_and_not_by_zone(key, value, rule):
         ({"ready": False}, [budget("web", 0, healthy=1, desired=2)], True),
         ({"ready": False}, [budget("web", 0, healthy=0, desired=0)], True),
         ({"ready": False}, [budget("web", 0, healthy=1, desired=2, always_evicts_unhealthy=True)], False),
-        ({"marks": Mark.MIGRATES}, [budget("web", 0, name="kubevirt-disruption-budget-x1")], False),
+        ({"marks": Mark.MACHINE}, [budget("web", 0, name="kubevirt-disruption-budget-x1")], False),
         ({}, [budget("web", 0, name="kubevirt-disruption-budget-x1")], True),
     ],
 )

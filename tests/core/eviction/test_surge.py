@@ -36,7 +36,7 @@ KEEPER = workload("web", replicas=1, owner=reference(TOP), surge_obstacle="its D
 NODES = (node("a", 2000), node("b", 1000))
 SCENE = (*NODES, TOP, KEEPER, pod("web-1", 1000, "a"), tight())
 MACHINE = workload("web", "VirtualMachineInstance", owner=reference(TOP))
-LAUNCHER = pod("web-1", 1000, "a", kind="VirtualMachineInstance", marks=Mark.MIGRATES)
+LAUNCHER = pod("web-1", 1000, "a", kind="VirtualMachineInstance", marks=Mark.MACHINE)
 
 
 def surging(*changes, **policy):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from rescheduler.core.execution.backlog import Outside
-from rescheduler.core.execution.executor import Executor
+from rescheduler.core.execution.executor import Executor, Schedule
 from rescheduler.core.execution.move import Action
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
 from rescheduler.core.execution.wholeness import Owed, Wholeness, newest_creation
@@ -34,7 +34,7 @@ class Draining:
             for each in planned_without:
                 self.cluster.remove(Pod, each.uid)
             moves = plan_to_vacate(goal, self.world).moves
-        self.executor = Executor("id", goal, moves, Wholeness(moves, self.world), self.world)
+        self.executor = Executor("id", goal, Schedule(moves), Wholeness(moves, self.world, 300), self.world)
 
     @property
     def world(self):
@@ -130,5 +130,5 @@ def test_a_later_run_tells_the_newest_pod_from_a_replacement_once_its_second_has
     cluster = Cluster(
         [node("b", 9000), workload("web", replicas=1), pod("web-1", 1, "b", created=NOW - age, **FAILING)]
     )
-    wholeness = Wholeness((), World(cluster, Policy(), NOW), [Owed({"web": 1}, newest_creation(cluster, NOW))])
-    assert bool(wholeness.look(cluster, NOW)) is is_blamed
+    wholeness = Wholeness((), World(cluster, Policy(), NOW), 300, [Owed({"web": 1}, newest_creation(cluster, NOW))])
+    assert bool(wholeness.look(World(cluster, Policy(), NOW))) is is_blamed

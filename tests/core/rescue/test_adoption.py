@@ -86,7 +86,7 @@ def test_what_cannot_be_carried_on(how):
     [
         ({"victims": (ONE, replace(TWO, pod=pod("job-1", 1, "a", grace_period=200)))}, 260),
         ({"victims": (SURGED,)}, 390),
-        ({"victims": (replace(ONE, pod=replace(ONE.pod, marks=Mark.MIGRATES)),)}, 660),
+        ({"victims": (replace(ONE, pod=replace(ONE.pod, marks=Mark.MACHINE)),)}, 660),
         ({"victims": (), "awaits": (LEAVING,)}, 90),
         ({"victims": (), "awaits": (replace(LEAVING, deletion_deadline=NOW + 86400),)}, 660),
         ({"victims": (), "awaits": (replace(LEAVING, deletion_deadline=NOW - 50),)}, 60),

@@ -210,7 +210,7 @@ def test_an_unparsable_node_term_matches_nothing_and_spares_the_others(term):
         ("annotations", "scheduling.k8s.io/group-name", "train", Mark.GANG),
         ("labels", "kueue.x-k8s.io/pod-group-name", "train", Mark.GANG),
         ("labels", "leaderworkerset.sigs.k8s.io/name", "serve", Mark.GANG),
-        ("annotations", "descheduler.alpha.kubernetes.io/request-evict-only", "", Mark.MIGRATES),
+        ("annotations", "descheduler.alpha.kubernetes.io/request-evict-only", "", Mark.MACHINE),
     ],
 )
 def test_marks(field, key, value, mark):

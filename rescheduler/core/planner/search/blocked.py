@@ -10,6 +10,7 @@ from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.model.pods import REVISION_LABELS, Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.wording import counted
+from rescheduler.core.planner.evaluate import STRANDS_STATE
 from rescheduler.core.planner.search.node import NodeSearch
 from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.scheduler.filters import pod_anti_affinity, pod_topology_spread
@@ -20,6 +21,7 @@ _CLOSEST_FIRST = [
     Blocker.SEARCH_EXHAUSTED,
     Blocker.UNSAFE,
     Blocker.BUDGET,
+    Blocker.STATE,
     Blocker.LIMIT,
     Blocker.PROTECTED,
     Blocker.NO_NODE,
@@ -47,7 +49,7 @@ def obstacle_on(search: NodeSearch, pod: Pod, candidates: Candidates, policy: Po
     if search.cut_short:
         return EXHAUSTED
     if search.rejection:
-        return NodeCause(Blocker.UNSAFE, search.rejection.reason)
+        return NodeCause(search.rejection.blocker, search.rejection.reason)
     decisive: list[Protection] = []
     for refusal in search.refusals:
         if refusal.demand is None:
@@ -63,6 +65,8 @@ def obstacle_on(search: NodeSearch, pod: Pod, candidates: Candidates, policy: Po
             cause = budgeted if sum(amount for _, amount in budgeted) >= missing else others or budgeted
             decisive.append(min(cause, key=lambda pair: (-pair[1], pair[0].detail))[0])
     protection = min(decisive, key=lambda each: each.rule is Rule.BUDGET, default=search.overspent)
+    if not decisive and search.spares_state:
+        return NodeCause(STRANDS_STATE.blocker, STRANDS_STATE.reason)
     if protection is None and not search.over_limit:
         # The search never tries more identical pods than their budget allows, so it cannot have seen that overspent.
         assessed_pods = (candidates.of(pod) for pod in sorted(search.in_the_way, key=lambda pod: pod.key))
@@ -75,7 +79,8 @@ def obstacle_on(search: NodeSearch, pod: Pod, candidates: Candidates, policy: Po
         return NodeCause(Blocker.NO_NODE, "evicting the pods in the way would not make it fit")
     if protection.rule is Rule.BUDGET:
         return NodeCause(Blocker.BUDGET, protection.detail, protection.no_spare)
-    return NodeCause(Blocker.PROTECTED, f"a pod in the way may not be evicted ({protection.detail})")
+    blocker = Blocker.STATE if protection.rule is Rule.ORDERED else Blocker.PROTECTED
+    return NodeCause(blocker, f"a pod in the way may not be evicted ({protection.detail})")
 
 
 def _own_rule(refusal: Refusal, pod: Pod) -> str | None:

@@ -14,6 +14,7 @@ class Contribution(NamedTuple):
     frees: int
     position: int  # in the order in which the search tries pods
     places: int  # how many pods as large in this resource could land; 0: this one cannot
+    weight: int  # of stranding it
 
 
 Offers = Sequence[Sequence[Contribution]]
@@ -25,7 +26,7 @@ def fewest(offers: Offers, missing: Sequence[int], may_strand: int, start: int =
     most = 0
     for short, contributions in zip(missing, offers, strict=True):
         landed = stranded = unbounded = 0
-        for frees, index, places in contributions:
+        for frees, index, places, _ in contributions:
             if short <= 0:
                 break
             if index < start:
@@ -45,10 +46,19 @@ def fewest(offers: Offers, missing: Sequence[int], may_strand: int, start: int =
     return most
 
 
+class Harm(NamedTuple):
+    """What the victims that are still to be chosen cost at best."""
+
+    stranded: int
+    weight: int  # of the stranded
+    victims: int  # if the weight is no more than that
+    most_stranded: int  # likewise
+
+
 def least_harm(
     offers: Offers, missing: Sequence[int], policy: Policy, start: int = 0, victims: int = 0, stranded: int = 0
-) -> tuple[int, int] | None:
-    """Return how many more are stranded and evicted at best, after so many. None if that goes beyond the limits."""
+) -> Harm | None:
+    """Return the least harm that remains to be done, after so many victims. None if that goes beyond the limits."""
     allowed = policy.max_victims - victims
     most_stranded = allowed if policy.max_stranded is None else policy.max_stranded - stranded
     if most_stranded < 0:
@@ -61,4 +71,31 @@ def least_harm(
     while more > allowed:
         more_stranded += 1
         more = fewest(offers, missing, more_stranded, start)
-    return more_stranded, more
+    if not more_stranded:
+        return Harm(0, 0, more, 0)
+    lightest, weight = _least_weight(offers, missing, allowed, start)
+    if weight <= more_stranded * lightest:
+        return Harm(more_stranded, more_stranded * lightest, more, more_stranded)
+    most_stranded = min(most_stranded, weight // lightest)
+    return Harm(more_stranded, weight, fewest(offers, missing, most_stranded, start), most_stranded)
+
+
+def _least_weight(offers: Offers, missing: Sequence[int], allowed: int, start: int) -> tuple[int, int]:
+    """Return the weight of the lightest pod that may be stranded, and the least that those which are must weigh.
+
+    They must free whatever the largest pods that could land leave short.
+    """
+    lightest, weight = UNLIMITED, 0
+    for short, contributions in zip(missing, offers, strict=True):
+        landed = unbounded = 0
+        scarce = []
+        for each in contributions if short > 0 else ():
+            if each.position >= start:
+                scarce += [each] * (each.places < allowed)
+                if landed < each.places and landed + unbounded < allowed:
+                    landed, unbounded = landed + (each.places < UNLIMITED), unbounded + (each.places == UNLIMITED)
+                    short -= each.frees
+        lightest = min([lightest, *(each.weight for each in scarce)])
+        if short > 0:
+            weight = max(weight, min(-(-short * each.weight // each.frees) for each in scarce))
+    return lightest, weight

@@ -9,8 +9,9 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.model.resources import Resources
+from rescheduler.core.model.resources import Resources, size_of
 from rescheduler.core.planner.search.fewest import Contribution
+from rescheduler.core.plans.cost import weight_of
 from rescheduler.core.scheduler.filters.interface import FilterInput
 from rescheduler.core.scheduler.fit import passing
 from rescheduler.core.scheduler.profile import NODE_LOCAL, shape_by
@@ -51,7 +52,8 @@ class LandingRoom:
     def for_requests(self, requests: Resources) -> tuple[NodeSet, dict[str, Contribution]]:
         """Return the nodes that have room for these requests, and what a pod with them gives of each resource."""
         if (known := self._by_requests.get(requests)) is None:
-            parts = {name: Contribution(amount, 0, self.places(name, amount)) for name, amount in requests.items()}
+            weight = weight_of(size_of(requests))
+            parts = {name: Contribution(each, 0, self.places(name, each), weight) for name, each in requests.items()}
             nodes = self._cluster.nodes.with_room(requests) & self._usable
             known = self._by_requests[requests] = nodes, parts
         return known

@@ -16,7 +16,7 @@ from rescheduler.core.model.policy import Policy, Prefer
 from rescheduler.core.model.resources import ONE_POD, worth
 from rescheduler.core.planner.search.bound_cache import EvictablePods, evictable_on, keep, shortfall
 from rescheduler.core.planner.search.landing_room import LandingRoom
-from rescheduler.core.plans.cost import Cost, Rank
+from rescheduler.core.plans.cost import Cost, Rank, weight_of
 
 _LOWEST_PRIORITY = -(2**31)
 
@@ -53,17 +53,19 @@ def _bound(
         if priority > pod.spec.priority:
             break
         landing = _cover(evictable, priority, short, policy.max_victims, None if evictable.resizing else largest)
-        stranded, cover = 0, landing
+        weight, cover = 0, landing
         if landing is None or policy.prefer is Prefer.FEWEST:
             fewest = _cover(evictable, priority, short, policy.max_victims, None)
             if fewest and (landing is None or fewest[0] < landing[0]):
-                stranded, cover = 1, fewest
+                weight, cover = 1, fewest
                 if largest and not evictable.resizing and policy.prefer is Prefer.LANDING:
                     stranded, victims = _least_stranding(evictable, priority, short, policy.max_victims, largest)
-                    cover = max(fewest, (victims, 0))
+                    lightest, weight = _least_weight(evictable, priority, short, policy.max_victims, largest)
+                    if weight <= stranded * lightest:
+                        weight, cover = stranded * lightest, max(fewest, (victims, 0))
         if cover:
             ready = max(0, cover[0] - evictable.unready) if largest else 0
-            return Cost(priority, stranded, 0, cover[0], 0, cover[1], ready).rank(policy.prefer)
+            return Cost(priority, 0, 0, cover[0], 0, cover[1], ready, stranded_weight=weight).rank(policy.prefer)
     return None
 
 
@@ -81,6 +83,19 @@ def _least_stranding(
         if victims <= most:
             return stranded, victims
     return most, most
+
+
+def _least_weight(
+    evictable: EvictablePods, priority: int, short: dict[str, int], most: int, largest: dict[str, int]
+) -> tuple[int, int]:
+    """Return the weight of the lightest pod that is too large to land, and the least that such victims must weigh."""
+    sizes, weight = [], 0
+    for name, missing in short.items():
+        column = evictable.column(priority, name)
+        if too_large := bisect_left(column.amounts, -largest[name], key=neg):
+            sizes.append(column.sizes[too_large - 1])
+            weight = max(weight, weight_of((missing - sum(column.amounts[too_large:][:most])) * worth(name)))
+    return weight_of(min(sizes, default=0)), weight
 
 
 def _cover(

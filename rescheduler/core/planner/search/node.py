@@ -5,21 +5,22 @@ fixed order, a branch ends when its lower bound cannot make the shortlist, and a
 evaluator. Pods that differ only by name are tried once.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import check_allowances
 from rescheduler.core.eviction.candidates import Candidate, Candidates, work_lost
+from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Protection
-from rescheduler.core.forecast.aftermath import Aftermath
+from rescheduler.core.eviction.state import must_land
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import worth
-from rescheduler.core.planner.evaluate import Evaluator, VictimSet
+from rescheduler.core.planner.evaluate import Evaluator, SafeSet, VictimSet
 from rescheduler.core.planner.reservation import Rejection
 from rescheduler.core.planner.search.bound_cache import shortfall
 from rescheduler.core.planner.search.fewest import UNLIMITED, fewest, least_harm
@@ -27,9 +28,10 @@ from rescheduler.core.planner.search.knock_on import KnockOnEstimates
 from rescheduler.core.planner.search.landing_room import LandingRoom
 from rescheduler.core.planner.search.problem import NodeProblem, arranged
 from rescheduler.core.planner.search.shortlist import Found, Guess, Order, Shortlist
-from rescheduler.core.plans.cost import Cost, Rank
+from rescheduler.core.plans.cost import Cost, Rank, stranding_weight
 from rescheduler.core.plans.steps import Steps
 from rescheduler.core.scheduler.filters.interface import Refusal
+from rescheduler.core.scheduler.preemption import could_preempt_at_all
 
 _MOST_WASTED = 20_000  # steps on one node's unsafe sets. The next there would be much the same
 
@@ -61,6 +63,8 @@ class _Branch(NamedTuple):
     just_moved: int = 0
     hopeful: tuple[Pod, ...] = ()  # the victims that could land, each if it were the only one
     crowded_out: int = 0  # of those, at least; they count in `stranded`
+    stranded_weight: int = 0  # at least, as is the next
+    goes_down: int = 0
 
 
 class NodeSearch:
@@ -80,9 +84,10 @@ class NodeSearch:
         self.rejection: Rejection | None = None  # the last that spoilt a set of victims
         self.overspent: Protection | None = None  # and the last budget or Job that did
         self.over_limit = False
+        self.spares_state = False  # a pod with state that could not land was passed over
 
     def next_bound(self) -> Rank | None:
-        """VictimSet on to the next priority at which a plan may exist, and return its lower bound. None at the end."""
+        """Move on to the next priority at which a plan may exist, and return its lower bound. None at the end."""
         while self._levels and self._levels[-1] <= self._shared.pod.spec.priority:
             self._level = self._levels.pop()
             self._problem = self._arrange(self.refusals, self.in_the_way)
@@ -108,7 +113,15 @@ class NodeSearch:
         if all(pod.node == self.target.name for pod in (*pods, *self.in_the_way)):
             room = shared.room
             cannot_land |= {each.pod.uid for each in pool if not room.nodes_for(each) & elsewhere}
-        return arranged(refusals, pool, cannot_land, room, shared.policy)
+        kept = {each.pod.uid for each in pool if each.pod.uid in cannot_land and self._must_stay(each)}
+        self.spares_state |= bool(kept)
+        pool = [each for each in pool if each.pod.uid not in kept]
+        return arranged(refusals, pool, cannot_land, room, shared.policy) if pool else None
+
+    def _must_stay(self, victim: Candidate) -> bool:
+        """True if a pod with no room may not be stranded, and the scheduler could not make its replacement any."""
+        cluster = self._shared.cluster
+        return must_land(victim.pod) and not could_preempt_at_all(replacement_of(victim.pod, cluster), cluster)
 
     def _bound(self, problem: NodeProblem, branch: _Branch, start: int, missing: Sequence[int]) -> Rank | None:
         policy, victims, stranded = self._shared.policy, len(branch.victims), branch.stranded
@@ -121,15 +134,16 @@ class NodeSearch:
         if least is None:
             self.over_limit = self.over_limit or fewest(problem.contributions, missing, UNLIMITED, start) < UNLIMITED
             return None
-        more_stranded, more = least
-        work, size = branch.work_lost, branch.size
+        more, work, size, down = least.victims, branch.work_lost, branch.size, branch.goes_down
         if more:
-            least_work, least_sizes = problem.cheapest_from(start)
+            least_work, all_go_down, least_sizes = problem.cheapest_from(start)
+            down += more * all_go_down
             work += more * least_work
             lacking = sum(short * value for short, value in zip(missing, problem.worths, strict=True) if short > 0)
             size += max(lacking, least_sizes[more - 1])
         ties = size - self._need, branch.ready + max(0, more - problem.unready), branch.just_moved
-        cost = Cost(self._level, stranded + more_stranded, branch.surges, victims + more, work, *ties)
+        weight = branch.stranded_weight + stranded - branch.stranded + least.weight
+        cost = Cost(self._level, stranded + least.stranded, branch.surges, victims + more, work, *ties, weight, down)
         return cost.rank(policy.prefer)
 
     def _branch(self, problem: NodeProblem, branch: _Branch, start: int, missing: tuple[int, ...]) -> Iterator[None]:
@@ -170,7 +184,9 @@ class NodeSearch:
             hopeful += (victim.pod,)
             crowded_out = max(crowded_out, problem.room.too_many(hopeful))
         stranded = branch.stranded + cannot_land + crowded_out - branch.crowded_out
-        return _Branch(victims, stranded, surges, work, *ties, hopeful, crowded_out)
+        weight = branch.stranded_weight + cannot_land * stranding_weight(victim.pod) + crowded_out - branch.crowded_out
+        down = branch.goes_down + victim.goes_down
+        return _Branch(victims, stranded, surges, work, *ties, hopeful, crowded_out, weight, down)
 
     def _finish(self, branch: _Branch) -> Iterator[None]:
         """Try victims that meet the demands on the real filters, and offer them to the shortlist if they are safe."""
@@ -179,7 +195,7 @@ class NodeSearch:
             return
         if self._shortlist.takes_guesses and self._lacks_only_room:
             self._evaluated.add(key)
-            cost = self._cost(branch, Aftermath({}, stranded_count=branch.stranded))
+            cost = self._least_cost(branch)
             self._shortlist.offer(Guess(self._order(cost, victims), partial(self._judge_guess, branch)))
             return
         if refusals := shared.evaluator.refusals_without(victims, self.target):
@@ -198,53 +214,69 @@ class NodeSearch:
             yield from self._evaluate(branch, shortlist)
 
     def _evaluate(self, branch: _Branch, shortlist: Shortlist) -> Iterator[None]:
-        """Offer the victims to the shortlist if they are safe. Futures are followed only while they could get there."""
-        shared, policy = self._shared, self._shared.policy
+        """Offer the victims to the shortlist if they are safe."""
+        shared = self._shared
         surged = check_allowances((each.pod, each.charge) for each in branch.victims)
         if isinstance(surged, Protection):
             return
-        victim_set = VictimSet(self.target, [each.pod for each in branch.victims], surged)
+        victims = [each.pod for each in branch.victims]
+        for spares in shared.evaluator.choices_of_spares(victims, surged):
+            if found := (yield from self._worst_of(VictimSet(self.target, victims, spares), branch, shortlist)):
+                shortlist.offer(found)
+                return
+
+    def _worst_of(
+        self, victim_set: VictimSet, branch: _Branch, shortlist: Shortlist
+    ) -> Generator[None, None, Found | None]:
+        """Return the plan in its worst future. Futures are followed only while it could make the shortlist."""
+        shared, policy = self._shared, self._shared.policy
         found, steps_before = None, shared.steps.left
         for valid in shared.evaluator.verdicts(victim_set):
             shared.has_met_preemption |= isinstance(valid, Rejection) or bool(valid.aftermath.preempted)
             if isinstance(valid, Rejection):
                 self.rejection = valid
                 self._wasted += steps_before - shared.steps.left
-                return
-            cost = self._cost(branch, valid.aftermath)
+                return None
+            cost = self._cost(branch, victim_set, valid)
             if cost.victims > policy.max_victims or shared.evaluator.goal.strands_too_many(cost.stranded):
                 self.over_limit = True
-                return
+                return None
             order = self._order(cost, victim_set.victims)
             if not shortlist.admits(order.rank, order.node):
-                return
+                return None
             if (
                 found is None
                 and not self._lacks_only_room
                 and shared.evaluator.has_needless_victim(victim_set.victims, self.target)
             ):
-                return
+                return None
             found = Found(order, cost, victim_set, valid)
             if shared.steps.pause_is_due():
                 yield
-        if found:
-            shortlist.offer(found)
+        return found
 
     def _order(self, cost: Cost, victims: Sequence[Pod]) -> Order:
         names = sorted((pod.namespace, pod.name) for pod in victims)
         return Order(cost.rank(self._shared.policy.prefer), self.target.name, names)
 
-    def _cost(self, branch: _Branch, aftermath: Aftermath) -> Cost:
-        preempted = [each.pod for each in aftermath.preempted]
-        return Cost(
-            max(each.pod.spec.priority for each in branch.victims),
-            aftermath.stranded_count,
-            branch.surges,
-            len(branch.victims) + len(preempted),
-            branch.work_lost + sum(work_lost(pod, self._shared.cluster) for pod in preempted),
-            branch.size - self._need,
-            branch.ready,
-            branch.just_moved,
+    def _least_cost(self, branch: _Branch) -> Cost:
+        top, victims = max(each.pod.spec.priority for each in branch.victims), len(branch.victims)
+        ties, harm = (
+            (branch.size - self._need, branch.ready, branch.just_moved),
+            (branch.stranded_weight, branch.goes_down),
+        )
+        return Cost(top, branch.stranded, branch.surges, victims, branch.work_lost, *ties, *harm)
+
+    def _cost(self, branch: _Branch, victim_set: VictimSet, valid: SafeSet) -> Cost:
+        preempted = [each.pod for each in valid.aftermath.preempted]
+        return replace(
+            self._least_cost(branch),
+            stranded=valid.aftermath.stranded_count,
+            stranded_weight=valid.stranded_weight,
+            goes_down=valid.goes_down,
+            surges=len(victim_set.surged),
+            victims=len(branch.victims) + len(preempted),
+            work_lost=branch.work_lost + sum(work_lost(pod, self._shared.cluster) for pod in preempted),
         )
 
     def _frees_too_much(self, victims: list[Pod]) -> bool:

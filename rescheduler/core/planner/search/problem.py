@@ -8,6 +8,7 @@ from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import worth
 from rescheduler.core.planner.search.fewest import UNLIMITED, Contribution, least_harm
 from rescheduler.core.planner.search.landing_room import LandingRoom
+from rescheduler.core.plans.cost import stranding_weight
 from rescheduler.core.scheduler.filters.interface import Demand, Refusal
 
 
@@ -38,14 +39,17 @@ class NodeProblem:
         self.contributions = [
             self._contributions(resource, freed, room) for (resource, _), freed in zip(demands, self.freed, strict=True)
         ]
-        self._cheapest: dict[int, tuple[int, list[int]]] = {}
+        self._cheapest: dict[int, tuple[int, bool, list[int]]] = {}
 
-    def cheapest_from(self, start: int) -> tuple[int, list[int]]:
-        """Return, from this candidate on, the least work lost by one, and the least size of one, two and so on."""
+    def cheapest_from(self, start: int) -> tuple[int, bool, list[int]]:
+        """Return, from this candidate on, the least work lost by one, whether each takes its workload down, and the
+        least size of one, two and so on.
+        """
         if (known := self._cheapest.get(start)) is None:
             rest = self.pool[start:]
             sizes = list(accumulate(sorted(each.size for each in rest)))
-            known = self._cheapest[start] = min(each.work_lost for each in rest), sizes
+            least_work, all_go_down = min(each.work_lost for each in rest), all(each.goes_down for each in rest)
+            known = self._cheapest[start] = least_work, all_go_down, sizes
         return known
 
     def _amounts_freed(self, demand: Demand) -> list[int]:
@@ -57,9 +61,10 @@ class NodeProblem:
         for index, frees in enumerate(freed):
             if frees:
                 # A pod that was resized in place is replaced by one of another size.
-                resized = self.pool[index].pod.resized
-                places = room.places(resource, frees) if room and resource and not resized else UNLIMITED
-                contributions.append(Contribution(frees, index, 0 if self.cannot_land[index] else places))
+                pod = self.pool[index].pod
+                places = room.places(resource, frees) if room and resource and not pod.resized else UNLIMITED
+                places = 0 if self.cannot_land[index] else places
+                contributions.append(Contribution(frees, index, places, stranding_weight(pod)))
         return sorted(contributions, reverse=True)
 
 
@@ -75,7 +80,7 @@ def arranged(
     landing = [each for each in pool if each.pod.uid not in cannot_land]
     stranded = [each for each in pool if each.pod.uid in cannot_land]
     problem = NodeProblem(refusals, landing + stranded, cannot_land, room)
-    must_strand, _ = least_harm(problem.contributions, problem.amounts, policy) or (0, 0)
+    must_strand = least.stranded if (least := least_harm(problem.contributions, problem.amounts, policy)) else 0
     if must_strand and stranded:
         return NodeProblem(refusals, stranded[:must_strand] + landing + stranded[must_strand:], cannot_land, room)
     return problem

@@ -66,12 +66,12 @@ class Sharpener:
                 stranded = is_stranded[index] = not nodes & elsewhere
                 for name, contributions in offers.items():
                     if part := parts.get(name):
-                        contributions.append(Contribution(part.frees, 0, 0) if stranded else part)
+                        contributions.append(part._replace(places=0) if stranded else part)
             if priority < bound.top_priority:
                 continue
             by_size = [sorted(each, reverse=True) for each in offers.values()]
             if least := least_harm(by_size, list(short.values()), policy):
-                cost = Cost(priority, least[0], 0, least[1], 0, 0)
+                cost = Cost(priority, least.most_stranded, 0, least.victims, 0, 0, stranded_weight=least.weight)
                 if not (rank := cost.rank(policy.prefer)).moves_more_than(bound):
                     rank = max(bound, _with_least_excess(cost, short, evictable, is_stranded).rank(policy.prefer))
                 break

@@ -1,0 +1,36 @@
+"""Pods with state: which they are, and which of them a disk ties together."""
+
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.volumes import volume_of
+from rescheduler.core.model.pods import Mark, Pod
+from rescheduler.core.model.storage import SHAREABLE, Claim
+
+
+def must_land(pod: Pod) -> bool:
+    """True for a pod that no rescue may strand: a StatefulSet's or one with a claim, unless its owner allows that."""
+    has_state = bool(pod.spec.claims) or (pod.owner is not None and pod.owner.kind == "StatefulSet")
+    return has_state and Mark.MAY_EVICT not in pod.marks
+
+
+def sharing_a_disk(pod: Pod, cluster: Cluster) -> list[Pod]:
+    """Return the other bound pods that use one of the pod's ReadWriteOnce disks, and are not terminating.
+
+    Such a disk attaches to one node at a time. The scheduler does not know that, so it will bind one of the pods to
+    another node, where that pod never starts.
+    """
+    found: dict[str, Pod] = {}
+    for key in (f"{pod.namespace}/{name}" for name in pod.spec.claims):
+        others = [each for each in cluster.by_claim.members(key) if each.uid != pod.uid and not each.terminating]
+        if others and _attaches_once(key, pod.original.node, others, cluster):
+            found |= {each.uid: each for each in others}
+    return sorted(found.values(), key=lambda each: each.name)
+
+
+def _attaches_once(key: str, home: str | None, others: list[Pod], cluster: Cluster) -> bool:
+    """A pod that is Ready on another node shows that the disk does not, whatever its access modes say."""
+    if (claim := cluster.all(Claim).get(key)) is None:
+        return False
+    volume = volume_of(claim, cluster)
+    modes = claim.access_modes | (volume.access_modes if volume else frozenset())
+    is_attached_elsewhere = any(each.ready and each.replaces is None and each.node != home for each in others)
+    return "ReadWriteOnce" in modes and not modes & SHAREABLE and not is_attached_elsewhere

@@ -1,0 +1,133 @@
+"""A workload that has a Ready pod keeps one, and an ordered StatefulSet has one pod away at a time.
+
+A Job serves nobody, so it never goes down. What protects its work is in `work`.
+"""
+
+from collections.abc import Container, Iterator
+from itertools import islice
+
+from rescheduler.core.eviction.departures import is_leaving, is_on_a_ready_node
+from rescheduler.core.eviction.missing_pods import pods_lacking
+from rescheduler.core.eviction.owner_response import When, response_to
+from rescheduler.core.eviction.rules import Protection, Rule
+from rescheduler.core.eviction.starting import is_available, is_starting, why_failing
+from rescheduler.core.eviction.state import sharing_a_disk
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.owners import controller_of, peers_of, siblings_of
+from rescheduler.core.model.pods import Mark, Pod
+
+_MOST_READ_AGAIN = 3
+_RETRY_SECONDS = 10.0  # within which the scheduler tries a pod again
+_RECOVERY_SECONDS = 60.0  # for a pod that has just ceased to be Ready
+
+
+def serves(pod: Pod) -> bool:
+    """True for a Ready pod that is meant to keep running."""
+    return pod.ready and not pod.spec.runs_once and Mark.EXPECTED not in pod.marks
+
+
+def ready_peers(pod: Pod, cluster: Cluster) -> Iterator[Pod]:
+    """Yield the pods that keep the pod's workload up without it. Those that share its disk would have to go too."""
+    tied = sharing_a_disk(pod, cluster) if pod.spec.claims else ()
+    for each in peers_of(pod, cluster):
+        if (
+            serves(each)
+            and is_on_a_ready_node(each, cluster)
+            and not (_is_being_removed(each, cluster) or each in tied)
+        ):
+            yield each
+
+
+def is_last_ready(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> bool:
+    """True if its workload has no other Ready pod, leaving aside those whose UIDs are in `gone`."""
+    return serves(pod) and all(each.uid in gone for each in ready_peers(pod, cluster))
+
+
+def relied_on(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> tuple[Pod, ...]:
+    """Return a few of the pods that are to keep its workload up, to be read again: a watch can stall unnoticed."""
+    staying = (each for each in ready_peers(pod, cluster) if each.uid not in gone)
+    return tuple(islice(staying, _MOST_READ_AGAIN)) if serves(pod) else ()
+
+
+def is_ordered(pod: Pod, cluster: Cluster) -> bool:
+    """True for a pod of a StatefulSet that is to have only one pod away at a time."""
+    controller = controller_of(pod, cluster)
+    return controller is not None and controller.ordered
+
+
+def needs_every_peer(pod: Pod, cluster: Cluster, now: float, gone: Container[str] = ()) -> bool:
+    """True if the pod must not go while a peer is away: it is ordered, or no other pod of its workload is Available."""
+    staying = (each for each in ready_peers(pod, cluster) if each.uid not in gone)
+    return serves(pod) and (is_ordered(pod, cluster) or not any(is_available(each, cluster, now) for each in staying))
+
+
+def peer_on_its_way(pod: Pod, cluster: Cluster, now: float, gone: Container[str] = ()) -> Pod | None:
+    """Return a peer that is not Available and soon will be, itself or through its replacement."""
+    peers = (each for each in peers_of(pod, cluster, terminating=True) if each.uid not in gone)
+    return min((each for each in peers if _is_on_its_way(each, cluster, now)), key=lambda each: each.name, default=None)
+
+
+def must_wait_for_a_peer(pod: Pod, cluster: Cluster, now: float) -> bool:
+    """True if the pod cannot be spared now, and waiting will change that."""
+    return needs_every_peer(pod, cluster, now) and peer_on_its_way(pod, cluster, now) is not None
+
+
+def why_out_of_turn(pod: Pod, cluster: Cluster, now: float) -> Protection | None:
+    """Return the protection of a Ready pod whose ordered StatefulSet has a pod away, with no sign of its return."""
+    controller = controller_of(pod, cluster)
+    if controller is None or not controller.ordered or not serves(pod):
+        return None
+    peers = (each for each in peers_of(pod, cluster, terminating=True) if _is_up_or_on_its_way(each, cluster, now))
+    if len({each.original.name for each in (pod, *peers)}) >= (controller.replicas or 0):
+        return None
+    return Protection(
+        Rule.ORDERED, "its StatefulSet is ordered, and has a pod away already that is not on its way back"
+    )
+
+
+def has_a_failing_twin(pod: Pod, cluster: Cluster, now: float) -> bool:
+    """True if a pod of the same template has a node and does not start, as the pod's replacement may not."""
+    return any(
+        not (each.ready or each.terminating or each.replaces or _is_on_its_way(each, cluster, now))
+        and is_on_a_ready_node(each, cluster)
+        for each in siblings_of(pod, cluster)
+    )
+
+
+def _is_being_removed(pod: Pod, cluster: Cluster) -> bool:
+    """True from the moment that anyone is known to remove the pod, which is before it is terminating."""
+    controller = controller_of(pod, cluster)
+    return (
+        pod.terminating
+        or Mark.PREEMPTED in pod.marks
+        or (controller is not None and controller.replicas == 0)
+        or any(pod.name in budget.disrupted for budget in cluster.budgets_of(pod))
+    )
+
+
+def _is_up_or_on_its_way(pod: Pod, cluster: Cluster, now: float) -> bool:
+    is_up = serves(pod) and is_on_a_ready_node(pod, cluster) and not _is_being_removed(pod, cluster)
+    return is_up or _is_on_its_way(pod, cluster, now)
+
+
+def _is_on_its_way(pod: Pod, cluster: Cluster, now: float) -> bool:
+    if Mark.EXPECTED in pod.marks:  # one with no node is stranded, unless its turn with the scheduler is to come
+        return pod.ready if pod.node else pod.replaces is not None and pod.replaces.terminating
+    if _is_being_removed(pod, cluster):
+        return _is_yet_to_be_replaced(pod, cluster, now)
+    if pod.node is None:
+        is_tried_again = pod.unschedulable_since is None or now < pod.unschedulable_since + _RETRY_SECONDS
+        return not pod.spec.gated and (is_tried_again or pod.nominated_node is not None)
+    if not is_on_a_ready_node(pod, cluster):
+        return False
+    if pod.ready:
+        return not is_available(pod, cluster, now)
+    may_recover = pod.trouble is not None and now < pod.trouble.since + _RECOVERY_SECONDS and not why_failing(pod)
+    return is_starting(pod, now) or may_recover
+
+
+def _is_yet_to_be_replaced(pod: Pod, cluster: Cluster, now: float) -> bool:
+    controller = controller_of(pod, cluster)
+    if controller is None or controller.create_failure or response_to(pod, cluster).when >= When.LATER:
+        return False
+    return not pod.terminating or (is_leaving(pod, cluster, now) and pods_lacking(controller, cluster) > 0)

@@ -1,0 +1,77 @@
+"""Trust is earned move by move: how many moves may be under way, and on which nodes.
+
+A forecast cannot tell whether pods start on the other nodes. So the first move is a trial, and each replacement that
+becomes Available makes room for more.
+"""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from rescheduler.core.model.frozen import EMPTY
+from rescheduler.core.model.pods import Pod
+from rescheduler.core.plans.move import Move
+
+_MORE_PER_SUCCESS = 2  # so rounds of 1, 3, 9 and 27
+
+
+class Trust(NamedTuple):
+    """What the moves so far have shown."""
+
+    proven: float = math.inf  # replacements that have become Available
+    unexplained: int = 0  # workloads that are short of a pod with no move under way, as after an earlier run
+    is_shaken: bool = False  # a replacement is failing
+    wave_of: Mapping[str, int] = EMPTY  # by node
+
+
+class Gate:
+    """Says which moves may begin in one round. Tell it of each that does."""
+
+    def __init__(
+        self,
+        trust: Trust,
+        most_nodes: int | None,
+        queue: Sequence[Pod],
+        planned: Mapping[str, Move],
+        moving: Collection[Move],
+    ) -> None:
+        """`planned` is the forecast, by the pod's UID and in its order."""
+        self._trust, self._most_nodes, self._planned = trust, most_nodes, planned
+        self._nodes = {move.pod.node for move in moving}
+        self._room = 1 + _MORE_PER_SUCCESS * trust.proven - trust.unexplained - sum(map(_is_on_trial, moving))
+        unfinished = {pod.uid for pod in queue} | {move.pod.uid for move in moving}
+        left = [move for uid, move in planned.items() if uid in unfinished and move.is_replaced_elsewhere]
+        self._wave = min((self._wave_of(move.pod) for move in left), default=math.inf)
+        self._before_any_trial = {move.pod.uid for move in takewhile(lambda move: not _is_a_trial(move), left)}
+        self._has_a_trial_left = any(_is_a_trial(move) and self._wave_of(move.pod) == self._wave for move in left)
+
+    @property
+    def is_shut(self) -> bool:
+        return self._trust.is_shaken or self._room <= 0
+
+    def admits_its_node(self, pod: Pod) -> bool:
+        """True if the pod's wave has begun, and --max-parallel has room for its node."""
+        has_room = pod.node in self._nodes or self._most_nodes is None or len(self._nodes) < self._most_nodes
+        return has_room and self._wave_of(pod) <= self._wave
+
+    def admits(self, move: Move) -> bool:
+        """False for a risky move, until those that the forecast put before it have shown that pods start."""
+        is_risky = self._planned.get(move.pod.uid, move).is_risky
+        return not is_risky or move.pod.uid in self._before_any_trial or not self._has_a_trial_left
+
+    def begin(self, move: Move) -> None:
+        self._nodes.add(move.pod.node)
+        self._room -= _is_on_trial(move)
+
+    def _wave_of(self, pod: Pod) -> int:
+        return self._trust.wave_of.get(pod.node or "", 0)
+
+
+def _is_on_trial(move: Move) -> bool:
+    """True if its replacement must become Available."""
+    return move.lands_on is not None and move.pod.ready
+
+
+def _is_a_trial(move: Move) -> bool:
+    return _is_on_trial(move) and not move.is_risky
