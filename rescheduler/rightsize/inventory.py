@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from fractions import Fraction
 from math import inf
 
 from rescheduler.core.model.resources import CPU, MEMORY
@@ -14,7 +15,18 @@ from rescheduler.rightsize.queries import (
     NamespaceQueries,
 )
 from rescheduler.rightsize.reader import Reader
-from rescheduler.sizing.inventory import GPU, SIZED, Amounts, Container, Role, RunningWorkload, Scaling, WorkloadId
+from rescheduler.sizing.inventory import (
+    GPU,
+    SIZED,
+    Amounts,
+    Bounds,
+    Container,
+    LimitRanges,
+    Role,
+    RunningWorkload,
+    Scaling,
+    WorkloadId,
+)
 
 Labels = dict[str, str]
 Samples = list[tuple[Labels, float]]
@@ -56,6 +68,8 @@ async def read_inventory(namespace: str, reader: Reader, queries: NamespaceQueri
     containers = _containers_by_pod(await reader.now(queries.containers()))
     autoscalers = await reader.now(queries.autoscalers())
     scalings, max_replicas = _autoscaling(namespace, autoscalers)
+    bounds = await reader.now(queries.quotas_and_limit_ranges())
+    ranges = LimitRanges(_bounds(bounds, "Container"), _bounds(bounds, "Pod"))
 
     workloads = []
     for workload, names in sorted(pods.items()):
@@ -65,9 +79,11 @@ async def read_inventory(namespace: str, reader: Reader, queries: NamespaceQueri
             newest = max(running or names, key=lambda name: (name in containers, births.get(name, 0), name))
             watched = (*scalings.get(workload, ()), *scalings.get(None, ()))
             workloads.append(
-                RunningWorkload(workload, containers.get(newest, ()), running, watched, max_replicas.get(workload, 0))
+                RunningWorkload(
+                    workload, containers.get(newest, ()), running, watched, max_replicas.get(workload, 0), ranges
+                )
             )
-    return Inventory(workloads, _quota(await reader.now(queries.quotas())), lineage)
+    return Inventory(workloads, _quota(bounds), lineage)
 
 
 def _owner(labels: Labels) -> tuple[str, str]:
@@ -128,9 +144,25 @@ def _autoscaling(
     return scalings, max_replicas
 
 
+def _bounds(samples: Samples, kind: str) -> dict[str, Bounds]:
+    """Return what LimitRanges allow a Container or a Pod, by resource."""
+    bounds: dict[str, Bounds] = {}
+    for labels, value in samples:
+        if labels.get("type") == kind and (name := labels.get("resource", "")) in SIZED:
+            so_far, source = bounds.get(name, Bounds()), f"a LimitRange's bound on {name}"
+            match labels.get("constraint"):
+                case "min":
+                    bounds[name] = so_far._replace(least=_amount(name, value, source))
+                case "max":
+                    bounds[name] = so_far._replace(most=_amount(name, value, source))
+                case _:  # a ratio, which the API server keeps in thousandths
+                    bounds[name] = so_far._replace(ratio=Fraction(_amount("ratio", value * 1000, source), 1000))
+    return bounds
+
+
 def _quota(samples: Samples) -> dict[str, Amounts]:
     """The tightest of the namespace's quotas. In a quota, `cpu` is another name for `requests.cpu`."""
-    hard = {labels.get("resource"): value for labels, value in samples}
+    hard = {labels.get("resource"): value for labels, value in samples if "constraint" not in labels}
 
     def tightest(resource: str, *names: str) -> int | None:
         return min(

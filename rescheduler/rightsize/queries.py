@@ -24,6 +24,7 @@ RESTARTS = "kube_pod_container_status_restarts_total"
 AUTOSCALER = "kube_horizontalpodautoscaler_info"
 AUTOSCALER_METRIC = "kube_horizontalpodautoscaler_spec_target_metric"
 AUTOSCALER_MAXIMUM = "kube_horizontalpodautoscaler_spec_max_replicas"
+LIMIT_RANGE = "kube_limitrange"
 GPU_BUSY = "DCGM_FI_DEV_GPU_UTIL"
 GPU_MEMORY = "DCGM_FI_DEV_FB_USED"
 
@@ -128,9 +129,13 @@ class NamespaceQueries:
         metrics = AUTOSCALER, AUTOSCALER_METRIC, AUTOSCALER_MAXIMUM
         return _union(metrics, lambda metric: f"max by ({kept}) ({self._series(metric)})")
 
-    def quotas(self) -> str:
+    def quotas_and_limit_ranges(self) -> str:
+        """Query the tightest of each kind of bound. Only a LimitRange's series have a `constraint`."""
         hard = self._series("kube_resourcequota", 'type="hard"')
-        return f"min by (resource) ({hard})"
+        floors = self._series(LIMIT_RANGE, 'constraint="min"')
+        ceilings = self._series(LIMIT_RANGE, 'constraint=~"max|maxLimitRequestRatio"')
+        kept = "resource, type, constraint"
+        return f"min by (resource) ({hard}) or max by ({kept}) ({floors}) or min by ({kept}) ({ceilings})"
 
     # One figure an interval for each owner's containers
 

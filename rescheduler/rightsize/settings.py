@@ -72,7 +72,9 @@ class AdviceSettings(Settings):
 
     term: Term = Field(Term.LONG, description="The history that changes rest on: 1, 7 or 15 days.")
     profile: Profile = Field(Profile.PERFORMANCE, description="Size CPU for its 60th or its 98th percentile.")
-    keep_limits: bool = Field(False, description="Change only requests, and a limit that would be below its request.")
+    keep_limits: bool = Field(
+        True, description="Add no limit and lower none. If false, set limits to the advised requests."
+    )
     injected_containers: Names = Field(
         ("istio-proxy", "linkerd-proxy"),
         description="Containers that a webhook adds. They are in no template, so patches leave them out.",

@@ -11,6 +11,7 @@ from rescheduler.rightsize.prometheus import Prometheus, QueryFailed
 from rescheduler.rightsize.queries import ClusterQueries, NamespaceQueries
 from rescheduler.rightsize.reader import Reader
 from rescheduler.rightsize.report import Report
+from rescheduler.sizing.admission import noting_full_quota, within_limit_ranges
 from rescheduler.sizing.advice import SizingGoal, WorkloadAdvice, advise, rank
 from rescheduler.sizing.findings import Code, Finding
 from rescheduler.sizing.inventory import SIZED, RunningWorkload, Scaling, WorkloadId
@@ -77,13 +78,13 @@ async def _survey_namespace(namespace: str, reader: Reader, scope: Scope, goal: 
     total = await read_total_usage(reader, queries)
 
     running = _with_autoscalers(inventory.workloads, scope.autoscalers)
-    workloads = [advise(each, usages[each.id], goal) for each in running]
+    workloads = [within_limit_ranges(advise(each, usages[each.id], goal)) for each in running]
     if reader.warnings:
         results.findings += _partial(f"The data of namespace {namespace}", reader.warnings)
         why = Finding(Code.PARTIAL_REPLY, "its data may be incomplete, so no change is advised")
         results.workloads += [each.withheld(why) for each in workloads]
         return
-    results.workloads += map(_noting_no_patch, workloads)
+    results.workloads += map(_noting_no_patch, noting_full_quota(workloads, inventory.quota))
     estimates = {name: {term: estimate(name, total, term) for term in Term} for name in SIZED}
     results.quotas.append(advise_on_quota(namespace, inventory.quota, estimates, workloads, goal))
 

@@ -2,13 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from math import isinf
+from math import ceil, isinf
 
-from rescheduler.core.model.resources import CPU, MEMORY, format_amount, resource_label, worth
+from rescheduler.core.model.resources import CPU, MEMORY, describe_amount, format_amount, resource_label, worth
 from rescheduler.sizing.findings import Code, Finding, span
 from rescheduler.sizing.gpu import GpuAdvice, advise_on_gpus
-from rescheduler.sizing.inventory import GPU, SIZED, Amounts, Container, Role, RunningWorkload, occupied_by
-from rescheduler.sizing.rules import Estimate, Profile, demand, estimate
+from rescheduler.sizing.growth import Growth, growth_of
+from rescheduler.sizing.inventory import (
+    GPU,
+    SIZED,
+    Amounts,
+    Bounds,
+    Container,
+    Role,
+    RunningWorkload,
+    is_guaranteed,
+    occupied_by,
+)
+from rescheduler.sizing.rules import MEBIBYTE, Estimate, Profile, demand, estimate
 from rescheduler.sizing.usage import Box, Term, Usage, boxes, gaps, known
 
 # A change restarts pods, so a setting this near to the estimate stays. Too little is the worse error.
@@ -16,6 +27,7 @@ _OPTIMAL_FROM, _OPTIMAL_TO = 0.98, 1.10
 _NOTABLE_SHARE = 0.05  # of a term's intervals, for gaps and for throttling
 _NOTABLE_THROTTLING = 0.1  # of an interval's use
 _RUNS_TO_COMPLETION = ("Job", "CronJob")
+_OF_THE_CHANGE = (Code.LOSES_GUARANTEED, Code.OVER_QUOTA)  # untrue once it is withdrawn
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +37,7 @@ class SizingGoal:
     term: Term = Term.LONG
     profile: Profile = Profile.PERFORMANCE
     injected: frozenset[str] = frozenset()  # names of containers that a webhook adds
-    keep_limits: bool = False
+    keep_limits: bool = True  # add no limit and lower none
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +99,8 @@ class WorkloadAdvice:
             replace(each, resources={name: replace(advice, change=None) for name, advice in each.resources.items()})
             for each in self.containers
         )
-        return replace(self, containers=containers).noting(why)
+        findings = tuple(each for each in self.findings if each.code not in _OF_THE_CHANGE)
+        return replace(self, containers=containers, findings=findings).noting(why)
 
 
 def rank(advice: WorkloadAdvice) -> tuple[bool, int, tuple[str, ...]]:
@@ -99,9 +112,13 @@ def rank(advice: WorkloadAdvice) -> tuple[bool, int, tuple[str, ...]]:
 def advise(workload: RunningWorkload, usages: Mapping[str, Usage], goal: SizingGoal) -> WorkloadAdvice:
     """Advise on each of the workload's containers, except init containers. `usages` is by container name."""
     sized = (each for each in workload.containers if each.role is not Role.INIT)
-    return WorkloadAdvice(
+    advice = WorkloadAdvice(
         workload, tuple(_advise_container(workload, each, usages.get(each.name, Usage()), goal) for each in sized)
     )
+    if is_guaranteed(workload.containers) and not is_guaranteed(advice.resized):
+        message = "its pods go from Guaranteed to Burstable, and lose any exclusive cores"
+        return advice.noting(Finding(Code.LOSES_GUARANTEED, message))
+    return advice
 
 
 def why_no_estimate(resource: str, found: Estimate, goal: SizingGoal) -> Finding:
@@ -125,6 +142,7 @@ def _advise_container(
     injected = container.name in goal.injected
     if injected:
         findings.append(Finding(Code.INJECTED, "a webhook adds it, so set its resources where that is configured"))
+    growth = growth_of(usage.memory, goal.term)
     for name in SIZED:
         current, wanted = container.of(name), demand(name, usage, goal.term)
         plot = boxes([cores * 1000 for cores in wanted] if name == CPU else wanted, goal.term)
@@ -140,12 +158,23 @@ def _advise_container(
         amount = advice.recommended(goal)
         if amount is None:
             findings.append(why_no_estimate(name, advice.estimates[goal.term], goal))
-        elif (change := _change(name, current, amount, goal)) is None:
-            findings.append(Finding(Code.OPTIMAL, f"its {resource_label(name)} is about right", name))
+            continue
+        growing = name == MEMORY and growth is not None
+        if growing and goal.keep_limits and amount < (current.request or 0):
+            continue
+        least = _least_request(name, current, workload.limit_ranges.container.get(name, Bounds()), goal)
+        if least > amount:
+            message = f"a LimitRange allows it no request below {describe_amount(name, least)}"
+            findings.append(Finding(Code.LIMIT_RANGE, message, name))
+        if (change := _change(name, current, max(amount, least), goal)) is None:
+            if not growing and least <= amount:
+                findings.append(Finding(Code.OPTIMAL, f"its {resource_label(name)} is about right", name))
         elif not injected and not _repeats_a_kill(name, current, amount, usage, goal.term):
             resources[name] = replace(advice, change=change)
             if name == CPU and change.limit:
                 findings += _would_throttle(change.limit, known(wanted))
+    if growth:
+        findings.append(_still_growing(growth, resources[MEMORY]))
     gpu = None
     if count := container.of(GPU).request:
         gpu = advise_on_gpus(count, usage, goal.term, goal.profile)
@@ -153,10 +182,17 @@ def _advise_container(
     return ContainerAdvice(container, resources, tuple(findings), gpu)
 
 
+def _least_request(resource: str, current: Amounts, bounds: Bounds, goal: SizingGoal) -> int:
+    """Return the smallest request that LimitRanges admit. Under a limit that stays, their ratio bounds it too."""
+    least = bounds.least_request(current.limit if goal.keep_limits else None)
+    return least if resource == CPU else ceil(least / MEBIBYTE) * MEBIBYTE
+
+
 def _change(resource: str, current: Amounts, amount: int, goal: SizingGoal) -> Amounts | None:
     """Return the new request and limit, or None if today's are near enough to `amount`.
 
-    They move together, so neither can cross the other. A container with no CPU limit gets none: that is a choice.
+    A kept limit rises only as far as the request, which may not exceed it. Otherwise the limit is set to the request,
+    but a container with no CPU limit still gets none: that is a choice.
     """
     sets_limit = not goal.keep_limits and (resource == MEMORY or current.limit is not None)
     settings = current if sets_limit else (current.request,)
@@ -198,6 +234,19 @@ def _signs_of_starving(resource: str, usage: Usage, term: Term) -> Iterator[Find
     elif kills := known(term.of(usage.killed_at)):
         limit = f"at a limit of {format_amount(MEMORY, int(kills[-1]))}" if kills[-1] else "with no limit on record"
         yield Finding(Code.OOM_KILLED, f"it was killed for lack of memory, {limit}", MEMORY)
+
+
+def _still_growing(growth: Growth, memory: ResourceAdvice) -> Finding:
+    start, latest = (format_amount(MEMORY, round(each / MEBIBYTE) * MEBIBYTE) for each in (growth.start, growth.latest))
+    message = f"its memory is still growing, from {start} to {latest} in {span(growth.intervals)}"
+    limits = {"today's": memory.current.limit}
+    if memory.change and memory.change.limit != memory.current.limit:
+        limits["the advised"] = memory.change.limit
+    for which, limit in limits.items():
+        if limit:
+            when = f"in about {span(left)}" if (left := growth.intervals_until(limit)) else f"within {span(1)}"
+            message += f"; at that pace it reaches {which} limit of {format_amount(MEMORY, limit)} {when}"
+    return Finding(Code.MEMORY_GROWING, message, MEMORY)
 
 
 def _would_throttle(millicores: int, wanted: list[float]) -> Iterator[Finding]:

@@ -19,6 +19,8 @@ class Code(StrEnum):
     THROTTLED = "throttled"
     LIMIT_BELOW_PEAK = "limit_below_peak"
     OOM_KILLED = "oom_killed"
+    MEMORY_GROWING = "memory_growing"
+    LIMIT_RANGE = "limit_range"
     AUTOSCALED = "autoscaled"
     INJECTED = "injected"
     MIG_FITS = "mig_fits"
@@ -26,6 +28,8 @@ class Code(StrEnum):
     QUOTA_COVERS_REQUESTS = "quota_covers_requests"
     # About a workload
     NO_PATCH = "no_patch"
+    LOSES_GUARANTEED = "loses_guaranteed"
+    OVER_QUOTA = "over_quota"
     FITS_NO_NODE = "fits_no_node"
     NO_ROOM_NOW = "no_room_now"
     # About the data as a whole

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from fractions import Fraction
+from math import ceil
 from typing import NamedTuple
 
 from rescheduler.core.model.resources import CPU, MEMORY, ContainerRequests, Resources, pod_requests
@@ -17,6 +18,29 @@ class Amounts(NamedTuple):
 
     request: int | None = None
     limit: int | None = None
+
+
+class Bounds(NamedTuple):
+    """What LimitRanges allow of one resource, in millicores or bytes. None: no bound."""
+
+    least: int | None = None
+    most: int | None = None
+    ratio: Fraction | None = None  # of the limit to the request, at most
+
+    def least_request(self, limit: int | None) -> int:
+        return max(self.least or 0, ceil(limit / self.ratio) if limit and self.ratio else 0)
+
+    def admits(self, amounts: Amounts) -> bool:
+        request, limit = amounts.request or 0, amounts.limit or 0
+        return request >= self.least_request(limit) and (self.most is None or max(request, limit) <= self.most)
+
+
+@dataclass(frozen=True, slots=True)
+class LimitRanges:
+    """The tightest bounds that a namespace sets on each container and on each pod, by resource."""
+
+    container: Mapping[str, Bounds] = field(default_factory=dict)
+    pod: Mapping[str, Bounds] = field(default_factory=dict)
 
 
 class WorkloadId(NamedTuple):
@@ -60,6 +84,7 @@ class RunningWorkload:
     pods: tuple[str, ...] = ()  # that have not finished
     scalings: tuple[Scaling, ...] = ()
     max_replicas: int = 0  # its autoscaler's
+    limit_ranges: LimitRanges = field(default_factory=LimitRanges)  # its namespace's
 
     def autoscaler_of(self, container: str, resource: str) -> str | None:
         """Return the name of an autoscaler that may scale on this container's resource, if any."""
@@ -67,6 +92,12 @@ class RunningWorkload:
         siblings = {each.name for each in self.containers} - {container}
         watching = (each for each in self.scalings if each.resource == resource and each.container not in siblings)
         return next((each.autoscaler for each in watching), None)
+
+
+def is_guaranteed(containers: tuple[Container, ...]) -> bool:
+    """True if a pod with these containers has the Guaranteed QoS class."""
+    settings = [each.of(name) for each in containers for name in SIZED]
+    return bool(settings) and all(limit and request == limit for request, limit in settings)
 
 
 def occupied_by(containers: tuple[Container, ...], *, limits: bool = False) -> Resources:

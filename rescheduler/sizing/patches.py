@@ -49,9 +49,14 @@ def quantity(resource: str, amount: int) -> str:
 
 
 def _resources(advice: ContainerAdvice) -> dict[str, dict[str, str]]:
+    """Return the requests, and only those limits that change.
+
+    A pod's limit may be a LimitRange's default, or older than the template's. Repeating it would add or lower one.
+    """
     resources: dict[str, dict[str, str]] = {}
     for name, change in advice.changes.items():
-        for key, amount in (("requests", change.request), ("limits", change.limit)):
+        limit = None if change.limit == advice.container.of(name).limit else change.limit
+        for key, amount in (("requests", change.request), ("limits", limit)):
             if amount is not None:
                 resources.setdefault(key, {})[name] = quantity(name, amount)
     return resources

@@ -43,6 +43,9 @@ def advise_on_quota(
         # A quota on limits refuses every pod that lacks one.
         all_limited = all(each.of(name).limit for advice in workloads for each in advice.resized)
         limits = max(requests, _asked_for(name, workloads, limits=True)) if all_limited else None
+        if goal.keep_limits:
+            today = current.get(name, Amounts()).limit
+            limits = None if today is None else max(today, limits or 0)
         recommended[name] = Amounts(requests, limits)
         if requests > used:
             message = f"its use calls for {describe_amount(name, used)}, but its pods' requests need more"

@@ -18,8 +18,7 @@ def test_the_table_ranks_changes_and_names_findings(prometheus, rightsize):
     lines = [" ".join(line.split()) for line in ran.out.splitlines()]
     assert lines[0] == "6 of 9 workloads to change (15 days up to 2025-06-01T00:00:00Z, performance profile)"
     assert (
-        lines[4]
-        == "shop deployment/web app 2 6 -> 2979m 6 -> 2979m 4Gi -> 2105Mi 4Gi -> 2105Mi 6042m CPU, 3982Mi memory"
+        lines[4] == "shop deployment/web app 2 6 -> 2979m 6 4Gi -> 2105Mi 4Gi 6042m CPU, 3982Mi memory loses_guaranteed"
     )
     assert "shop deployment/young app 1 1 1 512Mi 512Mi not_enough_data" in lines
     assert "which fits nvidia.com/mig-2g.20gb" in ran.out
@@ -41,8 +40,15 @@ def test_yaml_holds_what_json_holds(prometheus, rightsize):
 def test_csv_leaves_what_is_unknown_empty(prometheus, rightsize):
     rows = list(csv.DictReader(io.StringIO(rightsize(prometheus.url, "-n", "flawed", "-o", "csv").out)))
     cpu, memory = (list(row.values())[5:] for row in rows if row["name"] == "nan")
-    assert cpu == ["cpu", "millicores", "1000", "1000", "", "", "", "no_patch no_data"]
-    assert memory == ["memory", "bytes", *["536870912"] * 2, *["209715200"] * 3, "no_patch invalid_samples"]
+    assert cpu == ["cpu", "millicores", "1000", "1000", "", "", "", "loses_guaranteed no_patch no_data"]
+    assert memory == [
+        "memory",
+        "bytes",
+        *["536870912"] * 2,
+        *["209715200"] * 2,
+        "536870912",
+        "loses_guaranteed no_patch invalid_samples",
+    ]
     assert [row["resource"] for row in rows if row["kind"] == "ResourceQuota"] == ["cpu", "memory"]
 
 
@@ -92,7 +98,7 @@ def test_the_page_in_a_browser(html, browser):
     web = page.locator(":target")
     assert web.locator("h2").inner_text() == "Deployment shop/web"
     cpu = web.locator("[data-resource=cpu]")
-    assert cpu.locator("figcaption").inner_text() == "CPU request 6 → 2979m, limit 6 → 2979m"
+    assert cpu.locator("figcaption").inner_text() == "CPU request 6 → 2979m, limit 6"
     assert cpu.locator(".boxes").get_attribute("d").count("M") == 15
 
     def drawn(part):

@@ -54,7 +54,7 @@ def test_cpu_matches_the_known_percentiles(report):
     assert estimates(cpu, "cost") == close_to(2200, 2200, 2200)
     assert estimates(cpu) == close_to(2958, 2979, 2979)
     assert cpu["current"] == {"request": 6000, "limit": 6000}
-    assert cpu["new"] == {"request": 2979, "limit": 2979}
+    assert cpu["new"] == {"request": 2979, "limit": 6000}
 
 
 def test_history_follows_a_deployment_across_a_deleted_replica_set(report):
@@ -85,7 +85,7 @@ def test_a_single_peak_under_one_core_decides_and_a_wide_spike_is_capped(report)
     database = container(report, "db", "db")
     assert estimates(database["cpu"], "cost") == close_to(200, 200, 900)
     assert database["cpu"]["new"] == {"request": 900, "limit": None}
-    assert database["memory"]["new"] == {"request": 600 * MEBIBYTE, "limit": 600 * MEBIBYTE}
+    assert database["memory"]["new"] == {"request": 600 * MEBIBYTE, "limit": None}
     assert codes(database, "memory") == {"request_unset", "limit_unset"}
 
 
@@ -135,7 +135,10 @@ def test_unusable_samples_and_gaps_are_findings_and_never_zero(report):
     assert estimates(every["cpu"]) == estimates(every["memory"]) == [None] * 3
     assert "gaps" in codes(gappy, "cpu")
     assert estimates(gappy["cpu"], "cost") == close_to(400, 400, 400)
-    assert (workload(report, "gappy")["patch"], codes(workload(report, "gappy"))) == (None, {"no_patch"})
+    assert (workload(report, "gappy")["patch"], codes(workload(report, "gappy"))) == (
+        None,
+        {"no_patch", "loses_guaranteed"},
+    )
 
 
 def test_duplicate_series_are_reported_and_counted_once(report):

@@ -41,9 +41,10 @@ def command(
     ] = None,
     output: Annotated[Format, typer.Option("-o", "--output", help="The form of the report.")] = "table",
 ) -> int:
-    """Advise on requests and limits from 15 days of use, and show what the room would buy.
+    """Advise on requests from 15 days of use, and show what the room would buy.
 
-    Changes nothing. Exits 1 if Prometheus could not be read in full.
+    By default the advice adds no limit and lowers none. Changes nothing.
+    Exits 1 if Prometheus could not be read in full.
     """
     import asyncio
 

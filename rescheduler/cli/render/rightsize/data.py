@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TextIO
 
 from rescheduler.cli.console import printable
-from rescheduler.cli.render.rightsize.words import room
+from rescheduler.cli.render.rightsize.words import growing, room
 from rescheduler.core.model.resources import CPU, MEMORY
 from rescheduler.rightsize.report import Impact, Report
 from rescheduler.schema.kubernetes.fields import Json
@@ -36,6 +36,7 @@ def document(report: Report) -> Json:
         "at": format_time(report.at),
         "term": report.goal.term,
         "profile": report.goal.profile,
+        "keepLimits": report.goal.keep_limits,
         "frees": report.frees,
         "workloads": [_workload(each) for each in report.workloads],
         "quotas": [_quota(each) for each in report.quotas],
@@ -159,6 +160,7 @@ def _one_line(text: str) -> str:
 def patch_commands(report: Report) -> Iterator[str]:
     """Yield the lines of a shell script of `kubectl patch` commands. Those that free room come first."""
     for advice in report.workloads:
+        yield from (_one_line(f"# {line}") + "\n" for line in growing(advice))
         if not advice.has_changes:
             continue
         workload = advice.workload.id

@@ -20,13 +20,14 @@ _ARROW = "\N{RIGHTWARDS ARROW}"
 _CODE_TONES: dict[Code, Tone] = {
     **dict.fromkeys((Code.OOM_KILLED, Code.FITS_NO_NODE, Code.NO_ROOM_NOW, Code.PARTIAL_REPLY), "bad"),
     **dict.fromkeys((Code.THROTTLED, Code.LIMIT_BELOW_PEAK, Code.GAPS, Code.INVALID_SAMPLES), "warn"),
+    **dict.fromkeys((Code.MEMORY_GROWING, Code.LOSES_GUARANTEED, Code.LIMIT_RANGE, Code.OVER_QUOTA), "warn"),
     **dict.fromkeys((Code.MIG_FITS, Code.OPTIMAL), "good"),
 }
 _OUTCOME_TONES: dict[str, Tone] = {"fits": "good", "running": "good", "blocked": "bad"}
 
 
 def render(report: Report) -> str:
-    notes = [*(each.message for each in report.findings), *filter(None, [words.term_hint(report)])]
+    notes = [*(each.message for each in report.findings), *words.notes(report)]
     return page(
         "Requests against use",
         words.basis(report),

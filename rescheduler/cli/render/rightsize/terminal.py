@@ -38,7 +38,7 @@ def show(report: Report, *, wide: bool) -> None:
         out.table(("NAMESPACE", *_AMOUNTS, "FINDINGS"), map(_quota_row, report.quotas))
     if report.impact:
         _impact(out, report.impact, wide=wide)
-    out.notes([hint] if (hint := words.term_hint(report)) else [])
+    out.notes(words.notes(report))
     out.print()
 
 

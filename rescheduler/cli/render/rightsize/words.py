@@ -6,7 +6,7 @@ from rescheduler.core.model.resources import describe_amount, format_amount
 from rescheduler.core.model.wording import counted
 from rescheduler.rightsize.report import Impact, Report
 from rescheduler.schema.stored.base import format_time
-from rescheduler.sizing.advice import ContainerAdvice
+from rescheduler.sizing.advice import ContainerAdvice, WorkloadAdvice
 from rescheduler.sizing.findings import Code, Finding
 from rescheduler.sizing.inventory import GPU
 from rescheduler.sizing.usage import Term
@@ -15,9 +15,10 @@ _PLAIN_FROM_THE_FIGURES = (Code.OPTIMAL, Code.REQUEST_UNSET, Code.LIMIT_UNSET)
 
 
 def basis(report: Report) -> str:
-    """Say what the advice rests on: the term, its end and the profile."""
+    """Say what the advice rests on: the term, its end, the profile, and whether limits follow requests."""
     goal = report.goal
-    return f"{counted(goal.term.days, 'day')} up to {format_time(report.at)}, {goal.profile} profile"
+    limits = "" if goal.keep_limits else ", limits set to requests"
+    return f"{counted(goal.term.days, 'day')} up to {format_time(report.at)}, {goal.profile} profile{limits}"
 
 
 def amount(resource: str, value: int | None) -> str:
@@ -45,7 +46,22 @@ def notable(advice: ContainerAdvice) -> list[Finding]:
     return [each for each in advice.findings if each.resource == GPU or each.code not in _PLAIN_FROM_THE_FIGURES]
 
 
-def term_hint(report: Report) -> str | None:
+def growing(advice: WorkloadAdvice) -> list[str]:
+    """Return a sentence for each of the workload's containers whose memory is still growing."""
+    return [
+        f"{advice.workload.id}, container {each.container.name}: {finding.message}."
+        for each in advice.containers
+        for finding in each.findings
+        if finding.code is Code.MEMORY_GROWING
+    ]
+
+
+def notes(report: Report) -> list[str]:
+    """Return what no reader should miss. Growing memory often has no change, and so is ranked last."""
+    return [*(line for each in report.workloads for line in growing(each)), *filter(None, [_term_hint(report)])]
+
+
+def _term_hint(report: Report) -> str | None:
     """Suggest a shorter `--term` if it has enough data where the chosen one does not."""
     goal = report.goal
     estimates = [
