@@ -13,6 +13,7 @@ from rescheduler.core.rescue.brakes import Brake, brake_on
 from rescheduler.core.rescue.breaker import breaker_key
 from rescheduler.core.rescue.hold import Hold
 from rescheduler.core.rescue.ledger import Ledger
+from rescheduler.core.rescue.vacancies import Unfilled, stranded
 
 
 class Presence(StrEnum):
@@ -94,6 +95,9 @@ class Controller:
         if not (self.ledger and self.ledger.evictions):
             return NO_OTHERS
         return OtherRescues(moved=self.ledger.moved_lately(now), evicted_for_it=self.ledger.evicted_for(pod))
+
+    def stranded_victims(self, cluster: Cluster, now: float) -> list[Unfilled]:
+        return stranded(self.ledger, cluster, now) if self.ledger else []
 
     @property
     def why_it_evicts_nobody(self) -> str | None:

@@ -29,6 +29,7 @@ from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Preempted
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
+from rescheduler.core.rescue.vacancies import Unfilled
 from rescheduler.core.scheduler.profile import is_helped_by
 
 _STEPS_PER_REMEDY = 40_000  # enough to prove an ordinary plan the best
@@ -58,6 +59,7 @@ class Diagnosis:
     misses: tuple[Miss, ...]
     remedies: tuple[Remedy, ...]
     notes: tuple[str, ...]
+    stranded: tuple[Unfilled, ...] = ()  # our victim, if the pod is to replace one
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +138,8 @@ def _go_first(case: Case, queue: tuple[Pod, ...]) -> list[Step]:
 def diagnose(case: Case, queue: tuple[Pod, ...]) -> Diagnosis:
     """Explain a pending pod, after the plans for those of `queue` that are ahead of it."""
     pod, simulator = case
+    victims = simulator.controller.stranded_victims(simulator.cluster, simulator.now)
+    ours = tuple(each for each in victims if each.replacement and each.replacement.uid == pod.uid)
     with simulator.trial():
         ahead = _go_first(case, queue)
         earlier = [step.plan.pod.key for step in ahead if not step.blocked]
@@ -143,7 +147,7 @@ def diagnose(case: Case, queue: tuple[Pod, ...]) -> Diagnosis:
             *_, step = with_recovery([*ahead, simulator.place(pod)], simulator)
         if not step.is_judged:
             unknown = not_judged_among([pod], simulator.policy, simulator.now)
-            return Diagnosis(step, (), (), (), tuple(notes_on(unknown, simulator.policy)))
+            return Diagnosis(step, (), (), (), tuple(notes_on(unknown, simulator.policy)), ours)
         free_coming_room(simulator.cluster, simulator.now, horizon(simulator.policy))
         nodes = survey(pod, simulator)
         mendable = step.blocked and not step.stop and step.plan.blocker is not Blocker.UNMODELLED
@@ -155,7 +159,7 @@ def diagnose(case: Case, queue: tuple[Pod, ...]) -> Diagnosis:
         notes.append(f"A change alone may not be enough: {stop.reason}.")
     if earlier:
         notes.insert(0, f"This is after the {counted(len(earlier), 'pod')} ahead of it: {some_of(earlier)}.")
-    return Diagnosis(step, group_nodes(nodes), tuple(misses), remedies, tuple(notes))
+    return Diagnosis(step, group_nodes(nodes), tuple(misses), remedies, tuple(notes), ours)
 
 
 def _confirmed(candidates: list[Changes], case: Case, queue: tuple[Pod, ...]) -> Iterator[Remedy]:

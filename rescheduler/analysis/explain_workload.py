@@ -60,7 +60,8 @@ def explain_workload(
         stage = set_stage(simulator, what_if)
         steps = [*stage.steps, *plans_for_some(stage.queue, simulator, is_its)]
         problems = problems_of(simulator, steps, lacking, is_its)
-        pending = next((each.pods[0] for each in problems if each.pods and each.pods[0].uid in cluster.pending), None)
+        firsts = (pod for each in problems for pod in (*(lost.replacement for lost in each.stranded), *each.pods[:1]))
+        pending = next((pod for pod in firsts if pod and pod.uid in cluster.pending), None)
         diagnosis = diagnose(Case(pending, simulator), stage.queue) if pending else None
         ready = sum(
             bool(pod.node and pod.ready) and not pod.terminating for pod in filter(is_its, cluster.pods.values())

@@ -13,12 +13,14 @@ from rescheduler.analysis.stops import NOT_CREATED, Advice, advice_on_lack, kube
 from rescheduler.core.eviction.missing_pods import Shortfall
 from rescheduler.core.eviction.starting import STARTUP_SECONDS, is_starting
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.owners import lineage
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import why_not_judged
 from rescheduler.core.model.selectors import Selector
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.plan import Plan
+from rescheduler.core.rescue.vacancies import Unfilled
 from rescheduler.core.scheduler.filters.node_affinity import wanted_nodes
 from rescheduler.core.scheduler.fit import LOST, NO_SUCH_NODE, NOT_READY, Fit, out_of_service
 from rescheduler.core.scheduler.profile import shape_of
@@ -81,6 +83,7 @@ class Problem:
     count: int
     wanted: int | None  # by the workload in all
     since: float | None
+    stranded: tuple[Unfilled, ...]  # our victims, that some of the pods are to replace
 
 
 def problems_of(
@@ -97,21 +100,27 @@ def problems_of(
     for pod in sorted(filter(is_asked, pods), key=lambda pod: (_since(pod), pod.key)):
         if finding := examiner.finding_for(pod):
             groups.setdefault((WorkloadName.of(pod, cluster), finding.state, finding.cause), []).append((pod, finding))
-    problems = [_problem(group[0][1], [pod for pod, _ in group], simulator) for group in groups.values()]
+    stranded = simulator.controller.stranded_victims(cluster, simulator.now)
+    problems = [_problem(group[0][1], [pod for pod, _ in group], simulator, stranded) for group in groups.values()]
     for each in (each for each in lacking if is_asked(each.pod)):
         lack, reason = each.refusal
         finding = Finding(State.NOT_CREATED, lack, reason, advice_on_lack(lack, each.pod, simulator.policy))
-        problems.append(replace(_problem(finding, [each.pod], simulator), pods=(), count=each.missing, since=None))
+        owners = {owner.uid for owner in lineage(each.pod, cluster)}
+        unmade = tuple(lost for lost in stranded if not lost.replacement and lost.vacancy.workload_uid in owners)
+        problem = _problem(finding, [each.pod], simulator, ())
+        problems.append(replace(problem, pods=(), count=each.missing, since=None, stranded=unmade))
     return sorted(problems, key=_worst_first)
 
 
-def _problem(finding: Finding, pods: list[Pod], simulator: Simulator) -> Problem:
+def _problem(finding: Finding, pods: list[Pod], simulator: Simulator, stranded: Sequence[Unfilled]) -> Problem:
     cluster, first = simulator.cluster, pods[0]
     top = cluster.top_owner(first)
     owner = cluster.all(Workload).get(top.uid) if top else None
     name, critical = WorkloadName.of(first, cluster), simulator.policy.is_critical(first)
+    uids = {pod.uid for pod in pods}
+    ours = tuple(each for each in stranded if each.replacement and each.replacement.uid in uids)
     return Problem(
-        name, critical, finding, tuple(pods), len(pods), owner.wanted if owner else None, _since(first) or None
+        name, critical, finding, tuple(pods), len(pods), owner.wanted if owner else None, _since(first) or None, ours
     )
 
 
@@ -122,9 +131,13 @@ def _since(pod: Pod) -> float:
 
 
 def _worst_first(problem: Problem) -> tuple[object, ...]:
-    """Among ordinary workloads, one that has no pod left comes before one that is only short of some."""
+    """Among ordinary workloads, one that has no pod left comes before one that is only short of some.
+
+    What we stranded comes before both, so that whoever answers the alert finds it on the first screen.
+    """
     finding, share = problem.finding, problem.count / max(problem.count, problem.wanted or 0)
-    return not problem.critical, not finding.needs_a_person, list(State).index(finding.state), -share, problem.workload
+    urgency = not problem.critical, not finding.needs_a_person, not problem.stranded
+    return *urgency, list(State).index(finding.state), -share, problem.workload
 
 
 def _explain(pod: Pod) -> Advice:

@@ -8,6 +8,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.rescue.landings import Landings
 from rescheduler.core.rescue.machine import Rescue
 from rescheduler.core.rescue.preemptions import Observed, Preemptions
+from rescheduler.core.rescue.vacancies import vacancy_after
 from rescheduler.kube.client import Client
 from rescheduler.live.live_pod import read_pod
 
@@ -54,10 +55,13 @@ class FollowUp:
             start_chore(f"status of pod {pod.uid}", partial(self._report_rejection, rescue, pod))
 
     def _report_preemption(self, observed: Observed, now: float) -> None:
-        report = self._context.report
+        report, store, cluster = self._context.report, self._context.store, self._context.view.cluster
         if cause := self.landings.cause_of(observed.by.uid):
             rescue, replaced = cause
-            self.landings.follow_preempted(rescue, observed, self._context.view.cluster, now)
+            self.landings.follow_preempted(rescue, observed, cluster, now)
+            if store.ledger:
+                vacancies = vacancy_after(observed, rescue, store.ledger, cluster, now)
+                store.later(lambda ledger: ledger.with_vacancies(vacancies))
             report.preempted_for_replacement(observed, rescue, replaced)
         elif self._context.policy.is_critical(observed.by):
             report.preempted_for_critical_pod(observed)

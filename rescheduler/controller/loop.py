@@ -20,6 +20,7 @@ from rescheduler.controller.decisions import Abandoned, Decisions
 from rescheduler.controller.follow_up import FollowUp
 from rescheduler.controller.recovery import Recovery
 from rescheduler.controller.rescues import Rescues
+from rescheduler.controller.stranded import StrandedVictims
 from rescheduler.core.eviction.missing_pods import shortfalls
 from rescheduler.core.execution.replies import Reply, ReplyStatus
 from rescheduler.core.index.cluster import Value
@@ -63,6 +64,7 @@ class Loop:
             context, self._queue, self._follow_up.landings, actions.moves.spares, lambda: self._stopping
         )
         self._cordons = CordonSurges(context, actions.moves.spares)
+        self._stranded = StrandedVictims(context)
         self._queue_outdated = True
         self._untrusted: set[str] = set()  # UIDs of the stuck pods that were told their namespace is not trusted
         self._housekeeping_at = self._save_at = self._bystanders_at = 0.0
@@ -95,8 +97,9 @@ class Loop:
         for pod in (before, after):
             if isinstance(pod, Pod) and pod.node is None and policy.asks_to_be_critical(pod):
                 self._queue_outdated = wake = True
-        if isinstance(before, Pod | None) and isinstance(after, Pod | None) and self._follow_up.see(before, after):
-            wake = True
+        if isinstance(before, Pod | None) and isinstance(after, Pod | None):
+            self._stranded.see(before, after)
+            wake |= self._follow_up.see(before, after)
         wakeup = wakeup_for(before, after, policy)
         if (wakeup and self._decisions.hear(wakeup)) or wake:
             self._woken.set()
@@ -147,7 +150,7 @@ class Loop:
 
     def _next_chore(self) -> float:
         unsaved = self._context.store.unsaved and not self._context.settings.dry_run
-        return min(self._housekeeping_at, self._cordons_at, self._save_at if unsaved else math.inf)
+        return min(self._housekeeping_at, self._cordons_at, self._stranded.due, self._save_at if unsaved else math.inf)
 
     async def _plan_once(self, now: float) -> float:
         """Plan for at most one pod, and return the time at which to call again.
@@ -233,6 +236,8 @@ class Loop:
         if now >= self._bystanders_at or not context.view.held:
             self._bystanders_at = now + _BYSTANDER_INTERVAL
             context.report.kept_out(kept_out(context.view.cluster, context.policy.taint_key))
+        if now >= self._stranded.due:
+            self._stranded.look()
         if now >= self._cordons_at:
             self._cordons_at = now + LOOK_EVERY
             self._cordons.look(list(self._rescues), self._follow_up.landings)

@@ -15,7 +15,7 @@ from rescheduler.core.model.nodes import HOSTNAME, UNREACHABLE, Taint
 from rescheduler.core.model.pods import Trouble
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.rescue.hold import Hold
-from rescheduler.core.rescue.ledger import Ledger, Share, Spent, Strike
+from rescheduler.core.rescue.ledger import Ledger, Share, Spent, Strike, Vacancy
 from tests.core.build import NOW, critical, node, pod, workload
 
 LIVE = Controller(Presence.LEADING, "kube-system", has_brakes=True, hourly_cap=2)
@@ -136,3 +136,14 @@ def test_of_many_critical_pods_some_of_each_workload_are_planned_for():
     many = [critical(2000, f"big-{index}") for index in range(200)]
     result = found(*FULL, *many, replace(DNS, created=1))
     assert [(each.finding.cause, each.count) for each in result.problems] == [("no_node", 200), ("rescue", 1)]
+
+
+def test_what_we_stranded_comes_first_and_only_its_replacement_is_put_down_to_us():
+    vacancy = Vacancy(NOW - 9, "r1", DNS.key, "default/shop-0", "shop-0", "a", "shop", "shop", NOW - 99, 2)
+    ours, own = stuck("shop-2", created=NOW - 8), stuck("shop-1", created=NOW - 99)
+    cluster = Cluster([*FULL, workload("shop", replicas=3), pod("shop-3", 0, "a"), stuck("api-1"), own, ours])
+    controller = replace(LIVE, ledger=Ledger(vacancies=(vacancy,)))
+    first, second = status(cluster, Policy(), NOW, controller).problems
+    assert (first.count, [each.replacement for each in first.stranded], second.stranded) == (2, [ours], ())
+    told = [explain(each.key, cluster, Policy(), NOW, controller=controller).stranded for each in (ours, own)]
+    assert told == [first.stranded, ()]

@@ -6,6 +6,7 @@ from rescheduler.analysis.explain import Diagnosis, Exposure, Remedy
 from rescheduler.analysis.obstacles import Kept, Miss, NodeGroup
 from rescheduler.cli.render import phrases
 from rescheduler.cli.render.plan_text import outcome_label, show_step
+from rescheduler.cli.render.status_phrases import our_doing
 from rescheduler.cli.render.text import Cell, Report, strong, toned
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.resources import describe_amount, describe_requests
@@ -38,6 +39,8 @@ def show_diagnosis(report: Report, diagnosis: Diagnosis, *, wide: bool) -> None:
             report.field(label, text)
     else:
         show_step(report, step, wide=wide)
+    for text in our_doing(diagnosis.stranded):
+        report.field("Stranded", text)
     if diagnosis.groups and (wide or not (step.stop or phrases.label_of(plan) is phrases.Label.FITS)):
         _groups(report, diagnosis.groups, wide)
     if step.critical:

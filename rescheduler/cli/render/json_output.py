@@ -13,6 +13,8 @@ from rescheduler.analysis.stops import Advice
 from rescheduler.core.eviction.rules import Protection
 from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.plans.plan import Plan
+from rescheduler.core.rescue.vacancies import Unfilled
+from rescheduler.schema.stored.base import format_time
 
 Document = dict[str, Any]
 VERSION = 1
@@ -58,6 +60,20 @@ def diagnosis_document(diagnosis: Diagnosis) -> Document:
         "nearestMisses": list(map(_miss, diagnosis.misses)),
         "remedies": list(map(_remedy, diagnosis.remedies)),
         "notes": diagnosis.notes,
+        "stranded": list(map(stranded_document, diagnosis.stranded)),
+    }
+
+
+def stranded_document(stranded: Unfilled) -> Document:
+    vacancy, replacement = stranded
+    return {
+        "pod": vacancy.victim,
+        "node": vacancy.node,
+        "time": format_time(vacancy.time),
+        "for": vacancy.pod,
+        "rescue": vacancy.rescue,
+        "preempted": vacancy.preempted,
+        "replacement": replacement and replacement.key,
     }
 
 

@@ -3,7 +3,14 @@
 from rescheduler.analysis.explain_workload import Account
 from rescheduler.analysis.problems import Problem
 from rescheduler.analysis.status import Status
-from rescheduler.cli.render.json_output import VERSION, Document, advice_document, diagnosis_document, plan_document
+from rescheduler.cli.render.json_output import (
+    VERSION,
+    Document,
+    advice_document,
+    diagnosis_document,
+    plan_document,
+    stranded_document,
+)
 from rescheduler.core.rescue.ledger import Share
 from rescheduler.schema.stored.base import format_time
 
@@ -76,4 +83,5 @@ def _problem(problem: Problem) -> Document:
         "wanted": problem.wanted,
         "since": format_time(problem.since) if problem.since else None,
         "pods": [pod.key for pod in problem.pods],
+        "stranded": list(map(stranded_document, problem.stranded)),
     }

@@ -45,7 +45,7 @@ def _row(problem: Problem, now: float) -> list[Child]:
         tag("span", str(problem.workload), " ", badge("critical", "plain") if problem.critical else None),
         words.extent(problem).replace(" ", "\N{NO-BREAK SPACE}"),
         words.age([problem], now),
-        sentence(problem.finding.reason),
+        tag("div", sentence(problem.finding.reason), *(tag("div", each) for each in words.our_doing(problem.stranded))),
         _advice(problem.finding.next),
     ]
 

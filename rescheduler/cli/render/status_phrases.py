@@ -8,6 +8,8 @@ from rescheduler.analysis.status import Status
 from rescheduler.cli.render.page import Tone
 from rescheduler.core.model.wording import counted, roughly, some_of
 from rescheduler.core.rescue.ledger import Share
+from rescheduler.core.rescue.vacancies import Unfilled
+from rescheduler.schema.stored.base import format_time
 
 
 def headline(status: Status) -> str:
@@ -58,6 +60,19 @@ def _presence(status: Status) -> str:
         return "not known from this input; a live cluster and `rescheduler snapshot` tell"
     unknown = "whether it runs" if controller.has_brakes else "its leader, its pause and its cap"
     return f"installed {where}; this input does not tell {unknown}"
+
+
+def our_doing(stranded: Sequence[Unfilled], most: int | None = None) -> Iterator[str]:
+    """Yield a sentence for each of our stranded victims, up to `most`, and then one that counts the rest."""
+    for vacancy, replacement in stranded[:most]:
+        loss = f"{vacancy.victim} from {vacancy.node} at {format_time(vacancy.time)}"
+        fate = f"its replacement {replacement.name} has no node" if replacement else "no replacement has been made"
+        if vacancy.preempted:
+            yield f"kube-scheduler preempted {loss}, because rescheduler evicted pods for {vacancy.pod}; {fate}."
+        else:
+            yield f"rescheduler evicted {loss} to make room for {vacancy.pod}; {fate}."
+    if most is not None and (rest := len(stranded[most:])):
+        yield f"It stranded {rest:,} more; -o wide lists them."
 
 
 def label_of(problem: Problem) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.text import Text
 
@@ -17,7 +18,7 @@ from rescheduler.core.model.wording import counted, some_of
 
 _LEAD = 13
 _INDENT = " " * _LEAD
-_MOST_IN_FULL, _MOST_NAMED, _MOST_CAUSES = 12, 6, 3
+_MOST_IN_FULL, _MOST_NAMED, _MOST_CAUSES, _MOST_STRANDED = 12, 6, 3, 2
 _FOOTER_LINES = 2
 
 
@@ -86,7 +87,7 @@ def print_account(account: Account, now: float, *, wide: bool) -> None:
             toned(f"{'Once made':<{_LEAD}}", "plain"),
         )
     if account.diagnosis:
-        show_diagnosis(report, account.diagnosis, wide=wide)
+        show_diagnosis(report, replace(account.diagnosis, stranded=()), wide=wide)  # its problem has said that
     report.print()
 
 
@@ -94,7 +95,8 @@ def _with_one_cause(problems: Sequence[Problem]) -> list[list[Problem]]:
     entries: dict[object, list[Problem]] = {}
     for each in problems:
         finding = each.finding
-        entries.setdefault((each.critical, finding.state, finding.reason, finding.needs_a_person), []).append(each)
+        cause = each.critical, finding.state, finding.reason, finding.needs_a_person, bool(each.stranded)
+        entries.setdefault(cause, []).append(each)
     return list(entries.values())
 
 
@@ -108,6 +110,8 @@ def _show_entry(report: Report, entry: Sequence[Problem], now: float, wide: bool
         title = f"{first.workload}{critical}: {words.extent(first)} pod{plural}{age and f', for {age}'}"
     report.prose(title, _label(first))
     report.prose(sentence(first.finding.reason), _INDENT)
+    for text in words.our_doing([lost for each in entry for lost in each.stranded], None if wide else _MOST_STRANDED):
+        report.prose(text, _INDENT)
     if wide and first.pods:
         report.prose(", ".join(pod.name for pod in first.pods), _INDENT)
     if with_advice:
@@ -116,7 +120,8 @@ def _show_entry(report: Report, entry: Sequence[Problem], now: float, wide: bool
 
 def _show_in_brief(report: Report, entry: Sequence[Problem]) -> None:
     first = entry[0]
-    report.prose(f"{_named(entry)}{', critical' * first.critical}: {first.finding.reason}.", _label(first))
+    ours = f" rescheduler stranded {count:,}." if (count := sum(len(each.stranded) for each in entry)) else ""
+    report.prose(f"{_named(entry)}{', critical' * first.critical}: {first.finding.reason}.{ours}", _label(first))
 
 
 def _named(entry: Sequence[Problem]) -> str:

@@ -5,17 +5,15 @@ from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.execution.replacements import REMEMBERED, SETTLE, Fate, Loss, Replacements
-from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.forecast.apply import apply_preemptions, expect_replacement
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import siblings_of
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.plans.world import Promise, World
+from rescheduler.core.rescue.ledger import NOT_EVICTED
 from rescheduler.core.rescue.machine import Phase, Rescue
 from rescheduler.core.rescue.preemptions import Observed
-
-_NOT_EVICTED = (None, EvictionResult.GONE, EvictionResult.REFUSED)
 
 
 class Landing(NamedTuple):
@@ -59,7 +57,7 @@ class Landings:
         self._rescues[rescue.id] = rescue
         for victim in rescue.plan.moves:
             is_followed = self._causes.get(victim.pod.uid) == rescue.id
-            if rescue.results.get(victim.pod.uid) in _NOT_EVICTED:
+            if rescue.results.get(victim.pod.uid) in NOT_EVICTED:
                 if is_followed:
                     self._drop(victim.pod.uid)
             elif not is_followed:

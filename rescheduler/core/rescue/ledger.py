@@ -1,4 +1,4 @@
-"""The brakes that survive a restart: the hourly caps and the breaker, with the latest evictions and surges to undo.
+"""What survives a restart: the hourly caps, the breaker, the latest evictions, their vacancies, and surges to undo.
 
 The ledger lives in one ConfigMap and is rewritten before every plan's first eviction, so its size must not depend on
 the cap or on the cluster. Evictions are therefore counted by the minute, and every list has a limit.
@@ -17,7 +17,8 @@ from rescheduler.core.model.pods import SYSTEM_PRIORITY, Pod
 HOUR, MINUTE = 3600, 60
 PROBATION = 600  # a rescued pod that is gone sooner than this was not worth its victims
 STRIKES_TO_TRIP = 3
-MOST_EVICTIONS, MOST_PROBATIONS, MOST_STRIKES = 100, 250, 250
+MOST_EVICTIONS, MOST_PROBATIONS, MOST_STRIKES, MOST_VACANCIES = 100, 250, 250, 200
+NOT_EVICTED = (None, EvictionResult.GONE, EvictionResult.REFUSED)  # None: it was never sent
 
 
 class Share(StrEnum):
@@ -52,6 +53,28 @@ class Eviction:
     node: str
     lands_on: str | None
     result: EvictionResult = EvictionResult.UNKNOWN
+
+
+@dataclass(frozen=True, slots=True)
+class Vacancy:
+    """The place that a victim leaves in its workload. It is kept until it is filled: `vacancies.py` has the rule."""
+
+    time: float
+    rescue: str
+    pod: str  # the critical pod, as namespace/name
+    victim: str
+    victim_uid: str
+    node: str
+    owner_uid: str  # of the victim's own controller
+    workload_uid: str  # of its topmost owner that says how many pods it wants. Empty: we watch none
+    newest: float  # when the last pod was made that is not its replacement, by the API server's clock
+    size: int  # how many pods the workload would have on nodes, but for us
+    preempted: bool = False  # by the scheduler, for a victim's replacement
+
+    @property
+    def group(self) -> str:
+        """Equal for the vacancies of one workload."""
+        return self.workload_uid or self.owner_uid
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +113,7 @@ class Ledger:
     probations: tuple[Probation, ...] = ()
     strikes: tuple[Strike, ...] = ()
     scale_records: tuple[ScaleRecord, ...] = ()
+    vacancies: tuple[Vacancy, ...] = ()  # oldest first
 
     def left(self, share: Share, cap: int, now: float) -> int:
         """Return how many more evictions the hourly cap allows this share.
@@ -130,16 +154,26 @@ class Ledger:
     def with_results(self, rescue: str, results: Mapping[str, EvictionResult], share: Share, now: float) -> "Ledger":
         """Record what came of a rescue's evictions. `results` is by victim UID.
 
-        An eviction that was never sent, or surely harmed nobody, is dropped and given back to the cap.
+        An eviction that was never sent, or surely harmed nobody, is dropped with its vacancy, and refunded.
         """
         settled, evictions = self, []
         for each in self.evictions:
             result = results.get(each.victim_uid) if each.rescue == rescue else each.result
-            if result is None or result in (EvictionResult.GONE, EvictionResult.REFUSED):
+            if result is None or result in NOT_EVICTED:
                 settled = settled._charged(share, -1, each.time, now)
             else:
                 evictions.append(replace(each, result=result) if each.rescue == rescue else each)
-        return replace(settled, evictions=tuple(evictions))
+        vacancies = (
+            each
+            for each in self.vacancies
+            if each.rescue != rescue or each.preempted or results.get(each.victim_uid) not in NOT_EVICTED
+        )
+        return replace(settled, evictions=tuple(evictions), vacancies=tuple(vacancies))
+
+    def with_vacancies(self, vacancies: Sequence[Vacancy]) -> "Ledger":
+        """Add vacancies. At the limit the oldest stay, since most new ones are filled within seconds."""
+        by_victim = {each.victim_uid: each for each in (*self.vacancies, *vacancies)}
+        return replace(self, vacancies=tuple(by_victim.values())[:MOST_VACANCIES])
 
     def with_probation(self, probation: Probation | None, now: float) -> "Ledger":
         if probation is None:

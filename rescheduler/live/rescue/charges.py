@@ -8,6 +8,7 @@ from rescheduler.core.rescue.brakes import brake_on
 from rescheduler.core.rescue.breaker import probation_for
 from rescheduler.core.rescue.ledger import Eviction, Ledger, share_of
 from rescheduler.core.rescue.machine import Rescue
+from rescheduler.core.rescue.vacancies import vacancies_for
 from rescheduler.errors import Refused
 from rescheduler.live.ledger_store import LedgerStore
 from rescheduler.live.view import View
@@ -21,18 +22,21 @@ class Charges:
     hourly_cap: int
 
     async def record(self, rescue: Rescue, owner_name: Callable[[Pod], str | None]) -> None:
-        """Charge all remaining victims, and put the pod on probation, in one write. Raise `Refused` at a brake."""
+        """In one write, charge the victims, open their vacancies and begin the probation. A brake raises `Refused`."""
+        cluster = await self.view.when_readable()
         pod, now = rescue.plan.pod, self.clock()
         evictions = [
             Eviction(now, rescue.id, pod.key, victim.key, victim.uid, owner_name(victim), victim.node or "", lands_on)
             for victim, lands_on in ((move.pod, move.lands_on) for move in rescue.remaining)
         ]
-        probation = probation_for(rescue, self.view.cluster, now)
+        probation = probation_for(rescue, cluster, now)
+        vacancies = vacancies_for(rescue, self.store.ledger or Ledger(), cluster, now)
 
         def with_intent(ledger: Ledger) -> Ledger:
             count = 0 if ledger.knows(rescue.id) else len(evictions)
             if braked := brake_on(ledger, self.store.paused, pod, rescue.workload, count, self.hourly_cap, now):
                 raise Refused(braked.reason)
-            return ledger.with_intent(evictions, share_of(pod), now).with_probation(probation, now)
+            charged = ledger.with_intent(evictions, share_of(pod), now)
+            return charged.with_vacancies(vacancies).with_probation(probation, now)
 
         await self.store.change(with_intent)

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt
 
 from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.execution.surges import ScaleRecord
-from rescheduler.core.rescue.ledger import Eviction, Ledger, Probation, Share, Spent, Strike
+from rescheduler.core.rescue.ledger import Eviction, Ledger, Probation, Share, Spent, Strike, Vacancy
 from rescheduler.schema.stored.base import Stored, Time, read_stored
 
 STATE_NAME = "rescheduler"  # of the ConfigMap, and of the Lease
@@ -29,6 +29,20 @@ class _Eviction(Stored):
     node: str
     lands_on: str | None
     result: EvictionResult
+
+
+class _Vacancy(Stored):
+    time: Time
+    rescue: str
+    pod: str
+    victim: str
+    victim_uid: str
+    node: str
+    owner_uid: str
+    workload_uid: str
+    newest: Time
+    size: NonNegativeInt
+    preempted: bool = False
 
 
 class _Probation(Stored):
@@ -65,6 +79,7 @@ class _Entries(Stored):
     probations: tuple[_Probation, ...]
     strikes: tuple[_Strike, ...]
     scale_records: tuple[StoredScaleRecord, ...] = Field(alias="undos")
+    vacancies: tuple[_Vacancy, ...] = ()
 
 
 class _Versioned(Stored):
@@ -92,6 +107,7 @@ def read_ledger(text: str | None) -> Ledger:
         probations=tuple(Probation(**vars(each)) for each in record.probations),
         strikes=tuple(Strike(**vars(each)) for each in record.strikes),
         scale_records=tuple(ScaleRecord(**vars(each)) for each in record.scale_records),
+        vacancies=tuple(Vacancy(**vars(each)) for each in record.vacancies),
     )
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from rescheduler.core.model.selectors import Selector
-from rescheduler.core.rescue.ledger import Eviction, Ledger
+from rescheduler.core.rescue.ledger import Eviction, Ledger, Vacancy
 from rescheduler.schema.settings.common import profiles_in
 from rescheduler.schema.settings.installed import Installed
 from rescheduler.schema.settings.selectors import parse_selector
@@ -66,6 +66,7 @@ def _ledger(text: str, names: Anonymizer) -> str:
         Ledger(
             spent=ledger.spent,
             evictions=tuple(_eviction(each, names) for each in ledger.evictions),
+            vacancies=tuple(_vacancy(each, names) for each in ledger.vacancies),
             strikes=tuple(
                 replace(each, cause="", workload=_title(each.workload, names), pod_uid="") for each in ledger.strikes
             ),
@@ -94,6 +95,22 @@ def _eviction(eviction: Eviction, names: Anonymizer) -> Eviction:
         names.text("name", eviction.node),
         eviction.lands_on and names.text("name", eviction.lands_on),
         eviction.result,
+    )
+
+
+def _vacancy(vacancy: Vacancy, names: Anonymizer) -> Vacancy:
+    return Vacancy(
+        vacancy.time,
+        names.text("name", vacancy.rescue),
+        _key(vacancy.pod, names),
+        _key(vacancy.victim, names),
+        names.text("uid", vacancy.victim_uid),
+        names.text("name", vacancy.node),
+        names.text("uid", vacancy.owner_uid),
+        names.text("uid", vacancy.workload_uid),
+        vacancy.newest,
+        vacancy.size,
+        vacancy.preempted,
     )
 
 

@@ -10,7 +10,7 @@ from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.pods import SYSTEM_PRIORITY
 from rescheduler.core.rescue.brakes import Brake, brake_on
 from rescheduler.core.rescue.breaker import outcome_of
-from rescheduler.core.rescue.ledger import HOUR, Eviction, Ledger, Probation, Share, Strike, share_of
+from rescheduler.core.rescue.ledger import HOUR, Eviction, Ledger, Probation, Share, Strike, Vacancy, share_of
 from rescheduler.core.rescue.machine import Ending
 from rescheduler.schema.stored.ledger import write_ledger
 from tests.core.build import NOW, critical, node
@@ -110,8 +110,10 @@ def test_it_fits_a_config_map_whatever_the_cap_and_however_long_the_names():
         ledger, key = intent(ledger, f"r{index}", [name] * 1000, pod, now), f"DaemonSet {name} on {name}"
         ledger = ledger.with_probation(Probation(pod.uid, key, now + HOUR, now, name, pod.uid, 1), now)
         ledger = ledger.with_strike(Strike(now, f"r{index}", key, pod.uid), now)
+        names = f"r{index}", pod.key, pod.key, pod.uid, name, pod.uid, pod.uid
+        ledger = ledger.with_vacancies([Vacancy(now, *names, now, 5000, preempted=True)])
     assert ledger.left(Share.OTHER, 1_000_000, now) < 600_000
-    assert len(write_ledger(ledger)) < 2**20 * 0.6
+    assert len(write_ledger(ledger)) < 2**20 * 0.8
 
 
 def test_a_workload_counts_as_just_moved_for_an_hour():

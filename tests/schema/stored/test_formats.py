@@ -38,6 +38,13 @@ def test_a_ledger_of_version_1():
     assert read_ledger(None) == Ledger()
 
 
+def test_a_ledger_of_version_1_with_a_vacancy():
+    text = (FIXTURES / "vacancy-ledger-v1.json").read_text()
+    (vacancy,) = (ledger := read_ledger(text)).vacancies
+    assert (vacancy.time, vacancy.victim, vacancy.size, vacancy.preempted) == (NEW_YEAR, "shop/web-1", 2, True)
+    assert json.loads(write_ledger(ledger)) == json.loads(text)
+
+
 def test_a_drain_record_of_version_1():
     text = (FIXTURES / "drain-v1.json").read_text()
     record = read_drain(text)
