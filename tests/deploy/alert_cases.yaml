@@ -234,3 +234,36 @@ tests:
               summary: A critical workload cannot make its pods.
               description: "Pods that are missing: 2. The reason is quota."
               runbook_url: docs/operations.md#reschedulercriticalpodnotcreated
+
+  - name: a stranded victim alerts until it lands, and one that soon lands does not
+    interval: 1m
+    input_series:
+      - {series: 'rescheduler_victims_stranded{instance="a"}', values: 1 1 0 0 0 1x120 0x5}
+      - {series: 'rescheduler_victims_stranded{instance="b"}', values: 0x135}
+      - {series: 'rescheduler_leader{instance="a"}', values: 1x135}
+      - {series: 'rescheduler_leader{instance="b"}', values: 0x135}
+    alert_rule_test:
+      - {alertname: ReschedulerVictimStranded, eval_time: 2m}
+      - {alertname: ReschedulerVictimStranded, eval_time: 6m}
+      - alertname: ReschedulerVictimStranded
+        eval_time: 7m
+        exp_alerts: &stranded
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A pod that was evicted for a rescue has no replacement with a node.
+              description: "Stranded victims: 1. `rescheduler status` names them, and the pods that they made room for."
+              runbook_url: docs/operations.md#reschedulervictimstranded
+      - {alertname: ReschedulerVictimStranded, eval_time: 125m, exp_alerts: *stranded}
+      - {alertname: ReschedulerVictimStranded, eval_time: 126m}
+
+  - name: a stranded victim alerts through a restart and a change of leader
+    interval: 1m
+    input_series:
+      - {series: 'rescheduler_victims_stranded{instance="a"}', values: 1x4 stale}
+      - {series: 'rescheduler_leader{instance="a"}', values: 1x4 stale}
+      - {series: 'rescheduler_victims_stranded{instance="b"}', values: _x6 0 1 1}
+      - {series: 'rescheduler_leader{instance="b"}', values: _x6 0 1 1}
+    alert_rule_test:
+      - {alertname: ReschedulerVictimStranded, eval_time: 5m, exp_alerts: *stranded}
+      - {alertname: ReschedulerVictimStranded, eval_time: 6m, exp_alerts: *stranded}
+      - {alertname: ReschedulerVictimStranded, eval_time: 7m, exp_alerts: *stranded}

@@ -23,6 +23,20 @@ groups:
           description: "Pods that are missing: {{ $value }}. The reason is {{ $labels.reason }}."
           runbook_url: docs/operations.md#reschedulercriticalpodnotcreated
 
+      # Only the leader counts them. While there is none, its last count stands in, so a failover resolves nothing.
+      - alert: ReschedulerVictimStranded
+        expr: >-
+          max without (instance, pod) (rescheduler_victims_stranded) > 0
+          or (max without (instance, pod) (max_over_time(rescheduler_victims_stranded[10m])) > 0
+          unless max without (instance, pod) (rescheduler_leader) == 1)
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A pod that was evicted for a rescue has no replacement with a node.
+          description: "Stranded victims: {{ $value }}. `rescheduler status` names them, and the pods that they made room for."
+          runbook_url: docs/operations.md#reschedulervictimstranded
+
       - alert: ReschedulerHoldOverdue
         expr: max without (instance, pod) (rescheduler_holds_overdue) > 0
         for: 2m
