@@ -247,7 +247,7 @@ class Forecast:
             return None
         if self._may_preempt and any(each.pod.spec.uses_dra for each in made):
             return None
-        if any(each.spec.claims and sharing_a_disk(each, cluster) for each in self._proposal.victims):
+        if any(each.spec.claims and self._may_share_a_disk(each) for each in self._proposal.victims):
             return None
         self._world.steps.spend(STEPS_PER_FIT * len(made))
         with self._carried_out() as (_, ahead):
@@ -260,6 +260,13 @@ class Forecast:
             return None
         stranded = {each.origin: each.doubt for each in self.replacements if each.doubt or each.pod in no_room}
         return Aftermath(stranded, stranded_count=len(stranded))
+
+    def _may_share_a_disk(self, victim: Pod) -> bool:
+        claims, pending = set(victim.spec.claims), (*self._judge.goal.place, *self._ahead)
+        is_wanted = any(
+            each.namespace == victim.namespace and claims.intersection(each.spec.claims) for each in pending
+        )
+        return is_wanted or bool(sharing_a_disk(victim, self._cluster))
 
     def _surely_without_room(self, ahead: list[Pod], pods: list[Pod], *, in_order: bool) -> list[Pod] | None:
         """Return those of the pods that find no place if all the others surely do, and else None.

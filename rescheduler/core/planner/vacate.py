@@ -56,12 +56,19 @@ def plan_to_vacate(goal: Goal, world: World, stranded: int = 0, waves: Sequence[
 
     careful = least_risky_first(sequence.pods, waves, world)
     plan = plan_in(careful)
-    if not any(_harm_of(plan)) or careful == sequence.pods:
+    if careful == sequence.pods or not any(_harm_of(plan)):
         return plan
-    if _harm_of(by_room := plan_in(sequence.pods)) >= _harm_of(plan):
+    by_room = plan_in(sequence.pods)
+    if _does_as_well(plan, by_room):
         return plan
     with_a_trial = with_a_trial_first(sequence.pods, world)
-    return by_room if with_a_trial == sequence.pods else min(plan_in(with_a_trial), by_room, key=_harm_of)
+    return plan if with_a_trial != sequence.pods and _does_as_well(plan := plan_in(with_a_trial), by_room) else by_room
+
+
+def _does_as_well(plan: Plan, other: Plan) -> bool:
+    """True if the plan does less harm, or the very same. Caution is no reason to strand one pod in another's place."""
+    own, others = ({move.pod.uid for move in each.moves if move.lands_on is None} for each in (plan, other))
+    return _harm_of(plan) < _harm_of(other) or (_harm_of(plan) == _harm_of(other) and own == others)
 
 
 def _harm_of(plan: Plan) -> tuple[int, int, int]:

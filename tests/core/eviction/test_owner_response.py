@@ -7,13 +7,17 @@ import pytest
 from rescheduler.core.eviction.owner_response import When, response_to
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Rule
+from rescheduler.core.forecast.judge import Proposal, judge
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.nodes import HOSTNAME, Namespace
 from rescheduler.core.model.pods import Mark, Owner, PodSpec, PriorityClass
+from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.selectors import Operator, Requirement, Selector
 from rescheduler.core.model.workloads import Quota, Template
+from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.plan import Blocker
+from rescheduler.core.plans.world import World
 from tests.core.build import NOW, amounts, critical, node, plan, pod, victims, workload
 
 
@@ -61,9 +65,9 @@ class TestStatefulSets:
 
     def test_a_victim_behind_a_stranded_one_is_stranded_too(self):
         small, large = db(1), pod("db-0", 2000, "a", kind="StatefulSet")
-        found = plan(critical(3000), node("a", 3000), node("b", 1000), small, large, stateful_set())
-        assert [(each.pod.name, each.lands_on) for each in found.moves] == [("db-0", None), ("db-1", None)]
-        assert found.moves[1].doubt == "its StatefulSet first waits for db-0 to be Ready"
+        world = World(Cluster([node("a", 3000), node("b", 1000), small, large, stateful_set()]), Policy(), NOW)
+        stranded = judge(Goal(), Proposal([large, small]), world).stranded
+        assert stranded == {"db-0": None, "db-1": "its StatefulSet first waits for db-0 to be Ready"}
 
 
 class TestLostWork:
@@ -201,7 +205,7 @@ def test_a_job_may_fail_only_if_all_its_pods_have_opted_in(marks, rule):
 
 @pytest.mark.parametrize(("half_time", "blocker"), [(NOW + 1, None), (NOW - 1, Blocker.PROTECTED)])
 def test_a_job_past_half_its_deadline_is_not_started_again(half_time, blocker):
-    job = workload("job", "Job", too_late_to_restart=half_time)
+    job = workload("job", "Job", too_late_to_restart=half_time, expects_disruption=True)
     assert plan(critical(1000), node("a", 1000), pod("job-1", 1000, "a", kind="Job"), job).blocker is blocker
 
 

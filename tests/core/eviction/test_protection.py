@@ -67,7 +67,7 @@ def test_a_template_that_names_the_node_brings_the_pod_back():
 )
 def test_a_job_must_survive(job, index_failures, rule):
     victim = pod("batch", 1, "a", kind="Job", index_failures=index_failures)
-    assert rule_for(victim, workload("batch", "Job", **job)) is rule
+    assert rule_for(victim, workload("batch", "Job", expects_disruption=True, **job)) is rule
 
 
 @pytest.mark.parametrize(("key", "value", "rule"), [(HOSTNAME, "a", Rule.PINNED), (ZONE, "x", None)])
@@ -91,7 +91,7 @@ def test_a_volume_pins_by_node_and_not_by_zone(key, value, rule):
         ({"ready": False}, [budget("web", 0, healthy=1, desired=2)], True),
         ({"ready": False}, [budget("web", 0, healthy=0, desired=0)], True),
         ({"ready": False}, [budget("web", 0, healthy=1, desired=2, always_evicts_unhealthy=True)], False),
-        ({"marks": Mark.MACHINE}, [budget("web", 0, name="kubevirt-disruption-budget-x1")], False),
+        ({"marks": Mark.MACHINE | Mark.MAY_EVICT}, [budget("web", 0, name="kubevirt-disruption-budget-x1")], False),
         ({}, [budget("web", 0, name="kubevirt-disruption-budget-x1")], True),
     ],
 )

@@ -36,7 +36,7 @@ KEEPER = workload("web", replicas=1, owner=reference(TOP), surge_obstacle="its D
 NODES = (node("a", 2000), node("b", 1000))
 SCENE = (*NODES, TOP, KEEPER, pod("web-1", 1000, "a"), tight())
 MACHINE = workload("web", "VirtualMachineInstance", owner=reference(TOP))
-LAUNCHER = pod("web-1", 1000, "a", kind="VirtualMachineInstance", marks=Mark.MACHINE)
+LAUNCHER = pod("web-1", 1000, "a", kind="VirtualMachineInstance", marks=Mark.MACHINE | Mark.MAY_EVICT)
 
 
 def surging(*changes, **policy):
@@ -68,7 +68,7 @@ def test_it_takes_both_consents(unwilling):
 
 
 def test_a_budget_with_room_needs_no_spare():
-    roomy = surging(budget("web", 1, healthy=1))
+    roomy = surging(budget("web", 1, healthy=2), pod("web-2", 0, "b"))
     assert (victims(roomy), spares(roomy)) == (["web-1"], [])
 
 

@@ -31,7 +31,7 @@ def world(*values):
 
 
 def round_of(queue, *values, **given):
-    may_go_down = {f"ReplicaSet default/{each.labels['app']}" for each in queue}
+    may_go_down = {each.owner.uid for each in queue}
     return next_round(queue, Goal(), world(*queue, *values), Circumstances(**{"may_go_down": may_go_down} | given))
 
 

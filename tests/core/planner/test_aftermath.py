@@ -216,7 +216,11 @@ class TestOtherRescues:
 
     def test_anothers_hold_may_lift_while_ours_keeps_the_replacement_from_a_gentler_preemption(self):
         pending = critical(1000, node_selector={HOSTNAME: "a"})
-        on_a = pod("db-0", 1000, "a", kind="StatefulSet", priority=10), pod("web-1", 500, "a"), pod("web-2", 500, "a")
+        on_a = (
+            pod("db-0", 1000, "a", kind="StatefulSet", priority=10, marks=Mark.MAY_EVICT),
+            pod("web-1", 500, "a"),
+            pod("web-2", 500, "a"),
+        )
         kept = pod("kept-1", 1000, "b", marks=Mark.DO_NOT_EVICT, priority=5)
         hard = replace(B, taints=(Taint(DEFAULT_TAINT_KEY, "other"),))
 
@@ -266,7 +270,7 @@ class TestOtherRescues:
 
     def test_we_must_not_strand_the_ordinal_that_a_promised_one_waits_for(self):
         expected = pod("db-1+", 1000, "b", kind="StatefulSet", marks=Mark.EXPECTED)
-        scene = A, B, expected, pod("db-0", 1000, "a", kind="StatefulSet")
+        scene = A, B, expected, pod("db-0", 1000, "a", kind="StatefulSet", marks=Mark.MAY_EVICT)
         assert beside(NO_OTHERS, *scene).outcome is Outcome.EVICT
         assert beside(OtherRescues(promises=[Promise(expected.uid, When.ONCE_GONE)]), *scene).blocker is Blocker.UNSAFE
 

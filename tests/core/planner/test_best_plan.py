@@ -29,7 +29,7 @@ from rescheduler.core.planner.reservation import Rejection
 from rescheduler.core.planner.room import plan_for
 from rescheduler.core.plans.cost import Cost
 from rescheduler.core.plans.goal import Goal
-from rescheduler.core.plans.plan import Outcome
+from rescheduler.core.plans.plan import Blocker, Outcome
 from rescheduler.core.plans.steps import Steps
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.fit import Fit
@@ -76,7 +76,7 @@ def small_cluster(chance):
             "more": {"memory": chance.randint(0, 3) * 2**30, GPU: chance.choice([0, 0, 0, 1, 2])},
             "priority": chance.choice([0, 0, 0, 5, 9]),
             "kind": chance.choice(["ReplicaSet"] * 4 + ["StatefulSet", "Job"]),
-            "marks": chance.choice([Mark.NONE] * 11 + [Mark.DO_NOT_EVICT]),
+            "marks": chance.choice([Mark.NONE] * 8 + [Mark.MAY_EVICT] * 3 + [Mark.DO_NOT_EVICT]),
             **constraints(chance, app, rate),
         }
         for app in APPS
@@ -96,11 +96,17 @@ def small_cluster(chance):
         )
     for app in APPS:
         if shapes[app]["kind"] == "Job":
-            values.append(workload(app, "Job", failures_left=chance.randint(0, 2)))
+            values.append(
+                workload(app, "Job", failures_left=chance.randint(0, 2), expects_disruption=chance.random() < 0.8)
+            )
         elif chance.random() < 0.35:
             allowed = chance.randint(0, 2)
             values.append(budget(app, allowed, healthy=3, desired=3 - allowed, expected=3, min_available=3 - allowed))
             values.append(workload(app, replicas=3, allows_surge=chance.random() < 0.5))
+        elif shapes[app]["kind"] == "StatefulSet":
+            values.append(workload(app, "StatefulSet", ordered=chance.random() < 0.5))
+        elif chance.random() < 0.5:
+            values.append(workload(app, replicas=1, allows_surge=True))
     more = {"memory": chance.randint(0, 4) * 2**30, GPU: chance.choice([0, 0, 0, 2])}
     kind = chance.choice([{}, {}, {"priority": 5, "may_preempt": True}])
     namespace = chance.choice(["default", "kube-system"])
@@ -135,7 +141,7 @@ def with_volumes(chance, values, nodes):
 
     storage = [AttachLimits(name, FrozenMap({"csi": chance.randint(1, 3)})) for name in nodes]
     for namespace, name in product(["default", "kube-system"], "wxyz"):
-        volume, modes = namespace + name, frozenset([READ_WRITE_ONCE_POD] * (name == "w"))
+        volume, modes = namespace + name, frozenset({"w": [READ_WRITE_ONCE_POD], "x": ["ReadWriteOnce"]}.get(name, ()))
         storage += Volume(volume, driver="csi", handle=volume), Claim(namespace, name, volume, True, access_modes=modes)
     return [mounting(each) if isinstance(each, Pod) else each for each in values] + storage
 
@@ -159,7 +165,7 @@ def passes_over_a_twin(gone, pods):
 def every_plan(pending, cluster, policy, leaving):
     """No bound, no demand and no short cut: every subset on every node, in every future."""
     evaluator, candidates = (
-        Evaluator(Goal.room_for(pending), World(cluster, policy, NOW, steps=Steps(0)), leaving),
+        Evaluator(Goal.rescuing(pending, policy, NOW), World(cluster, policy, NOW, steps=Steps(0)), leaving),
         Candidates(pending.spec.priority, cluster, policy, NOW),
     )
     judged = [candidates.of(each) for each in list(cluster.pods.values()) if each.node]
@@ -180,22 +186,35 @@ def every_plan(pending, cluster, policy, leaving):
             gone = [each.pod for each in some]
             if passes_over_a_twin(gone, [each.pod for each in pool]):
                 continue
-            move = VictimSet(target, gone, surged)
-            *_, valid = evaluator.verdicts(move)
-            if isinstance(valid, Rejection):
-                continue
-            *_, aftermath = worsening(valid.forecast.play, Steps(0), safety_is_at_stake=True)
-            assert not aftermath.harm
-            lost = gone + [each.pod for each in aftermath.preempted]
-            if len(lost) <= policy.max_victims and not Goal.room_for(pending, policy.max_stranded).strands_too_many(
-                aftermath.stranded_count
-            ):
-                need = sum(max(0, n - target.free.get(name, 0)) * worth(name) for name, n in pending.requests.items())
-                work = sum(work_lost(each, cluster) for each in lost)
-                ties = sum(size_of(each.requests) for each in gone) - need, sum(each.ready for each in gone)
-                top = max(each.spec.priority for each in gone)
-                cost = Cost(top, aftermath.stranded_count, len(surged), len(lost), work, *ties)
-                yield cost.rank(policy.prefer), target.name, sorted(each.name for each in gone)
+            for spares in evaluator.choices_of_spares(gone, surged):
+                if cost := cost_of(VictimSet(target, gone, spares), evaluator):
+                    yield cost.rank(policy.prefer), target.name, sorted(each.name for each in gone)
+                    break
+
+
+def cost_of(victim_set, evaluator):
+    """None unless the set is safe and within the limits."""
+    (pending,), world, gone = evaluator.goal.place, evaluator.world, victim_set.victims
+    *_, valid = evaluator.verdicts(victim_set)
+    if isinstance(valid, Rejection):
+        return None
+    *_, aftermath = worsening(valid.forecast.play, Steps(0), safety_is_at_stake=True)
+    assert not aftermath.harm
+    valid, lost = valid._replace(aftermath=aftermath), gone + [each.pod for each in aftermath.preempted]
+    if len(lost) > world.policy.max_victims or evaluator.goal.strands_too_many(aftermath.stranded_count):
+        return None
+    need = sum(max(0, n - victim_set.target.free.get(name, 0)) * worth(name) for name, n in pending.requests.items())
+    return Cost(
+        max(each.spec.priority for each in gone),
+        aftermath.stranded_count,
+        len(victim_set.surged),
+        len(lost),
+        sum(work_lost(each, world.cluster) for each in lost),
+        sum(size_of(each.requests) for each in gone) - need,
+        sum(each.ready for each in gone),
+        stranded_weight=valid.stranded_weight,
+        goes_down=valid.goes_down,
+    )
 
 
 def check_against_brute_force(seed):
@@ -243,6 +262,13 @@ def test_what_holds_of_every_plan(seed):
     assert stranded == plan.cost.stranded or (plan.preempted and stranded < plan.cost.stranded)
     assert not any(Mark.DO_NOT_EVICT in each.marks or policy.is_critical(each) for each in plan.lost)
     assert not {victim.lands_on for victim in plan.moves} & set(plan.holds)
+    for each in (*plan.moves, *plan.preempted):
+        has_state = each.pod.spec.claims or each.pod.owner.kind == "StatefulSet"
+        assert each.lands_on or not has_state or Mark.MAY_EVICT in each.pod.marks
+    for app in {each.owner.name for each in plan.lost if each.ready and Mark.EXPECTED not in each.marks}:
+        stays = any(each.ready and each.node and each not in plan.lost for each in cluster.by_owner.members(app))
+        is_awaited = any(each.surge or each.waits_for_a_peer for each in plan.moves if each.pod.owner.name == app)
+        assert stays or is_awaited or any(name.endswith(app) for name in plan.goes_down)
 
 
 @times_the_profile(8)
@@ -262,12 +288,25 @@ def test_the_order_of_the_input_changes_nothing(seed):
         lambda plan: len(plan.moves) > 2,
         lambda plan: plan.needs_nomination,
         lambda plan: plan.preempted,
+        lambda plan: plan.blocker is Blocker.STATE,
+        lambda plan: any(victim.waits_for_a_peer for victim in plan.moves),
         lambda plan: len(plan.holds) > 1,
         lambda plan: any(victim.surge for victim in plan.moves),
         lambda plan: any(victim.pod.node != plan.node for victim in plan.moves),
         lambda plan: {victim.lands_on is None for victim in plan.moves} == {True, False},
     ],
-    ids=["blocked", "many victims", "nomination", "preemption", "several holds", "surge", "another node", "some land"],
+    ids=[
+        "blocked",
+        "many victims",
+        "nomination",
+        "preemption",
+        "state",
+        "in turn",
+        "several holds",
+        "surge",
+        "another node",
+        "some land",
+    ],
 )
 def test_the_generator_reaches(trait):
     clusters = (small_cluster(random.Random(seed)) for seed in range(2000))

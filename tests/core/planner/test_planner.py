@@ -40,14 +40,14 @@ class TestCostOrder:
         full = node("a", 4000), pod("big", 2000, "a"), *replicas("web", 2, 1000, "a")
         assert victims(plan(critical(2000), *full, node("b", 1000), node("c", 1000), prefer=prefer)) == expected
 
-    @pytest.mark.parametrize("costly", [{"kind": "Job"}, {"scratch": True}])
+    @pytest.mark.parametrize("costly", [{"kind": "Job", "marks": Mark.MAY_EVICT}, {"scratch": True}])
     def test_work_that_would_be_lost_counts(self, costly):
-        pods = *replicas("ant", 2, 1000, "a", **costly), *replicas("bee", 2, 1500, "a")
-        assert victims(plan(critical(1000), node("a", 5000), *pods)) == ["bee-0"]
+        pods = *replicas("ant", 2, 1100, "a", **costly), *replicas("bee", 2, 1500, "a")
+        assert victims(plan(critical(1000), node("a", 5200), *pods)) == ["bee-0"]
 
     def test_an_only_replica_is_spared(self):
-        pods = pod("ant", 1000, "a"), *replicas("bee", 2, 1500, "a")
-        assert victims(plan(critical(1000), node("a", 4000), *pods)) == ["bee-0"]
+        pods = pod("ant", 1100, "a"), *replicas("bee", 2, 1500, "a")
+        assert victims(plan(critical(1000), node("a", 4100), *pods)) == ["bee-0"]
 
     def test_least_room_is_freed_whatever_the_size_of_the_node(self):
         large = node("a", 64_000), pod("ant", 2000, "a"), pod("agent", 62_000, "a", kind="DaemonSet")
@@ -302,7 +302,9 @@ class TestSeveralPlans:
 
     def test_a_jobs_failures_are_spent_once(self):
         pods = [pod(f"batch-{name}", 1000, name, kind="Job") for name in "ab"]
-        first, second = self.plans(*self.two, *self.full[:2], *pods, workload("batch", "Job", failures_left=1))
+        first, second = self.plans(
+            *self.two, *self.full[:2], *pods, workload("batch", "Job", failures_left=1, expects_disruption=True)
+        )
         assert (victims(first), second.blocker) == (["batch-a"], Blocker.PROTECTED)
 
     def test_a_free_volume_is_used_once(self):

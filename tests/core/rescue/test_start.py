@@ -127,7 +127,7 @@ def test_room_that_was_made_for_the_pod_gets_no_alternative():
 
 
 def costing(on, *, victims, stranded=0, excess=0):
-    return replace(PLAN, targets={POD.uid: on}, cost=Cost(0, stranded, 0, victims, 0, excess))
+    return replace(PLAN, targets={POD.uid: on}, cost=Cost(0, stranded, 0, victims, 0, excess, stranded_weight=stranded))
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def costing(on, *, victims, stranded=0, excess=0):
 )
 def test_an_alternative_that_harms_more_is_taken_only_after_a_wait(prefer, alternative, waited, chosen):
     best, stuck = costing("a", victims=1, stranded=1), Stuck(POD, waiting_since=NOW - waited)
-    assert choose(best, alternative, stuck, situation(policy=Policy(prefer=prefer))).node == chosen
+    assert choose(best, alternative, stuck, situation(policy=Policy(prefer=prefer), held={"a": 0})).node == chosen
 
 
 @pytest.mark.parametrize(

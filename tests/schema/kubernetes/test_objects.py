@@ -157,9 +157,6 @@ def test_the_evictions_that_a_job_survives(spec, status, left, per_index):
     ("spec", "status", "risk"),
     [
         ({}, {"succeeded": 1}, None),
-        (policy(on_disruption("Ignore")), {}, "exit code 0"),
-        ({"podReplacementPolicy": "Failed"}, {}, "exit code 0"),
-        ({"podReplacementPolicy": "TerminatingOrFailed"}, {}, None),
         ({"completions": None}, {"succeeded": 1}, "makes no more pods"),
         ({"completions": None}, {}, None),
     ],
@@ -167,6 +164,19 @@ def test_the_evictions_that_a_job_survives(spec, status, left, per_index):
 def test_the_jobs_whose_work_an_eviction_could_cut_short(spec, status, risk):
     found = read(objects.job("a", spec=spec), status=status).job_risk
     assert risk in found if risk else found is None
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ({}, False),
+        (policy(on_disruption("Ignore")), True),
+        (policy(on_disruption("Count")), False),
+        (policy({"action": "Ignore", "onExitCodes": {"operator": "In", "values": [143]}}), False),
+    ],
+)
+def test_the_jobs_that_expect_to_be_interrupted(spec, expected):
+    assert read(objects.job("a", spec=spec)).expects_disruption is expected
 
 
 def test_how_a_stateful_set_makes_its_pods():

@@ -204,7 +204,7 @@ def test_an_unparsable_node_term_matches_nothing_and_spares_the_others(term):
         ("annotations", "karpenter.sh/do-not-disrupt", "-4h", Mark.DO_NOT_EVICT),
         ("annotations", "karpenter.sh/do-not-disrupt", "true", Mark.DO_NOT_EVICT),
         ("annotations", "cluster-autoscaler.kubernetes.io/safe-to-evict", "false", Mark.DO_NOT_EVICT),
-        ("annotations", "cluster-autoscaler.kubernetes.io/safe-to-evict", "true", Mark.NONE),
+        ("annotations", "cluster-autoscaler.kubernetes.io/safe-to-evict", "true", Mark.SAFE_TO_EVICT),
         ("annotations", "kubernetes.io/config.mirror", "8c1f", Mark.MIRROR),
         ("labels", "scheduling.x-k8s.io/pod-group", "train", Mark.GANG),
         ("annotations", "scheduling.k8s.io/group-name", "train", Mark.GANG),
