@@ -155,7 +155,7 @@ def test_a_spare_gets_past_a_budget_and_keeps_the_last_pod_up():
     assert "--surge" in blockers(forecast("a", *values, PINS_WEB))[0][1]
     assert forecast("a", *values, PINS_WEB, surge=True).moves[0].surge == OPTED_IN
     assert forecast("a", *values).nodes[0].goes_down == ["ReplicaSet default/web"]
-    assert forecast("a", *values, surge=True).nodes[0].goes_down == ()
+    assert forecast("a", *values, surge=True).nodes[0].goes_down == []
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
             elif reason := _why_not_evicted_yet(move, moving, world, given):
                 found.waiting[pod.uid] = reason
                 continue
-            elif is_its_turn and not gate.admits(move):
+            elif is_its_turn and not gate.admits(pod):
                 pass
             elif _takes_no_landing(move, unbound, passed.values(), places, cluster):
                 for begun in (move, *move.together):

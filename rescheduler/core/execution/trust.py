@@ -55,10 +55,10 @@ class Gate:
         has_room = pod.node in self._nodes or self._most_nodes is None or len(self._nodes) < self._most_nodes
         return has_room and self._wave_of(pod) <= self._wave
 
-    def admits(self, move: Move) -> bool:
-        """False for a risky move, until those that the forecast put before it have shown that pods start."""
-        is_risky = self._planned.get(move.pod.uid, move).is_risky
-        return not is_risky or move.pod.uid in self._before_any_trial or not self._has_a_trial_left
+    def admits(self, pod: Pod) -> bool:
+        """False for a pod whose move was forecast to be risky, until earlier moves have shown that pods start."""
+        is_risky = pod.uid in self._planned and self._planned[pod.uid].is_risky
+        return not is_risky or pod.uid in self._before_any_trial or not self._has_a_trial_left
 
     def begin(self, move: Move) -> None:
         self._nodes.add(move.pod.node)

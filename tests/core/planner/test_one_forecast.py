@@ -24,7 +24,6 @@ TRAITS = [
     {"host_ports": (HostPort(80),)},
     {"os": "linux"},
     {"priority_class": "gone"},
-    {"owner": Owner("example.com/v1", "Widget", "widget", "widget")},
 ]
 NODES = [
     {},
@@ -39,11 +38,15 @@ NEIGHBOURS = [None, {}, {"deletion_deadline": NOW + 20}, {"deletion_deadline": N
 
 @st.composite
 def clusters(draw):
-    """Node a is full, so a pod that needs all of it must have it emptied."""
+    """Node a is full, so a pod that needs all of it must have it emptied.
+
+    Each pod is its workload's only one, so that a drain has no reason to take them in another order.
+    """
     sizes = draw(st.lists(st.integers(1, 4), min_size=1, max_size=4))
     values = [node("a", sum(sizes)), PriorityClass("system-node-critical", 2_000_001_000)]
     for index, size in enumerate(sizes):
-        values.append(pod(f"app{index}-1", size, "a", **draw(st.sampled_from(TRAITS))))
+        traits = draw(st.sampled_from([*TRAITS, {"owner": Owner("example.com/v1", "Widget", "w", f"widget{index}")}]))
+        values.append(pod(f"app{index}-1", size, "a", **traits))
         owner, grown = workload(f"app{index}", replicas=1), draw(st.integers(0, 5)) == 0
         values.append(replace(owner, template=Template(pod("any", size + 1).spec)) if grown else owner)
     for name in "bcd"[: draw(st.integers(0, 3))]:
