@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rescheduler.core.eviction.allowances import budgets_over
-from rescheduler.core.eviction.uptime import ready_peers
+from rescheduler.core.eviction.uptime import is_ordered, serves
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import controller_of, workload_name
+from rescheduler.core.index.owners import peers_of, workload_name
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.move import Move
 
@@ -38,12 +38,13 @@ class Load:
 
 def load_of(pods: Iterable[Pod], cluster: Cluster) -> Load:
     """A workload with no budget still keeps one pod running, and an ordered StatefulSet moves one at a time."""
-    load = Load()
+    load, sizes = Load(), dict[str, int]()
     for pod in pods:
         limits = {f"the budget {each.key}": each.allowed for each in budgets_over(pod, cluster) if each.charges(pod)}
-        if pod.owner and pod.ready and not pod.spec.runs_once:
-            owner, others = controller_of(pod, cluster), sum(1 for _ in ready_peers(pod, cluster))
-            limits[workload_name(pod, cluster)] = 1 if owner and owner.ordered else others
+        if pod.owner and serves(pod):
+            if (name := workload_name(pod, cluster)) not in sizes:
+                sizes[name] = 1 if is_ordered(pod, cluster) else sum(each.ready for each in peers_of(pod, cluster))
+            limits[name] = sizes[name]
         load.pods.update(limits.keys())
         load.at_a_time |= {name: max(1, most) for name, most in limits.items()}
     return load

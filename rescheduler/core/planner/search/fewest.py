@@ -21,21 +21,26 @@ Offers = Sequence[Sequence[Contribution]]
 """For each demand, what the pods contribute to it, largest first."""
 
 
-def fewest(offers: Offers, missing: Sequence[int], may_strand: int, start: int = 0) -> int:
-    """Return the fewest victims, from position `start` on, that meet the demands if only so many may be stranded."""
+def fewest(offers: Offers, missing: Sequence[int], may_strand: int, start: int = 0, heaviest: int = UNLIMITED) -> int:
+    """Return the fewest victims, from position `start` on, that meet the demands if only so many may be stranded.
+
+    None of those may weigh more than `heaviest`, unless a pod that frees at least as much does not.
+    """
     most = 0
     for short, contributions in zip(missing, offers, strict=True):
         landed = stranded = unbounded = 0
-        for frees, index, places, _ in contributions:
+        is_light = False
+        for frees, index, places, weight in contributions:
             if short <= 0:
                 break
             if index < start:
                 continue
+            is_light = is_light or weight <= heaviest
             if places == UNLIMITED:
                 unbounded += 1
             elif landed < places:
                 landed += 1
-            elif stranded < may_strand:
+            elif is_light and stranded < may_strand:
                 stranded += 1
             else:
                 continue
@@ -65,37 +70,38 @@ def least_harm(
         return None
     if policy.prefer is Prefer.FEWEST:
         allowed = min(allowed, fewest(offers, missing, most_stranded, start))
-    more_stranded, more = 0, fewest(offers, missing, 0, start)
-    if more > allowed and fewest(offers, missing, most_stranded, start) > allowed:
-        return None
-    while more > allowed:
-        more_stranded += 1
-        more = fewest(offers, missing, more_stranded, start)
-    if not more_stranded:
+    if (more := fewest(offers, missing, 0, start)) <= allowed:
         return Harm(0, 0, more, 0)
-    lightest, weight = _least_weight(offers, missing, allowed, start)
-    if weight <= more_stranded * lightest:
-        return Harm(more_stranded, more_stranded * lightest, more, more_stranded)
-    most_stranded = min(most_stranded, weight // lightest)
-    return Harm(more_stranded, weight, fewest(offers, missing, most_stranded, start), most_stranded)
+    if fewest(offers, missing, most_stranded, start) > allowed:
+        return None
+    count = next(count for count in range(1, most_stranded + 1) if fewest(offers, missing, count, start) <= allowed)
+    weights, weight = _weights(offers, missing, allowed, start)
+    lightest = min(weights)
+    weight = max(weight, count * lightest)
+    while (more := fewest(offers, missing, most := min(most_stranded, weight // lightest), start, weight)) > allowed:
+        weight = min(each for each in ((weight // lightest + 1) * lightest, *weights) if each > weight)
+    return Harm(count, weight, more, most)
 
 
-def _least_weight(offers: Offers, missing: Sequence[int], allowed: int, start: int) -> tuple[int, int]:
-    """Return the weight of the lightest pod that may be stranded, and the least that those which are must weigh.
+def _weights(offers: Offers, missing: Sequence[int], allowed: int, start: int) -> tuple[set[int], int]:
+    """Return the weights of the pods that may be stranded, and the least that those which are must weigh together.
 
     They must free whatever the largest pods that could land leave short.
     """
-    lightest, weight = UNLIMITED, 0
+    weights, least = set(), 0
     for short, contributions in zip(missing, offers, strict=True):
         landed = unbounded = 0
-        scarce = []
-        for each in contributions if short > 0 else ():
-            if each.position >= start:
-                scarce += [each] * (each.places < allowed)
-                if landed < each.places and landed + unbounded < allowed:
-                    landed, unbounded = landed + (each.places < UNLIMITED), unbounded + (each.places == UNLIMITED)
-                    short -= each.frees
-        lightest = min([lightest, *(each.weight for each in scarce)])
+        best_frees, best_weight = 0, 1  # of the pod that frees most for its weight
+        for frees, index, places, weight in contributions if short > 0 else ():
+            if index < start:
+                continue
+            if places < allowed:
+                weights.add(weight)
+                if frees * best_weight > best_frees * weight:
+                    best_frees, best_weight = frees, weight
+            if landed < places and landed + unbounded < allowed:
+                landed, unbounded = landed + (places < UNLIMITED), unbounded + (places == UNLIMITED)
+                short -= frees
         if short > 0:
-            weight = max(weight, min(-(-short * each.weight // each.frees) for each in scarce))
-    return lightest, weight
+            least = max(least, -(-short * best_weight // best_frees))
+    return weights, least
