@@ -163,9 +163,10 @@ class Rescues:
         is_due = self._recheck_is_due(running, now)
         if is_due:
             running.recheck_at = now + _RECHECK_SECONDS
-        obstacle, side_by_side = self._recheck(rescue, now) if is_due else Rechecked()
         world, landings = World(cluster, context.policy, now), self._follow_up.landings
-        turn = next_turn(rescue, self.others(rescue), landings, world) if is_due and not obstacle else NextTurn()
+        turn = next_turn(rescue, self.others(rescue), landings, world) if is_due else NextTurn()
+        # With a peer away, the victim would be judged in a state that it will not be evicted in.
+        obstacle, side_by_side = self._recheck(rescue, now) if is_due and not turn.must_wait else Rechecked()
         return Observation(
             cluster.pods.get(hold.pod_uid),
             departed_victims(rescue, cluster),

@@ -23,7 +23,7 @@ _RECOVERY_SECONDS = 60.0  # for a pod that has just ceased to be Ready
 
 def serves(pod: Pod) -> bool:
     """True for a Ready pod that is meant to keep running."""
-    return pod.ready and not pod.spec.runs_once and Mark.EXPECTED not in pod.marks
+    return pod.ready and not (pod.spec.runs_once or is_owned_by(pod, "Job")) and Mark.EXPECTED not in pod.marks
 
 
 def ready_peers(pod: Pod, cluster: Cluster) -> Iterator[Pod]:

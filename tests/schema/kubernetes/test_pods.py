@@ -335,3 +335,21 @@ def test_siblings_share_all_that_they_have_in_common():
     first, second = (POD.parse(replica("web", number)).value for number in (1, 2))
     assert (first.spec is second.spec, first.labels is second.labels, first.owner is second.owner) == (True,) * 3
     assert POD.slim(replica("web", 1))["spec"] == POD.slim(replica("web", 2))["spec"] | {"nodeName": "node-1"}
+
+
+@pytest.mark.parametrize(
+    ("source", "read_only", "is_data"),
+    [
+        ({"path": "/srv/kv"}, [False], True),
+        ({"path": "/srv/kv"}, [True, False], True),
+        ({"path": "/srv/kv"}, [], True),
+        ({"path": "/var/logs"}, [False], True),
+        ({"path": "/srv/kv"}, [True], False),
+        ({"path": "/var/log/pods/"}, [False], False),
+        ({"path": "/opt/agent.sock", "type": "Socket"}, [False], False),
+    ],
+)
+def test_which_host_paths_may_hold_data(source, read_only, is_data):
+    mounts = [{"name": "host", "mountPath": "/it", "readOnly": each} for each in read_only]
+    pod = read(containers=[container() | {"volumeMounts": mounts}], volumes=[{"name": "host", "hostPath": source}])
+    assert pod.spec.host_data is is_data
