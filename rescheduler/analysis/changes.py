@@ -1,14 +1,18 @@
 """The changes that an operator could make for a stuck pod, each with its description and a way to try it out."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from rescheduler.analysis.harms import Harm, HarmKind, Harms, harms_of_waiving
 from rescheduler.analysis.node_loss import goes_with_its_node
 from rescheduler.analysis.simulator import Simulator
-from rescheduler.analysis.stops import kubectl
+from rescheduler.analysis.stops import Advice, kubectl
+from rescheduler.core.eviction.rules import Rule
+from rescheduler.core.forecast.recovery import running
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import FrozenMap
@@ -28,6 +32,7 @@ class Lever(StrEnum):
 
     UNGATE = "ungate"
     UNCORDON = "uncordon"
+    MEND = "mend_pod"
     TRUST = "trust_namespace"
     MAKE_CRITICAL = "make_critical"
     LIMIT = "raise_limit"
@@ -38,6 +43,7 @@ class Lever(StrEnum):
     TOLERATE = "tolerate"
     PLACEMENT = "relax_placement"
     ADD_NODE = "add_node"
+    OPT_IN = "opt_in"
     DELETE = "delete_pod"
 
 
@@ -58,6 +64,24 @@ class Change:
     command: str | None = None
     drastic: bool = False  # offered only after every other way
     extent: float = 0  # how far it goes, among changes of its lever
+    harms: Harms = ()  # that it does whatever the plan
+
+    @property
+    def advice(self) -> Advice:
+        return Advice(self.text, self.command, self.harms)
+
+
+Changes = tuple[Change, ...]
+
+
+@contextmanager
+def supposing(case: Case, supposed: Iterable[Change]) -> Iterator[Case]:
+    """Yield the case with these changes made, and undo them on exit."""
+    with case.simulator.trial():
+        for change in supposed:
+            case = change.apply(case)
+        case.simulator.cluster.put(case.pod)
+        yield case
 
 
 def _to_spec(**fields: Any) -> Callable[[Case], Case]:
@@ -97,7 +121,7 @@ def raise_limit(setting: str, value: int) -> Change:
     return Change(Lever.LIMIT, f"run rescheduler with {flag}", _to_policy(lambda _: {setting: value}), extent=value)
 
 
-def promotions(pod: Pod, policy: Policy) -> Iterator[tuple[Change, ...]]:
+def promotions(pod: Pod, policy: Policy) -> Iterator[Changes]:
     """Yield the ways to make the pod critical: first one that needs no new pod, then one that raises its priority."""
     trust = Change(
         Lever.TRUST,
@@ -156,18 +180,24 @@ def _without_selector(key: str) -> Callable[[Case], Case]:
 def openings(pod: Pod, node: Node, policy: Policy) -> Iterator[Change]:
     """Yield the changes that would let the pod onto the node: uncordoning it, and tolerating its taints.
 
-    Kubernetes' own taints are left out: they report a fault, which tolerating does not mend.
+    Kubernetes' own taints are left out: they report a fault, which tolerating does not mend. Any other is there to keep
+    the node for something else.
     """
     if node.cordoned:
-        opened = replace(node, cordoned=False, taints=tuple(each for each in node.taints if each.key != CORDON.key))
-        uncordon = _to_cluster(lambda cluster: cluster.put(opened))
-        yield Change(Lever.UNCORDON, f"uncordon node {node.name}", uncordon, kubectl("uncordon", node.name))
+        yield uncordon(node)
     for taint in node.taints:
         harmless = taint.effect == PREFER_NO_SCHEDULE or taint.key == policy.taint_key
         if not (harmless or taint.key.startswith("node.kubernetes.io/") or tolerates(pod.spec.tolerations, taint)):
             tolerate = _with_toleration(Toleration(taint.key, taint.value, taint.effect))
             control_plane = taint.key.startswith("node-role.kubernetes.io/")
-            yield Change(Lever.TOLERATE, f"let it tolerate the taint {taint}", tolerate, drastic=control_plane)
+            text, harm = f"let it tolerate the taint {taint}", Harm(HarmKind.RESERVED_NODE, str(taint))
+            yield Change(Lever.TOLERATE, text, tolerate, drastic=control_plane, harms=(harm,))
+
+
+def uncordon(node: Node) -> Change:
+    opened = replace(node, cordoned=False, taints=tuple(each for each in node.taints if each.key != CORDON.key))
+    apply = _to_cluster(lambda cluster: cluster.put(opened))
+    return Change(Lever.UNCORDON, f"uncordon node {node.name}", apply, kubectl("uncordon", node.name))
 
 
 def _with_toleration(toleration: Toleration) -> Callable[[Case], Case]:
@@ -175,25 +205,32 @@ def _with_toleration(toleration: Toleration) -> Callable[[Case], Case]:
 
 
 def add_node(like: Node, name: str = _NEW_NODE) -> Change:
-    """Return the change that adds a copy of a node, empty but for its DaemonSet and static pods."""
+    """Return the change that adds a copy of a node, empty but for its DaemonSet and static pods.
 
-    def add(cluster: Cluster) -> None:
-        labels = FrozenMap(like.labels | {HOSTNAME: name})
+    If the stuck pod is such a pod, the copy runs one too.
+    """
+
+    def add(case: Case) -> Case:
+        cluster, labels = case.simulator.cluster, FrozenMap(like.labels | {HOSTNAME: name})
         cluster.put(Node(name, like.allocatable, labels, like.taints))
-        for agent in filter(goes_with_its_node, list(cluster.nodes[like.name].pods.values())):
+        agents = list(filter(goes_with_its_node, cluster.nodes[like.name].pods.values()))
+        if case.pod.node is None and goes_with_its_node(case.pod):
+            agents = [*(each for each in agents if each.owner != case.pod.owner), running(case.pod)]
+        for agent in agents:
             cluster.put(replace(agent, uid=f"{agent.uid} on {name}", node=name))
+        return case
 
     size = describe_requests(FrozenMap({each: like.allocatable.get(each, 0) for each in (CPU, MEMORY)}))
-    return Change(Lever.ADD_NODE, f"add a node like {like.name} ({size})", _to_cluster(add))
+    return Change(Lever.ADD_NODE, f"add a node like {like.name} ({size})", add)
 
 
 def relax_budget(budget: Budget, more: int) -> Change:
     """Return the change that lets a budget allow `more` further disruptions."""
     text = f"let the budget {budget.key} allow {counted(more, 'more disruption')}"
-    desired = budget.healthy - budget.allowed - more
+    desired, harms = budget.healthy - budget.allowed - more, _harms_of_loosening(budget)
     if desired < 0:  # its status lacks the counts from which a new rule would follow
         eased = replace(budget, allowed=budget.allowed + more)
-        return Change(Lever.BUDGET, text, _to_cluster(lambda cluster: cluster.put(eased)), extent=more)
+        return Change(Lever.BUDGET, text, _to_cluster(lambda cluster: cluster.put(eased)), extent=more, harms=harms)
     by_floor = budget.max_unavailable is None
     key, value = (
         ("minAvailable", desired) if by_floor else ("maxUnavailable", max(budget.expected, budget.healthy) - desired)
@@ -206,12 +243,20 @@ def relax_budget(budget: Budget, more: int) -> Change:
 
     patch = json.dumps({"spec": {key: value}}, separators=(",", ":"))
     command = kubectl("-n", budget.namespace, "patch", "pdb", budget.name, "-p", patch)
-    return Change(Lever.BUDGET, text, _to_cluster(relax), command, extent=more)
+    return Change(Lever.BUDGET, text, _to_cluster(relax), command, extent=more, harms=harms)
+
+
+def _harms_of_loosening(budget: Budget) -> Harms:
+    """A budget whose pods are all healthy may only be too cautious. One that lacks some may be guarding a quorum."""
+    wanted = max(budget.expected, budget.desired)
+    harm = Harm(HarmKind.SHORT_BUDGET, budget.key, f"{budget.healthy} of {wanted} healthy")
+    return (harm,) if budget.healthy < wanted else ()
 
 
 def narrow_budget(budget: Budget) -> Change:
     text = f"delete the budget {budget.key}, or narrow its selector, so that only one covers the pod"
-    return Change(Lever.BUDGET, text, _to_cluster(lambda cluster: cluster.remove(Budget, budget.key)))
+    remove = _to_cluster(lambda cluster: cluster.remove(Budget, budget.key))
+    return Change(Lever.BUDGET, text, remove, harms=_harms_of_loosening(budget))
 
 
 def surge_for(workload: Workload, policy: Policy) -> Iterator[Change]:
@@ -245,4 +290,5 @@ def unprotections(victim: Pod, policy: Policy) -> Iterator[Change]:
 def delete_pod(victim: Pod) -> Change:
     text = f"delete {victim.key} yourself, which nothing will replace"
     delete = _to_cluster(lambda cluster: cluster.remove(Pod, victim.uid))
-    return Change(Lever.DELETE, text, delete, kubectl("-n", victim.namespace, "delete", "pod", victim.name), True)
+    command = kubectl("-n", victim.namespace, "delete", "pod", victim.name)
+    return Change(Lever.DELETE, text, delete, command, True, harms=harms_of_waiving([Rule.NO_CONTROLLER], victim))

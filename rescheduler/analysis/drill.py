@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
 
-from rescheduler.analysis.changes import Case, Change
+from rescheduler.analysis.changes import Case
 from rescheduler.analysis.controller import UNKNOWN, Controller
 from rescheduler.analysis.node_loss import goes_with_its_node, lose_nodes
 from rescheduler.analysis.not_judged import NotJudged, not_judged_among, notes_on
@@ -14,7 +14,7 @@ from rescheduler.analysis.remedies import own_remedy
 from rescheduler.analysis.rollout import roll_present_pods
 from rescheduler.analysis.simulate import preemption_note
 from rescheduler.analysis.simulator import Simulator, Step, count_stranded, preempted_in, victims_of
-from rescheduler.analysis.stops import NOT_CREATED
+from rescheduler.analysis.stops import NOT_CREATED, Advice
 from rescheduler.analysis.what_if import AS_IT_IS, WhatIf, recount_added_budgets, set_stage, still_short
 from rescheduler.analysis.workloads import another_replica, workloads_of
 from rescheduler.core.eviction.missing_pods import Lack
@@ -76,7 +76,7 @@ class Finding:
     placed: int  # critical pods that get a place, with a rescue or without
     steps: tuple[Step, ...]  # in their turn, only those that are blocked or cost a pod its place
     at_risk: tuple[str, ...]  # the workloads that earn the verdict
-    remedy: Change | None = None  # to the own constraints of the worst step's pod
+    remedy: Advice | None = None  # to the own constraints of the worst step's pod
 
     @property
     def blocked(self) -> int:

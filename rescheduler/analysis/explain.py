@@ -2,32 +2,35 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import takewhile
 
 from rescheduler.analysis.budgets import with_recovery
-from rescheduler.analysis.changes import Case, Change
+from rescheduler.analysis.changes import Case, Changes, supposing
 from rescheduler.analysis.controller import UNKNOWN, Controller
+from rescheduler.analysis.harms import severity
 from rescheduler.analysis.not_judged import not_judged_among, notes_on
 from rescheduler.analysis.obstacles import Miss, NodeGroup, group_nodes, nearest_misses, survey, with_surge_obstacle
-from rescheduler.analysis.remedies import Changes, find_remedies, supposing
+from rescheduler.analysis.remedies import Remedy, find_remedies, shortlist
 from rescheduler.analysis.simulate import controller_notes, preemption_note
 from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.analysis.stops import NOT_CREATED
+from rescheduler.analysis.stranding import WhyKept, why_stranded
 from rescheduler.analysis.what_if import AS_IT_IS, WhatIf, set_stage
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.departures import free_coming_room, horizon
 from rescheduler.core.eviction.protection import why_protected
-from rescheduler.core.eviction.rules import Protection, Rule
+from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.forecast.aftermath import Aftermath
-from rescheduler.core.forecast.judge import Proposal, judge
+from rescheduler.core.forecast.judge import Judge, Proposal
+from rescheduler.core.forecast.turns import turns_of
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.plans.goal import Goal
-from rescheduler.core.plans.move import Preempted
+from rescheduler.core.plans.move import Preempted, going_down
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 from rescheduler.core.rescue.vacancies import Unfilled
 from rescheduler.core.scheduler.profile import is_helped_by
@@ -40,14 +43,6 @@ class NoSuchPod(LookupError):
     def __init__(self, known: list[str]) -> None:
         super().__init__()
         self.known = known  # as namespace/name, pending ones first
-
-
-@dataclass(frozen=True, slots=True)
-class Remedy:
-    """Changes that together would unblock the pod."""
-
-    changes: tuple[Change, ...]
-    plan: Plan  # what `simulate` gives the pod once they are made
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +62,7 @@ class Exposure:
     """The explanation for a pod that has a node: whether it could be evicted, and where it would land."""
 
     pod: Pod
-    protection: Protection | None
+    protection: WhyKept | None
     by_surge: bool  # its budget is spent, but a spare would let it go
     budgets: tuple[Budget, ...]
     lands_on: str | None  # if it alone were evicted, with its node held
@@ -75,6 +70,8 @@ class Exposure:
     stranded_because: str | None = None  # if that is more than lack of room
     preempts: tuple[Preempted, ...] = ()  # for its replacement, if it alone were evicted
     preempted_in: Plan | None = None  # a plan for a pod that is pending now, in whose course the scheduler preempts it
+    strands_state: bool = False  # one of those that are preempted has state, and does not land
+    goes_down: tuple[str, ...] = ()  # the workloads that its eviction leaves with no Ready pod
 
     @property
     def is_protected(self) -> bool:
@@ -83,7 +80,7 @@ class Exposure:
     @property
     def is_unsafe_to_evict(self) -> bool:
         """True if the scheduler could do harm for its replacement, unless a plan has found a safe way to evict it."""
-        return self.victim_of is None and any(each.harm for each in self.preempts)
+        return self.victim_of is None and (self.strands_state or any(each.harm for each in self.preempts))
 
     @property
     def could_be_victim(self) -> bool:
@@ -153,7 +150,8 @@ def diagnose(case: Case, queue: tuple[Pod, ...]) -> Diagnosis:
         mendable = step.blocked and not step.stop and step.plan.blocker is not Blocker.UNMODELLED
         misses = nearest_misses(pod, nodes, simulator)[:_MOST_MISSES] if mendable else []
         candidates = find_remedies(case, nodes, misses) if mendable else []
-    remedies = tuple(islice(_confirmed(candidates, case, queue), _MOST_REMEDIES))
+    confirmed = shortlist(_confirmed(candidates, case, queue), _MOST_REMEDIES)
+    remedies = tuple(sorted(confirmed, key=lambda each: severity(each.harms)))  # the replay may end otherwise
     notes = [*controller_notes([step], simulator.controller), *preemption_note([step])]
     if remedies and (stop := simulator.controller.stop_for(remedies[0].plan, simulator.cluster, simulator.now, 0)):
         notes.append(f"A change alone may not be enough: {stop.reason}.")
@@ -177,15 +175,20 @@ def _confirmed(candidates: list[Changes], case: Case, queue: tuple[Pod, ...]) ->
 
 def _expose(pod: Pod, simulator: Simulator, queue: tuple[Pod, ...]) -> Exposure:
     cluster, policy = simulator.cluster, simulator.policy
-    barred = why_protected(pod, cluster, policy, simulator.now)
+    barred: WhyKept | None = why_protected(pod, cluster, policy, simulator.now)
     by_surge = barred is not None and barred.rule is Rule.BUDGET and not surge_obstacle(pod, cluster, policy)
     with simulator.trial():
         plans = [step.plan for step in simulator.place_all(queue)]
     victim_of = next((plan for plan in plans if any(each.pod.uid == pod.uid for each in plan.moves)), None)
     preempted_by = next((plan for plan in plans if any(each.pod.uid == pod.uid for each in plan.preempted)), None)
-    aftermath = Aftermath({})
+    aftermath, down = Aftermath({}), set[str]()
     if (barred is None or by_surge) and pod.node in cluster.nodes:
-        aftermath = judge(Goal(), Proposal([pod]), simulator.world)
+        judge = Judge(Goal(), simulator.world)
+        aftermath = judge.worst(Proposal([pod]))
+        own = _outage(pod, aftermath, victim_of, judge)
+        down = {*going_down(aftermath.preempted), *([own] if own else [])}
+        if victim_of is None and (stranding := why_stranded(pod, judge)):
+            barred, by_surge = stranding, False
     barred = barred and with_surge_obstacle(pod, barred, simulator)
     return Exposure(
         pod,
@@ -197,4 +200,15 @@ def _expose(pod: Pod, simulator: Simulator, queue: tuple[Pod, ...]) -> Exposure:
         aftermath.stranded.get(pod.uid),
         aftermath.preempted,
         preempted_by,
+        aftermath.strands_state,
+        tuple(sorted(down)),
     )
+
+
+def _outage(pod: Pod, aftermath: Aftermath, victim_of: Plan | None, judge: Judge) -> str | None:
+    """Return the pod's workload if it goes down: in the plan that evicts the pod, or else if the pod alone goes."""
+    if victim_of:
+        return next(each.goes_down for each in victim_of.moves if each.pod.uid == pod.uid)
+    world = judge.world
+    can_surge = not (surge_obstacle(pod, world.cluster, world.policy) or judge.worst(Proposal([pod], [pod])).no_spare)
+    return turns_of([pod], aftermath.stranded, [pod] * can_surge, judge.goal, world)[pod.uid].goes_down

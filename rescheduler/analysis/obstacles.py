@@ -1,16 +1,20 @@
 """What stands between a pending pod and each node."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rescheduler.analysis.simulator import Simulator
+from rescheduler.analysis.stranding import WhyKept, why_stranded
 from rescheduler.core.eviction.allowances import why_not_together
 from rescheduler.core.eviction.protection import why_protected
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
+from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.wording import counted
+from rescheduler.core.plans.goal import Goal
 from rescheduler.core.scheduler.filters.interface import Refusal
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.core.scheduler.kubelet import refusing_nodes
@@ -56,7 +60,7 @@ class Kept:
     """A pod that is in the way, and may not be evicted."""
 
     pod: Pod
-    protection: Protection
+    protection: WhyKept
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,28 +131,38 @@ def group_nodes(nodes: list[NodeObstacles]) -> tuple[NodeGroup, ...]:
 def nearest_misses(pod: Pod, nodes: list[NodeObstacles], simulator: Simulator) -> list[Miss]:
     """Return the nodes where evictions could help, ordered by how close the allowed evictions would bring them."""
     curable = [node for node in nodes if node.refusals and node.curable][:_MOST_NODES_EXAMINED]
-    misses = (examine(pod, node, simulator) for node in curable)
+    judge = judge_for(pod, simulator)
+    misses = (examine(pod, node, simulator, judge) for node in curable)
     return sorted(misses, key=lambda miss: sum(_distance(refusal, pod, left) for refusal, left in miss.unmet()))
 
 
-def examine(pod: Pod, node: NodeObstacles, simulator: Simulator) -> Miss:
+def judge_for(pod: Pod, simulator: Simulator) -> Judge:
+    return Judge(Goal.room_for(pod), simulator.world)
+
+
+def examine(pod: Pod, node: NodeObstacles, simulator: Simulator, judge: Judge) -> Miss:
     """Sort the pods in the way into those that may go together and those that must stay.
 
     A budget or Job that allows only some of them is spent on those that help most.
     """
     if not simulator.policy.is_critical(pod):
         return Miss(node, (), ())
-    cluster, kept = simulator.cluster, []
-    evictable: list[Pod] = []
+    evictable, kept = list[Pod](), list[Kept]()
     for other in _in_the_way(pod, node, simulator):
-        barred = why_protected(other, cluster, simulator.policy, simulator.now, pod.spec.priority)
-        if barred is None and (overspent := why_not_together([*evictable, other], cluster)):
-            barred = _used_up(overspent)
-        if barred:
+        if barred := why_kept(other, evictable, judge):
             kept.append(Kept(other, with_surge_obstacle(other, barred, simulator)))
         else:
             evictable.append(other)
     return Miss(node, tuple(evictable), tuple(kept))
+
+
+def why_kept(pod: Pod, going: Sequence[Pod], judge: Judge) -> WhyKept | None:
+    """Return why the pod may not be evicted for the judge's goal, together with those that are `going`."""
+    world = judge.world
+    if barred := why_protected(pod, world.cluster, world.policy, world.now, judge.goal.ceiling):
+        return barred
+    overspent = why_not_together([*going, pod], world.cluster)
+    return _used_up(overspent) if overspent else why_stranded(pod, judge, going)
 
 
 def _in_the_way(pod: Pod, node: NodeObstacles, simulator: Simulator) -> list[Pod]:
@@ -168,7 +182,7 @@ def _used_up(overspent: Protection) -> Protection:
     return overspent._replace(detail="its Job would fail for good if it went too")
 
 
-def with_surge_obstacle(pod: Pod, barred: Protection, simulator: Simulator) -> Protection:
+def with_surge_obstacle(pod: Pod, barred: WhyKept, simulator: Simulator) -> WhyKept:
     """Return the protection, adding why no spare is started if it is a budget's and the workload allows surges.
 
     Whoever has opted a workload in will want to know.
@@ -176,5 +190,5 @@ def with_surge_obstacle(pod: Pod, barred: Protection, simulator: Simulator) -> P
     workload = scalable_owner(pod, simulator.cluster)
     opted_in = barred.rule is Rule.BUDGET and workload is not None and workload.allows_surge
     if opted_in and (obstacle := surge_obstacle(pod, simulator.cluster, simulator.policy)):
-        return Protection(barred.rule, f"{barred.detail}; no surge, since {obstacle}", barred.budget)
+        return Protection(Rule.BUDGET, f"{barred.detail}; no surge, since {obstacle}", barred.budget)
     return barred

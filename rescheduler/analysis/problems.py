@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from rescheduler.analysis.controller import Presence
+from rescheduler.analysis.harms import harms_in
 from rescheduler.analysis.not_judged import waits_in_vain
 from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.analysis.stops import NOT_CREATED, Advice, advice_on_lack, kubectl
@@ -20,6 +21,7 @@ from rescheduler.core.model.selectors import Selector
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.plan import Plan
+from rescheduler.core.rescue.turn import begins_by_waiting
 from rescheduler.core.rescue.vacancies import Unfilled
 from rescheduler.core.scheduler.filters.node_affinity import wanted_nodes
 from rescheduler.core.scheduler.fit import LOST, NO_SUCH_NODE, NOT_READY, Fit, out_of_service
@@ -70,6 +72,7 @@ class Finding(NamedTuple):
     reason: str
     next: Advice
     needs_a_person: bool = True
+    plan: Plan | None = None  # of its rescue, now or once nothing holds that back
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +87,7 @@ class Problem:
     wanted: int | None  # by the workload in all
     since: float | None
     stranded: tuple[Unfilled, ...]  # our victims, that some of the pods are to replace
+    goes_down: tuple[str, ...]  # the workloads that the pods' plans leave with no Ready pod
 
 
 def problems_of(
@@ -101,27 +105,29 @@ def problems_of(
         if finding := examiner.finding_for(pod):
             groups.setdefault((WorkloadName.of(pod, cluster), finding.state, finding.cause), []).append((pod, finding))
     stranded = simulator.controller.stranded_victims(cluster, simulator.now)
-    problems = [_problem(group[0][1], [pod for pod, _ in group], simulator, stranded) for group in groups.values()]
+    problems = [_problem(group, simulator, stranded) for group in groups.values()]
     for each in (each for each in lacking if is_asked(each.pod)):
         lack, reason = each.refusal
         finding = Finding(State.NOT_CREATED, lack, reason, advice_on_lack(lack, each.pod, simulator.policy))
         owners = {owner.uid for owner in lineage(each.pod, cluster)}
         unmade = tuple(lost for lost in stranded if not lost.replacement and lost.vacancy.workload_uid in owners)
-        problem = _problem(finding, [each.pod], simulator, ())
+        problem = _problem([(each.pod, finding)], simulator, ())
         problems.append(replace(problem, pods=(), count=each.missing, since=None, stranded=unmade))
     return sorted(problems, key=_worst_first)
 
 
-def _problem(finding: Finding, pods: list[Pod], simulator: Simulator, stranded: Sequence[Unfilled]) -> Problem:
-    cluster, first = simulator.cluster, pods[0]
+def _problem(group: list[tuple[Pod, Finding]], simulator: Simulator, stranded: Sequence[Unfilled]) -> Problem:
+    cluster, (first, finding) = simulator.cluster, group[0]
+    pods, plans = tuple(pod for pod, _ in group), [each.plan for _, each in group if each.plan]
+    if finding.state is State.BLOCKED:  # so following the advice is what lets those plans happen
+        finding = finding._replace(next=finding.next._replace(harms=harms_in(*plans)))
     top = cluster.top_owner(first)
     owner = cluster.all(Workload).get(top.uid) if top else None
     name, critical = WorkloadName.of(first, cluster), simulator.policy.is_critical(first)
     uids = {pod.uid for pod in pods}
     ours = tuple(each for each in stranded if each.replacement and each.replacement.uid in uids)
-    return Problem(
-        name, critical, finding, tuple(pods), len(pods), owner.wanted if owner else None, _since(first) or None, ours
-    )
+    wanted, down = owner.wanted if owner else None, tuple(sorted({each for plan in plans for each in plan.goes_down}))
+    return Problem(name, critical, finding, pods, len(pods), wanted, _since(first) or None, ours, down)
 
 
 def _since(pod: Pod) -> float:
@@ -179,7 +185,7 @@ class _Examiner:
             return self._of_unplanned(pod)
         if step and step.plan.preempted and not step.blocked:
             reason = f"kube-scheduler would preempt {counted(len(step.plan.preempted), 'pod')} for it"
-            return Finding(State.WAITING, "room", reason, _explain(pod), False)
+            return Finding(State.WAITING, "room", reason, _explain(pod), False, step.plan)
         return self._of_pending(pod)
 
     def _has_waited(self, pod: Pod, seconds: float) -> bool:
@@ -217,22 +223,27 @@ class _Examiner:
         plan, pod, controller = step.plan, step.plan.pod, self._controller
         if step.later:
             reason = f"it waits only for {budgets_awaited(step.later)} to recover"
-            return Finding(State.WAITING, "budget", reason, _explain(pod), self._has_waited(pod, STARTUP_SECONDS))
+            is_late = self._has_waited(pod, STARTUP_SECONDS)
+            return Finding(State.WAITING, "budget", reason, _explain(pod), is_late, step.later)
         if step.blocked:
-            advice = step.stop.advice if step.stop else _explain(pod)
-            return Finding(State.BLOCKED, step.blocker or "", plan.reason.removeprefix("no plan: "), advice)
+            advice, held_back = (step.stop.advice, step.stop.plan) if step.stop else (_explain(pod), None)
+            reason = plan.reason.removeprefix("no plan: ")
+            return Finding(State.BLOCKED, step.blocker or "", reason, advice, plan=held_back)
         if not plan.moves:
             advice = Advice(f"it is bound once {some_of([each.key for each in plan.awaits]) or 'that'} has gone")
             return Finding(State.WAITING, "room", f"room is being freed on {plan.node}", advice, False)
         would = f"evicting {counted(len(plan.moves), 'pod')} would make room on {plan.node}"
+        if waiting := [each.key for each in begins_by_waiting(plan, self._cluster)]:
+            would += f", once a peer of {some_of(waiting)} is Available"
         if why := controller.why_it_evicts_nobody:
             advice = Advice("see whom to evict", _explain(pod).command)
-            return Finding(State.BLOCKED, controller.presence, f"{would}, but {why}", advice)
+            return Finding(State.BLOCKED, controller.presence, f"{would}, but {why}", advice, plan=plan)
         is_prompt = bool(controller.hold_for(pod)) or not self._has_waited(pod, STARTUP_SECONDS)
         if controller.presence is Presence.LEADING and is_prompt:
-            return Finding(State.WAITING, "rescue", would, Advice("the controller is about to do that"), False)
+            advice = Advice("the controller waits for that peer" if waiting else "the controller is about to do that")
+            return Finding(State.WAITING, "rescue", would, advice, False, plan)
         advice = _describe(pod, "its Events say what holds the controller back, if that is running")
-        return Finding(State.PENDING, "not_rescued", f"{would}, and that has not been done", advice)
+        return Finding(State.PENDING, "not_rescued", f"{would}, and that has not been done", advice, plan=plan)
 
     def _of_unplanned(self, pod: Pod) -> Finding:
         """So many critical pods are pending that only some were planned for."""

@@ -1,85 +1,104 @@
 """The smallest changes that would unblock a pod.
 
 The nearest misses suggest what to try, and the planner judges: a set of changes is kept only if it yields a plan, and
-only after every change that the plan can do without has been dropped.
+only after every change that the plan can do without has been dropped. One that does harm is also tried with further
+changes that could prevent it.
 """
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import islice
 
 from rescheduler.analysis import changes
-from rescheduler.analysis.changes import Case, Change, Lever
+from rescheduler.analysis.changes import Case, Change, Changes, Lever, supposing
+from rescheduler.analysis.harms import Harms, harms_in, severity, worst_first
+from rescheduler.analysis.mending import mendings
 from rescheduler.analysis.obstacles import (
-    Kept,
     Miss,
     NodeGroup,
     NodeObstacles,
     examine,
     group_nodes,
+    judge_for,
     nearest_misses,
     survey,
 )
-from rescheduler.core.eviction.allowances import budgets_over
+from rescheduler.analysis.routes import routes_past_protection
+from rescheduler.analysis.stops import Advice
 from rescheduler.core.eviction.protection import why_protected
-from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.index.owners import scalable_owner
-from rescheduler.core.model.budgets import Budget
-from rescheduler.core.model.pods import Mark, Pod
+from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import CPU, PODS, format_amount
 from rescheduler.core.plans.plan import Outcome, Plan
 
-Changes = tuple[Change, ...]
 _NEAREST, _MOST_GROUPS = 3, 6
 _HORIZON = 25  # of each group of nodes, how many are searched for victims under a change
 _ANYWHERE = (Lever.LIMIT, Lever.TRUST, Lever.MAKE_CRITICAL)  # with only these levers, every node is searched
 _STEPS_PER_TRY = 5_000  # a try needs only some plan, and dozens are made
 _NO_LIMIT = 250  # more pods than a node holds
 _DEEPEST_CUT = 10  # a request is never cut to less than a tenth
-_WAYS_PAST_PROTECTION = (
-    {Lever.SURGE},
-    {Lever.BUDGET},
-    {Lever.UNPROTECT},
-    {Lever.BUDGET, Lever.UNPROTECT},
-    {Lever.BUDGET, Lever.UNPROTECT, Lever.DELETE},
-)
 
 
-@contextmanager
-def supposing(case: Case, supposed: Iterable[Change]) -> Iterator[Case]:
-    """Yield the case with these changes made, and undo them on exit."""
-    with case.simulator.trial():
-        for change in supposed:
-            case = change.apply(case)
-        case.simulator.cluster.put(case.pod)
-        yield case
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    """Changes that together would unblock the pod."""
+
+    changes: Changes
+    plan: Plan  # what `simulate` gives the pod once they are made
+
+    @property
+    def harms(self) -> Harms:
+        return worst_first((*(harm for change in self.changes for harm in change.harms), *harms_in(self.plan)))
+
+    @property
+    def opts_in(self) -> bool:
+        return any(change.lever is Lever.OPT_IN for change in self.changes)
 
 
 def find_remedies(case: Case, nodes: list[NodeObstacles], nearest: list[Miss]) -> list[Changes]:
-    """Return sets of changes that each unblock the pod: smallest first, and one for each combination of levers."""
+    """Return sets of changes that each unblock the pod, one for each combination of levers.
+
+    The harmless ones come first, and of those that do like harm the smallest.
+    """
     search = _Search(case, nodes, nearest)
-    found = {search.pared(each) for each in search.candidates() if each and search.plan(each)}
+    working = [each for each in dict.fromkeys(search.candidates()) if each and search.plan(each)]
+    found = {search.pared(each, at_any_harm=True) for each in working}
+    working += [each for remedy in found for each in search.softened(remedy) if search.plan(each)]
+    found |= {search.pared(each) for each in working}
     by_sort: dict[frozenset[Lever], Changes] = {}
     for remedy in sorted(found, key=search.size):
         by_sort.setdefault(frozenset(change.lever for change in remedy), remedy)
-    return [remedy for levers, remedy in by_sort.items() if not _is_needless(levers, remedy, by_sort)]
+
+    def is_needless(levers: frozenset[Lever], remedy: Changes) -> bool:
+        """True if another remedy needs only some of the same levers, and is no more drastic or harmful."""
+        smaller = (other for some, other in by_sort.items() if some < levers)
+        return any(
+            _is_drastic(each) <= _is_drastic(remedy) and search.harm(each) <= search.harm(remedy) for each in smaller
+        )
+
+    return [remedy for levers, remedy in by_sort.items() if not is_needless(levers, remedy)]
 
 
-def own_remedy(case: Case) -> Change | None:
-    """Return the least change to one of the pod's own constraints that would unblock it."""
+def shortlist(remedies: Iterable[Remedy], most: int) -> list[Remedy]:
+    """Return the first few, and the first opt-in even if it comes later: nothing else tells that there is one."""
+    rest = iter(remedies)
+    first = list(islice(rest, most))
+    opt_ins = () if any(each.opts_in for each in first) else (each for each in rest if each.opts_in)
+    return [*first, *islice(opt_ins, 1)]
+
+
+def own_remedy(case: Case) -> Advice | None:
+    """Return the least harmful change to one of the pod's own constraints that would unblock it, and then the least."""
+    found = []
     for change in sorted(changes.relaxations(case.pod), key=lambda each: each.extent):
         with supposing(case, [change]) as (pod, simulator):
-            if simulator.plan(pod).outcome is not Outcome.BLOCKED:
-                return change
-    return None
-
-
-def _is_needless(levers: frozenset[Lever], remedy: Changes, others: dict[frozenset[Lever], Changes]) -> bool:
-    """True if another remedy needs only some of the same levers, and is no more drastic."""
-    return any(some < levers and _is_drastic(other) <= _is_drastic(remedy) for some, other in others.items())
+            plan = simulator.plan(pod)
+        if plan.outcome is not Outcome.BLOCKED:
+            found.append(change.advice._replace(harms=Remedy((change,), plan).harms))
+            if not found[-1].harms:
+                break
+    return min(found, key=lambda each: severity(each.harms), default=None)
 
 
 def _is_drastic(remedy: Changes) -> bool:
@@ -108,27 +127,47 @@ class _Search:
             self._plans[key] = None if plan.outcome is Outcome.BLOCKED else plan
         return self._plans[key]
 
-    def pared(self, remedy: Changes) -> Changes:
+    def harm(self, remedy: Changes) -> list[int]:
+        """Return the severity of a remedy that works."""
+        plan = self.plan(remedy)
+        return severity(Remedy(remedy, plan).harms if plan else ())
+
+    def pared(self, remedy: Changes, *, at_any_harm: bool = False) -> Changes:
         """Return the remedy without the changes that it does not need, gentlest change first.
 
-        The harshest change is the first that it tries to drop.
+        The harshest change is the first that it tries to drop. Unless `at_any_harm`, one that prevents harm is needed.
         """
-        kept = sorted(dict.fromkeys(remedy), key=_harshness)
+        kept = tuple(sorted(dict.fromkeys(remedy), key=_harshness))
         for change in kept[::-1]:
-            if (rest := [each for each in kept if each != change]) and self.plan(tuple(rest)):
+            rest = tuple(each for each in kept if each != change)
+            if rest and self.plan(rest) and (at_any_harm or self.harm(rest) <= self.harm(kept)):
                 kept = rest
-        return tuple(kept)
+        return kept
+
+    def softened(self, remedy: Changes) -> Iterator[Changes]:
+        """Yield the remedy with what could save the victims that it harms: their peers mended, and room to land."""
+        plan, simulator = self.plan(remedy), self._case.simulator
+        moves, nodes = plan.moves if plan else (), simulator.cluster.nodes
+        harmed = [each.pod for each in moves if each.goes_down or not each.lands_on]
+        if mended := tuple(change for pod in harmed for change in mendings(pod, simulator.world)):
+            yield (remedy := tuple(dict.fromkeys((*remedy, *mended))))
+        if home := next((nodes.get(each.pod.node) for each in moves if not each.lands_on), None):
+            cordoned = sorted(state.name for state in nodes if state.node.cordoned and state.node.ready)
+            yield from ((*remedy, changes.uncordon(nodes[name].node)) for name in cordoned[:_NEAREST])
+            if all(change.lever is not Lever.ADD_NODE for change in remedy):
+                yield *remedy, changes.add_node(home.node)
 
     def size(self, remedy: Changes) -> tuple[object, ...]:
-        """Return a sort key that puts first the remedy that asks least of the operator.
+        """Return a sort key that puts first the remedy that does least harm, and then the one that asks least.
 
-        Of two that ask as much, the one whose plan does less harm comes first.
+        Of two that ask as much, the one whose plan costs less comes first.
         """
         plan = self.plan(remedy)
-        harm = plan.cost.rank(self._case.simulator.policy.prefer) if plan and plan.cost else ()
+        cost = plan.cost.rank(self._case.simulator.policy.prefer) if plan and plan.cost else ()
         extent = sum(change.extent for change in remedy)
         promotes = any(change.lever is Lever.MAKE_CRITICAL for change in remedy)  # few pods should be critical
-        return promotes, _harshness(remedy[-1]), len(remedy), extent, harm, [change.text for change in remedy]
+        texts = [change.text for change in remedy]
+        return self.harm(remedy), promotes, _harshness(remedy[-1]), len(remedy), extent, cost, texts
 
     def candidates(self) -> Iterator[Changes]:
         """Yield sets of changes that are worth trying. Some are empty, and some will not work."""
@@ -143,7 +182,7 @@ class _Search:
             way_in = way_in if miss.obstacles.barriers else ()
             yield way_in
             yield self._shrunk(miss, way_in)
-            yield from (self._within_limits((*way_in, *route)) for route in _routes_past_protection(self._case, miss))
+            yield from (self._within_limits((*way_in, *route)) for route in routes_past_protection(self._case, miss))
         if like := next((miss.node for miss in self._misses if miss.obstacles.curable), None):
             yield (changes.add_node(simulator.cluster.nodes[like].node),)
         for promotion in changes.promotions(pod, simulator.policy):
@@ -156,7 +195,7 @@ class _Search:
             return
         with supposing(self._case, promotion) as case:
             misses = nearest_misses(case.pod, survey(*case), case.simulator)[:1]
-            routes = [route for miss in misses for route in _routes_past_protection(case, miss)]
+            routes = [route for miss in misses for route in routes_past_protection(case, miss)]
         yield from (self._within_limits((*promotion, *route)) for route in routes)
 
     def _within_limits(self, supposed: Changes) -> Changes:
@@ -229,7 +268,8 @@ def _worth_trying(case: Case, nearest: list[Miss], groups: Sequence[NodeGroup]) 
     misses = nearest[:_NEAREST]
     others = (group.members[0] for group in groups[:_MOST_GROUPS])
     tried = {miss.node for miss in misses}
-    return misses + [examine(case.pod, node, case.simulator) for node in others if node.node not in tried]
+    judge = judge_for(*case)
+    return misses + [examine(case.pod, node, case.simulator, judge) for node in others if node.node not in tried]
 
 
 def _unit(resource: str) -> int:
@@ -239,50 +279,3 @@ def _unit(resource: str) -> int:
 
 def _harshness(change: Change) -> tuple[bool, int]:
     return change.drastic, list(Lever).index(change.lever)
-
-
-def _routes_past_protection(case: Case, miss: Miss) -> Iterator[Changes]:
-    """Yield sets of changes that would let enough of the node's kept pods be evicted.
-
-    Each of `_WAYS_PAST_PROTECTION` is tried from the pod that helps most, and again without the first few.
-    """
-    for levers, passed_over in product(_WAYS_PAST_PROTECTION, range(_NEAREST)) if miss.unmet() else ():
-        route: list[Change] = []
-        overdrawn: Counter[Budget] = Counter()
-        gone: frozenset[str] = frozenset()
-        for kept in miss.kept[passed_over:]:
-            if miss.unmet(gone) == miss.unmet(gone | {kept.pod.uid}):
-                continue
-            if (freeing := _freeing(kept, levers, case)) is not None:
-                route += freeing[0]
-                overdrawn.update(freeing[1])
-                gone |= {kept.pod.uid}
-        if not miss.unmet(gone):
-            yield *route, *(changes.relax_budget(budget, more) for budget, more in overdrawn.items())
-
-
-def _freeing(kept: Kept, levers: set[Lever], case: Case) -> tuple[Changes, list[Budget]] | None:
-    """Return the changes that would let one kept pod go, and any budget that must allow one more for it.
-
-    Return None if these levers cannot free it.
-    """
-    victim, simulator = kept.pod, case.simulator
-    if victim.owner is None:
-        deletable = Lever.DELETE in levers and kept.protection.rule is Rule.NO_CONTROLLER
-        return ((changes.delete_pod(victim),), []) if deletable and Mark.DO_NOT_EVICT not in victim.marks else None
-    lifted = tuple(changes.unprotections(victim, simulator.policy)) if Lever.UNPROTECT in levers else ()
-    barred = kept.protection if not lifted else None
-    if lifted:
-        with supposing(case, lifted) as (pod, changed):
-            barred = why_protected(
-                changed.cluster.pods[victim.uid], changed.cluster, changed.policy, changed.now, pod.spec.priority
-            )
-    if barred is None:
-        return lifted, []
-    if barred.rule is not Rule.BUDGET or barred.budget is None:
-        return None
-    if Lever.SURGE in levers:
-        workload = scalable_owner(victim, simulator.cluster)
-        return (tuple(changes.surge_for(workload, simulator.policy)), []) if workload else None
-    stretchable = not barred.budget.stale and len(budgets_over(victim, simulator.cluster)) == 1
-    return (lifted, [barred.budget]) if Lever.BUDGET in levers and stretchable else None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rescheduler.analysis.budgets import with_recovery
 from rescheduler.analysis.controller import Controller, Presence
+from rescheduler.analysis.harms import harms_in
 from rescheduler.analysis.problems import Problem, WorkloadName, problems_of
 from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.analysis.stops import NO_LEADER, Advice
@@ -69,7 +70,14 @@ def status(
         for each in (controller.ledger or ledger).scale_records
     ]
     faults = (*_presence_faults(simulator), *_brake_faults(controller, breakers), *_leftovers(controller, surges, now))
+    faults = tuple(_with_harms(each, steps) for each in faults)
     return Status(now, controller, tuple(breakers), tuple(surges), faults, tuple(problems))
+
+
+def _with_harms(fault: Fault, steps: Sequence[Step]) -> Fault:
+    """Mending a fault lets the plans that it holds back go ahead, so its advice does their harm."""
+    held_back = (step.stop.plan for step in steps if step.stop and step.stop.plan and step.stop.cause == fault.cause)
+    return fault._replace(advice=fault.advice._replace(harms=harms_in(*held_back)))
 
 
 def plans_for_some(queue: Sequence[Pod], simulator: Simulator, is_asked: Callable[[Pod], bool]) -> list[Step]:

@@ -3,6 +3,7 @@
 import shlex
 from typing import NamedTuple
 
+from rescheduler.analysis.harms import Harms, harms_in
 from rescheduler.core.eviction.missing_pods import Lack
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import CRITICAL_CLASS, Policy
@@ -16,6 +17,7 @@ class Advice(NamedTuple):
 
     text: str
     command: str | None = None
+    harms: Harms = ()  # of following it
 
 
 class Stop(NamedTuple):
@@ -23,6 +25,11 @@ class Stop(NamedTuple):
     reason: str
     advice: Advice
     plan: Plan | None = None  # the one that it holds back
+
+    @property
+    def remedy(self) -> Advice:
+        """The advice, with the harm of the plan that it would let go ahead."""
+        return self.advice._replace(harms=harms_in(self.plan)) if self.plan else self.advice
 
 
 def kubectl(*words: str) -> str:

@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rescheduler.analysis.changes import Case
+from rescheduler.analysis.changes import Case, supposing
 from rescheduler.analysis.drill import drill
 from rescheduler.analysis.explain import explain
-from rescheduler.analysis.remedies import supposing
 from rescheduler.analysis.simulate import simulate
 from rescheduler.analysis.simulator import Simulator
 from rescheduler.analysis.what_if import WhatIf

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rescheduler.analysis import changes
-from rescheduler.analysis.changes import Case, Change
-from rescheduler.analysis.remedies import supposing
+from rescheduler.analysis.changes import Case, Change, supposing
+from rescheduler.analysis.harms import harms_of, harms_of_waiving, worst_first
+from rescheduler.analysis.mending import mendings
 from rescheduler.analysis.simulator import Simulator
 from rescheduler.analysis.stops import Advice
 from rescheduler.core.eviction.allowances import budgets_over
@@ -44,6 +45,7 @@ from rescheduler.core.plans.world import World
 class BlockedPod(NamedTuple):
     obstacle: Obstacle
     remedy: tuple[Advice, ...] = ()  # all of it is needed. Empty if nothing that was tried helps
+    otherwise: tuple[Advice, ...] = ()  # a remedy that does more harm, for when that one cannot be had
 
     @property
     def pod(self) -> Pod:
@@ -78,16 +80,16 @@ class Unblocker:
         taint = f"kubectl taint node {shlex.quote(pod.node or '')} node.kubernetes.io/out-of-service=:NoExecute"
         return Advice("bring the node back or, once you are sure that it is powered off, mark it out of service", taint)
 
-    def _blockers_of(self, pod: Pod, by_chance: Obstacle | None) -> Iterator[BlockedPod]:
+    def _blockers_of(self, pod: Pod, by_chance: Obstacle | None) -> list[BlockedPod]:
+        """Return the pod's blockers, and play out the move that their remedies allow. Each says what harm it does."""
         goal = self._goal
-        if rules := [each for each in rules_against(pod, self._world) if each.rule not in goal.overridden]:
-            if is_left_to_finish(pod, rules, self._cluster):
-                return
-            for each in rules:
-                yield BlockedPod(each, (Advice(f"give {flag}"),) if (flag := flag_for(each.rule)) else ())
-            goal = replace(goal, overridden=goal.overridden | {each.rule for each in rules})
+        rules = [each for each in rules_against(pod, self._world) if each.rule not in goal.overridden]
+        if rules and is_left_to_finish(pod, rules, self._cluster):
+            return []
+        blockers = [BlockedPod(each, _override(each)) for each in rules]
+        goal = replace(goal, overridden=goal.overridden | {each.rule for each in rules})
         if not must_move(pod, goal):
-            return
+            return blockers
         supposed: tuple[Change, ...] = ()
         found = by_chance or self._move(pod, goal, supposed, ~self._added)
         if isinstance(found, Obstacle) and found.rule == Rule.BUDGET:
@@ -98,16 +100,37 @@ class Unblocker:
                     break
             else:
                 supposed = ()
-            yield BlockedPod(budget, tuple(Advice(each.text, each.command) for each in supposed))
+            blockers.append(BlockedPod(budget, tuple(each.advice for each in supposed)))
         if isinstance(found, Obstacle) and found.rule in (STRANDED, NOT_SAFE):
             obstacle, (found, remedy) = found, self._with_more_room(pod, goal, supposed)
-            yield BlockedPod(obstacle, remedy)
+            blockers.append(BlockedPod(obstacle, remedy))
+        blockers = [
+            self._mended_first(each._replace(remedy=_with_harms(each.remedy, found)), goal) for each in blockers
+        ]
         if isinstance(found, Move):
             self._stranded += found.stranded
             for move in (found, *found.together):
                 play_out(move, self._world)
             if outdates_the_judge(found):
                 self._judges.clear()
+        return blockers
+
+    def _mended_first(self, blocker: BlockedPod, goal: Goal) -> BlockedPod:
+        """Put the mending of the pod's peers ahead of a remedy that does harm, if that gets past the obstacle too."""
+        pod, rule = blocker.pod, blocker.obstacle.rule
+        is_harmless = blocker.remedy and not any(each.harms for each in blocker.remedy)
+        if (
+            is_harmless
+            or rule not in (Rule.ORDERED, Rule.BUDGET, STRANDED)
+            or not (mended := mendings(pod, self._world))
+        ):
+            return blocker
+        goal = replace(goal, overridden=goal.overridden - {rule})
+        with supposing(Case(pod, self._simulator), mended):  # a judge of its own, since pending pods may have changed
+            found = move_for(pod, Judge(goal, self._world), self._stranded, among=~self._added)
+        if isinstance(found, Obstacle) and found.rule in (rule, Rule.ORDERED):
+            return blocker
+        return BlockedPod(blocker.obstacle, _with_harms(tuple(each.advice for each in mended), found), blocker.remedy)
 
     def _move(self, pod: Pod, goal: Goal, supposed: tuple[Change, ...], among: int) -> Move | Obstacle:
         with supposing(Case(pod, self._simulator), supposed) as case:
@@ -149,6 +172,19 @@ class Unblocker:
         if isinstance(found, Obstacle):
             return found, ()
         return found, (Advice(f"give --max-stranded={self._stranded + max(1, found.stranded)}"),)
+
+
+def _override(obstacle: Obstacle) -> tuple[Advice, ...]:
+    flag = flag_for(obstacle.rule)
+    return (Advice(f"give {flag}", harms=harms_of_waiving([obstacle.rule], obstacle.pod)),) if flag else ()
+
+
+def _with_harms(remedy: tuple[Advice, ...], allowed: Move | Obstacle) -> tuple[Advice, ...]:
+    """Return the remedy with the harm of the move that it allows added to its last part."""
+    if not remedy or isinstance(allowed, Obstacle):
+        return remedy
+    harms = harms_of(lost for move in (allowed, *allowed.together) for lost in move.losses)
+    return *remedy[:-1], remedy[-1]._replace(harms=worst_first((*remedy[-1].harms, *harms)))
 
 
 def _lands(found: Move | Obstacle) -> bool:

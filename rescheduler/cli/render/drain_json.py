@@ -73,4 +73,5 @@ def _blocker(blocker: BlockedPod) -> Document:
         "reason": blocker.obstacle.reason,
         "flag": flag_for(blocker.obstacle.rule),
         "remedy": list(map(advice_document, blocker.remedy)),
+        "otherwise": list(map(advice_document, blocker.otherwise)),
     }

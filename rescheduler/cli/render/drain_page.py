@@ -44,10 +44,13 @@ def _node(node: NodeForecast, *, is_open: bool) -> Element:
 
 
 def _blockers(alike: list[BlockedPod]) -> list[Child]:
-    first = alike[0]
-    commands = (tag("div", tag("code", each.command)) for each in first.remedy if each.command)
     return [
         some_of([each.pod.key for each in alike], 10),
-        sentence(first.obstacle.reason),
-        tag("div", words.remedy(first), *commands),
+        sentence(alike[0].obstacle.reason),
+        tag("div", *map(_way, words.ways_past(alike, 10))),
     ]
+
+
+def _way(way: words.Way) -> Element:
+    commands = (tag("div", tag("code", each)) for each in way.commands)
+    return tag("div", way.text, *commands, *(tag("div", each, class_="harm") for each in way.warnings))

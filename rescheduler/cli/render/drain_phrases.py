@@ -1,14 +1,25 @@
 """What the terminal and the page both say about a drain's forecast."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from rescheduler.analysis.drain.blockers import BlockedPod
 from rescheduler.analysis.drain.forecast import DrainForecast, NodeForecast
+from rescheduler.analysis.opt_ins import MAY_EVICT
+from rescheduler.cli.render.harm_phrases import warnings
 from rescheduler.cli.render.page import Tone
 from rescheduler.cli.render.phrases import landing, sentence
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.plans.move import Move
+
+
+class Way(NamedTuple):
+    """One way past a blocker, as it is shown."""
+
+    text: str
+    commands: list[str]
+    warnings: list[str]
 
 
 def verdict_of(node: NodeForecast) -> tuple[str, Tone]:
@@ -33,12 +44,18 @@ def fate(move: Move) -> str:
 def alike_blockers(node: NodeForecast) -> list[list[BlockedPod]]:
     groups: dict[object, list[BlockedPod]] = {}
     for each in node.blockers:
-        groups.setdefault((each.obstacle.rule, each.obstacle.reason, each.remedy), []).append(each)
+        texts = tuple(advice.text for advice in (*each.remedy, *each.otherwise))
+        groups.setdefault((each.obstacle.rule, each.obstacle.reason, texts), []).append(each)
     return list(groups.values())
 
 
-def remedy(blocker: BlockedPod) -> str:
-    return sentence(", and ".join(each.text for each in blocker.remedy) or "nothing that was tried helps")
+def ways_past(alike: Sequence[BlockedPod], most: int | None) -> Iterator[Way]:
+    """Yield the remedy that these blockers share, and then any other, each with the harm that it does to them all."""
+    for lead, remedies in ("", [each.remedy for each in alike]), ("failing that, ", [each.otherwise for each in alike]):
+        if remedies[0] or not lead:
+            text = ", and ".join(each.text for each in remedies[0]) or "nothing that was tried helps"
+            harms = warnings((harm for remedy in remedies for each in remedy for harm in each.harms), most)
+            yield Way(sentence(lead + text), [each.command for each in remedies[0] if each.command], harms)
 
 
 def facts(forecast: DrainForecast, most: int | None) -> Iterator[tuple[str, str]]:
@@ -51,7 +68,8 @@ def facts(forecast: DrainForecast, most: int | None) -> Iterator[tuple[str, str]
     if awaited := [move.pod.key for move in forecast.moves if move.is_awaited]:
         yield (
             "Waits for",
-            f"{some_of(awaited, most)} to finish, for up to --wait-timeout once the other pods have moved",
+            f"{some_of(awaited, most)} to finish, for up to --wait-timeout once the other pods have moved. "
+            f"A Job opts in to losing its work with the annotation {MAY_EVICT} on its pods",
         )
     for number, wave in enumerate(forecast.waves[:most], start=1):
         yield f"Wave {number}", some_of(wave, most)

@@ -48,9 +48,12 @@ def _show_node(report: Report, node: NodeForecast, lists_moves: bool, wide: bool
     groups = words.alike_blockers(node)
     for group in groups if wide else groups[:_MOST_NAMED]:
         report.prose(f"{some_of([each.pod.key for each in group], None if wide else 3)}: {group[0].obstacle.reason}.")
-        report.prose(words.remedy(group[0]), " " * 4)
-        for command in filter(None, (each.command for each in group[0].remedy)):
-            report.line(" " * 6, toned(command, "good"))
+        for way in words.ways_past(group, None if wide else 3):
+            report.prose(way.text, " " * 4)
+            for command in way.commands:
+                report.line(" " * 6, toned(command, "good"))
+            for text in way.warnings:
+                report.prose(text, " " * 4)
     if not wide and groups[_MOST_NAMED:]:
         report.line(toned(f"  and {len(groups) - _MOST_NAMED} more; -o wide lists them", "plain"))
 

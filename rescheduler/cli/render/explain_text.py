@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from rescheduler.analysis.explain import Diagnosis, Exposure, Remedy
+from rescheduler.analysis.explain import Diagnosis, Exposure
 from rescheduler.analysis.obstacles import Kept, Miss, NodeGroup
+from rescheduler.analysis.remedies import Remedy, shortlist
 from rescheduler.cli.render import phrases
+from rescheduler.cli.render.harm_phrases import warnings
 from rescheduler.cli.render.plan_text import outcome_label, show_step
 from rescheduler.cli.render.status_phrases import our_doing
 from rescheduler.cli.render.text import Cell, Report, strong, toned
+from rescheduler.core.eviction.state import must_land
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.resources import describe_amount, describe_requests
 from rescheduler.core.model.wording import counted, some_of
@@ -105,13 +108,15 @@ def _remedies(report: Report, remedies: Sequence[Remedy], wide: bool) -> None:
     if not remedies:
         report.heading(strong("No change that was tried unblocks it."), " The causes above must be dealt with first.")
         return
-    shown = remedies[: None if wide else _MOST_REMEDIES]
+    shown = remedies if wide else shortlist(remedies, _MOST_REMEDIES)
     report.heading(strong("Any one of these unblocks it" if shown[1:] else "This unblocks it"), ", as simulated:")
     for number, remedy in enumerate(shown, start=1):
         report.prose(phrases.sentence(", and ".join(change.text for change in remedy.changes)), strong(f"  {number}. "))
         for command in filter(None, (change.command for change in remedy.changes)):
             report.line(" " * 7, toned(command, "good"))
         report.prose(f"Then {_consequence(remedy.plan)}.", " " * 5)
+        for text in warnings(remedy.harms, None if wide else 3):
+            report.prose(text, " " * 5)
     if rest := len(remedies) - len(shown):
         report.line(toned(f"  and {rest} more; -o wide lists them", "plain"))
 
@@ -161,6 +166,7 @@ def _exposure_facts(exposure: Exposure, wide: bool) -> Iterator[tuple[str, str]]
         stranded = f"it is stranded: {exposure.stranded_because or 'no node has room'}"
         yield "If evicted", f"it lands on {exposure.lands_on}" if exposure.lands_on else stranded
         yield from _preemptions(exposure, wide)
+        yield from phrases.outage(exposure.goes_down)
     if plan := exposure.victim_of:
         yield "Right now", f"it is a victim in the plan for {plan.pod.key}"
     elif plan := exposure.preempted_in:
@@ -183,6 +189,7 @@ def _preemptions(exposure: Exposure, wide: bool) -> Iterator[tuple[str, str]]:
             text += f"; that {phrases.harm_to(each)}"
         elif has_landings:
             text += f"; it lands on {each.lands_on}" if each.lands_on else "; it is stranded"
+            text += ", and has state" * (not each.lands_on and must_land(each.pod))
         yield "Preempts", text
     if hidden := len(exposure.preempts) - len(shown):
         yield "", f"and {hidden} more; -o wide lists them"

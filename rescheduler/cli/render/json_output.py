@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from rescheduler.analysis.drill import Drill, Finding
-from rescheduler.analysis.explain import Diagnosis, Exposure, Remedy
+from rescheduler.analysis.explain import Diagnosis, Exposure
+from rescheduler.analysis.harms import Harms
 from rescheduler.analysis.not_judged import NotJudged
 from rescheduler.analysis.obstacles import Miss, NodeGroup
+from rescheduler.analysis.remedies import Remedy
 from rescheduler.analysis.simulate import Simulation
 from rescheduler.analysis.simulator import Step
 from rescheduler.analysis.stops import Advice
+from rescheduler.analysis.stranding import WhyKept
 from rescheduler.cli.render import phrases
-from rescheduler.core.eviction.rules import Protection
+from rescheduler.cli.render.harm_phrases import clause
 from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.vacancies import Unfilled
@@ -90,6 +93,7 @@ def exposure_document(exposure: Exposure) -> Document:
         "protection": exposure.protection and _protection(exposure.protection),
         "landsOn": exposure.lands_on,
         "strandedBecause": exposure.stranded_because,
+        "goesDown": exposure.goes_down,
         **preempted_fields(exposure.preempts),
         "victimOf": exposure.victim_of and exposure.victim_of.pod.key,
         "preemptedFor": exposure.preempted_in and exposure.preempted_in.pod.key,
@@ -109,13 +113,17 @@ def _miss(miss: Miss) -> Document:
     }
 
 
-def _protection(protection: Protection) -> Document:
+def _protection(protection: WhyKept) -> Document:
     return {"rule": protection.rule, "detail": protection.detail, "budget": protection.budget and protection.budget.key}
 
 
 def _remedy(remedy: Remedy) -> Document:
     changes = [{"kind": each.lever, "text": each.text, "command": each.command} for each in remedy.changes]
-    return {"changes": changes, "plan": plan_document(remedy.plan)}
+    return {"changes": changes, "plan": plan_document(remedy.plan), "harms": _harms(remedy.harms)}
+
+
+def _harms(harms: Harms) -> list[Document]:
+    return [{"kind": each.kind, "subject": each.subject, "text": clause([each])} for each in harms]
 
 
 def _finding(finding: Finding) -> Document:
@@ -126,12 +134,13 @@ def _finding(finding: Finding) -> Document:
         "atRisk": finding.at_risk,
         "placed": finding.placed,
         "remedy": finding.remedy and finding.remedy.text,
+        "remedyHarms": _harms(finding.remedy.harms if finding.remedy else ()),
         "plans": [_step(step) for step in finding.steps],
     }
 
 
 def advice_document(advice: Advice) -> Document:
-    return {"text": advice.text, "command": advice.command}
+    return {"text": advice.text, "command": advice.command, "harms": _harms(advice.harms)}
 
 
 def _step(step: Step) -> Document:
@@ -140,6 +149,7 @@ def _step(step: Step) -> Document:
         "blocker": step.blocker,
         "waitsForBudget": step.later is not None,
         "then": then and plan_document(then),
+        "next": step.stop and advice_document(step.stop.remedy),
     }
 
 

@@ -9,6 +9,7 @@ from rescheduler.analysis.problems import budgets_awaited
 from rescheduler.analysis.simulate import Simulation
 from rescheduler.analysis.simulator import NodeChange, Step, count_stranded, preempted_in, victims_of
 from rescheduler.analysis.stops import NOT_CREATED
+from rescheduler.cli.render.harm_phrases import harm_line, warnings
 from rescheduler.cli.render.page import Tone
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.model.pods import Pod
@@ -76,9 +77,11 @@ def ways_on(step: Step) -> Iterator[tuple[str, str]]:
     if step.later:
         yield "Waits for", f"{budgets_awaited(step.later)} to recover, as pods that are starting become Ready"
         yield "Then", reason(step.later)
+        yield from outage(step.later.goes_down)
     if step.stop and step.stop.plan:
         yield "Otherwise", reason(step.stop.plan)
     if step.stop:
+        yield from harm_line(step.stop.remedy.harms)
         yield "To do", sentence(step.stop.advice.text)
 
 
@@ -290,8 +293,8 @@ def spot_harm(spot: Sequence[Finding], most: int | None = 3) -> list[tuple[str, 
 def spot_remedy(spot: Sequence[Finding]) -> list[tuple[str, str]]:
     worst = spot[0]
     stop = worst.worst_step.stop
-    text = worst.remedy.text if worst.remedy else stop.advice.text if stop else None
-    return [("Remedy", sentence(text))] if text else []
+    advice = worst.remedy or (stop.remedy if stop else None)
+    return [("Remedy", " ".join([sentence(advice.text), *warnings(advice.harms)]))] if advice else []
 
 
 def preempted_in_any(findings: Iterable[Finding]) -> list[Preempted]:

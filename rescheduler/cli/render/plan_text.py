@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from rescheduler.analysis.harms import harms_in
 from rescheduler.analysis.node_loss import Displaced
 from rescheduler.analysis.simulate import Simulation
 from rescheduler.analysis.simulator import Step, preempted_in, victims_of
 from rescheduler.cli.render import phrases
+from rescheduler.cli.render.harm_phrases import harm_line
 from rescheduler.cli.render.phrases import Label
 from rescheduler.cli.render.text import Cell, Report, strong, toned
 from rescheduler.core.model.resources import describe_requests, resource_label
@@ -162,6 +164,9 @@ def _blocked(report: Report, steps: Sequence[Step], wide: bool) -> None:
         show_step(report, first, wide=wide)
         if others:
             report.field("Likewise", some_of([step.plan.pod.key for step in others], None if wide else 5))
+        held_back = filter(None, (step.stop.plan if step.stop else step.later for step in others))
+        for label, text in harm_line(harms_in(*held_back), None if wide else 3):
+            report.field(label, text)
 
 
 def _displaced(report: Report, displaced: Sequence[Displaced], wide: bool) -> None:

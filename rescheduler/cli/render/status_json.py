@@ -83,5 +83,6 @@ def _problem(problem: Problem) -> Document:
         "wanted": problem.wanted,
         "since": format_time(problem.since) if problem.since else None,
         "pods": [pod.key for pod in problem.pods],
+        "goesDown": problem.goes_down,
         "stranded": list(map(stranded_document, problem.stranded)),
     }

@@ -4,6 +4,7 @@ from rescheduler.analysis.problems import Problem
 from rescheduler.analysis.status import Status
 from rescheduler.analysis.stops import Advice
 from rescheduler.cli.render import status_phrases as words
+from rescheduler.cli.render.harm_phrases import warnings
 from rescheduler.cli.render.page import Child, badge, facts, page, stylesheet, table, tag, tiles
 from rescheduler.cli.render.phrases import sentence
 from rescheduler.schema.stored.base import format_time
@@ -40,15 +41,18 @@ def status_page(status: Status) -> str:
 
 
 def _row(problem: Problem, now: float) -> list[Child]:
+    more = *words.outage([problem], 10), *words.our_doing(problem.stranded)
     return [
         badge(words.label_of(problem), words.tone_of(problem)),
         tag("span", str(problem.workload), " ", badge("critical", "plain") if problem.critical else None),
         words.extent(problem).replace(" ", "\N{NO-BREAK SPACE}"),
         words.age([problem], now),
-        tag("div", sentence(problem.finding.reason), *(tag("div", each) for each in words.our_doing(problem.stranded))),
+        tag("div", sentence(problem.finding.reason), *(tag("div", each) for each in more)),
         _advice(problem.finding.next),
     ]
 
 
 def _advice(advice: Advice) -> Child:
-    return tag("div", sentence(advice.text), tag("div", tag("code", advice.command)) if advice.command else None)
+    command = tag("div", tag("code", advice.command)) if advice.command else None
+    harms = (tag("div", each, class_="harm") for each in warnings(advice.harms, 10))
+    return tag("div", sentence(advice.text), command, *harms)

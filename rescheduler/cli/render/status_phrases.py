@@ -75,6 +75,12 @@ def our_doing(stranded: Sequence[Unfilled], most: int | None = None) -> Iterator
         yield f"It stranded {rest:,} more; -o wide lists them."
 
 
+def outage(problems: Sequence[Problem], most: int | None = 3) -> list[str]:
+    """Return a sentence on the workloads that the plans for these pods take down, if any."""
+    down = sorted({name for each in problems for name in each.goes_down})
+    return [f"That plan takes down {some_of(down, most)}."] if down else []
+
+
 def label_of(problem: Problem) -> str:
     return problem.finding.state.replace("_", " ")
 

@@ -12,7 +12,8 @@ from rescheduler.analysis.status import Status
 from rescheduler.analysis.stops import Advice
 from rescheduler.cli.render import status_phrases as words
 from rescheduler.cli.render.explain_text import show_diagnosis
-from rescheduler.cli.render.phrases import reason, sentence
+from rescheduler.cli.render.harm_phrases import warnings
+from rescheduler.cli.render.phrases import outage, reason, sentence
 from rescheduler.cli.render.text import Report, strong, toned
 from rescheduler.core.model.wording import counted, some_of
 
@@ -31,7 +32,7 @@ def print_status(status: Status, *, wide: bool) -> None:
         report.prose(text, toned(f"{label:<{_LEAD}}", "plain"))
     for fault in status.faults:
         report.prose(sentence(fault.text), toned(f"{'CONTROLLER':<{_LEAD}}", "bad"))
-        _show_advice(report, fault.advice)
+        _show_advice(report, fault.advice, wide)
     entries = [[each] for each in status.problems] if wide else _with_one_cause(status.problems)
     if entries:
         report.gap()
@@ -46,7 +47,7 @@ def print_status(status: Status, *, wide: bool) -> None:
 def _show_entries(report: Report, entries: Sequence[list[Problem]], in_full: int, status: Status, wide: bool) -> bool:
     """Show the first entries in full, and the others in brief as far as the screen goes. True if none is left out."""
     for entry in entries[:in_full]:
-        is_said = any(entry[0].finding.next == fault.advice for fault in status.faults)
+        is_said = any(entry[0].finding.next.text == fault.advice.text for fault in status.faults)
         _show_entry(report, entry, status.now, wide, with_advice=not is_said)
     shown = in_full
     for entry in entries[in_full:]:
@@ -86,6 +87,8 @@ def print_account(account: Account, now: float, *, wide: bool) -> None:
             sentence(plan.stuck_because) if plan.node is None else reason(plan),
             toned(f"{'Once made':<{_LEAD}}", "plain"),
         )
+        for label, text in outage(plan.goes_down):
+            report.prose(text, toned(f"{label:<{_LEAD}}", "plain"))
     if account.diagnosis:
         show_diagnosis(report, replace(account.diagnosis, stranded=()), wide=wide)  # its problem has said that
     report.print()
@@ -109,19 +112,21 @@ def _show_entry(report: Report, entry: Sequence[Problem], now: float, wide: bool
         plural = "s" * (words.extent(first) not in ("1", "1 of 1"))
         title = f"{first.workload}{critical}: {words.extent(first)} pod{plural}{age and f', for {age}'}"
     report.prose(title, _label(first))
-    report.prose(sentence(first.finding.reason), _INDENT)
+    report.prose(" ".join([sentence(first.finding.reason), *words.outage(entry, None if wide else 3)]), _INDENT)
     for text in words.our_doing([lost for each in entry for lost in each.stranded], None if wide else _MOST_STRANDED):
         report.prose(text, _INDENT)
     if wide and first.pods:
         report.prose(", ".join(pod.name for pod in first.pods), _INDENT)
     if with_advice:
-        _show_advice(report, first.finding.next)
+        harms = tuple(harm for each in entry for harm in each.finding.next.harms)
+        _show_advice(report, first.finding.next._replace(harms=harms), wide)
 
 
 def _show_in_brief(report: Report, entry: Sequence[Problem]) -> None:
     first = entry[0]
     ours = f" rescheduler stranded {count:,}." if (count := sum(len(each.stranded) for each in entry)) else ""
-    report.prose(f"{_named(entry)}{', critical' * first.critical}: {first.finding.reason}.{ours}", _label(first))
+    text = f"{_named(entry)}{', critical' * first.critical}: {first.finding.reason}.{ours}"
+    report.prose(" ".join([text, *words.outage(entry)]), _label(first))
 
 
 def _named(entry: Sequence[Problem]) -> str:
@@ -134,7 +139,7 @@ def _label(problem: Problem) -> Text:
     return toned(f"{words.label_of(problem).upper():<{_LEAD}}", words.tone_of(problem))
 
 
-def _show_advice(report: Report, advice: Advice) -> None:
+def _show_advice(report: Report, advice: Advice, wide: bool) -> None:
     """A command is never wrapped, so that it can be pasted."""
     text = sentence(advice.text)
     if advice.command is None:
@@ -144,6 +149,8 @@ def _show_advice(report: Report, advice: Advice) -> None:
     else:
         report.prose(f"{text[:-1]}:", _INDENT)
         report.line(_INDENT, toned(advice.command, "good"))
+    for warning in warnings(advice.harms, None if wide else 3):
+        report.prose(warning, _INDENT)
 
 
 def _show_rest(report: Report, rest: Sequence[Problem]) -> None:
