@@ -184,7 +184,7 @@ def _expose(pod: Pod, simulator: Simulator, queue: tuple[Pod, ...]) -> Exposure:
     aftermath, down = Aftermath({}), set[str]()
     if (barred is None or by_surge) and pod.node in cluster.nodes:
         judge = Judge(Goal(), simulator.world)
-        aftermath = judge.worst(Proposal([pod]))
+        aftermath = judge.worst(Proposal([pod], held=cluster.nodes.named([pod.node])))
         own = _outage(pod, aftermath, victim_of, judge)
         down = {*going_down(aftermath.preempted), *([own] if own else [])}
         if victim_of is None and (stranding := why_stranded(pod, judge)):

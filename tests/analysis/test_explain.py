@@ -296,13 +296,13 @@ def test_no_question_changes_the_cluster_or_depends_on_its_order(values):
 )
 def test_a_budget_is_relaxed_in_its_own_terms(rule, patch):
     values = node("a", 2000), pod("db-1", 1000, "a"), pod("db-2", 1000, "a"), budget("db", 0, **rule)
-    (change,) = ask(critical(2000), *values).remedies[0].changes
+    (change,) = ask(critical(2000), *values).remedies[-1].changes
     assert change.text == "let the budget default/db allow 2 more disruptions"
     assert change.command == (patch and f"kubectl -n default patch pdb db -p '{patch}'")
 
 
 def test_a_job_that_survives_only_one_of_two_evictions_is_named():
-    workers = [pod(f"job-{index}", 1000, "a", kind="Job") for index in (1, 2)]
+    workers = [pod(f"job-{index}", 1000, "a", kind="Job", marks=Mark.SAFE_TO_EVICT) for index in (1, 2)]
     (miss,) = ask(critical(2000), node("a", 2000), *workers, workload("job", "Job", failures_left=1)).misses
     assert [each.name for each in miss.evictable] == ["job-1"]
     assert [each.protection.detail for each in miss.kept] == ["its Job would fail for good if it went too"]

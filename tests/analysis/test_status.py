@@ -147,3 +147,10 @@ def test_what_we_stranded_comes_first_and_only_its_replacement_is_put_down_to_us
     assert (first.count, [each.replacement for each in first.stranded], second.stranded) == (2, [ours], ())
     told = [explain(each.key, cluster, Policy(), NOW, controller=controller).stranded for each in (ours, own)]
     assert told == [first.stranded, ()]
+
+
+def test_a_rescue_that_first_waits_for_a_peer_says_so():
+    starting = pod("web-2", 0, "b", ready=False, created=NOW - 10, trouble=Trouble(NOW - 10))
+    problem, _ = found(*FULL, node("b", 1000), starting, critical(1000, node_selector={HOSTNAME: "a"})).problems
+    assert problem.finding.reason.endswith("once a peer of default/web-1 is Available")
+    assert (problem.finding.state, problem.goes_down) == ("waiting", ())

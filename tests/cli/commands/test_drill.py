@@ -14,12 +14,14 @@ def test_the_example_has_one_weak_workload_and_fails_the_gate():
         "atRisk": ["Deployment kube-system/ingress"],
         "placed": 0,
         "remedy": None,
+        "remedyHarms": [],
     }
 
 
 def test_evictions_alone_do_not_fail_the_gate(tmp_path):
     relaxed = tmp_path / "relaxed.yaml"
-    relaxed.write_text(example("two-zones").read_text().replace("disruptionsAllowed: 0", "disruptionsAllowed: 1"))
+    text = example("two-zones").read_text().replace("disruptionsAllowed: 0", "disruptionsAllowed: 1")
+    relaxed.write_text(text.replace("labels: {app: db}", 'labels: {app: db, rescheduler.io/evict: "true"}'))
     answer = ask("drill", relaxed)
     assert answer.code == 0
     assert "Every critical pod gets a place in all 10 scenarios" in answer.out

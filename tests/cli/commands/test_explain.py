@@ -55,7 +55,9 @@ def test_the_document_of_a_pending_pod():
         ("shop/checkout-1", "budget", "shop/checkout"),
     ]
     kinds = [remedy["changes"][0]["kind"] for remedy in document["remedies"]]
-    assert kinds == ["surge", "lower_request", "relax_budget", "unprotect", "tolerate", "add_node"]
+    assert kinds == ["surge", "lower_request", "add_node", "tolerate", "relax_budget", "unprotect"]
+    harms = [[harm["kind"] for harm in remedy["harms"]][:1] for remedy in document["remedies"]]
+    assert harms == [[], [], [], ["reserved_node"], ["goes_down"], ["lost_work"]]
 
 
 def test_the_document_of_a_running_pod():
@@ -66,6 +68,7 @@ def test_the_document_of_a_running_pod():
         "node": "node-a",
         "evictable": True,
         "needsSurge": False,
+        "goesDown": [],
         "protection": None,
         "landsOn": "node-b",
         "strandedBecause": None,
@@ -76,12 +79,13 @@ def test_the_document_of_a_running_pod():
     }
 
 
-@pytest.mark.parametrize(("request_", "code"), [("1650m", 0), ("1651m", 1)])
-def test_the_advised_request_is_the_largest_that_works(tmp_path, request_, code):
-    assert "from 2 to 1650m" in ask("explain", "coredns-2", BLOCKED).out
+@pytest.mark.parametrize(("request_", "down"), [("1500m", []), ("1501m", ["ReplicaSet shop/web"])])
+def test_the_advised_request_is_the_largest_that_does_no_harm(tmp_path, request_, down):
+    assert "from 2 to 1500m" in ask("explain", "coredns-2", BLOCKED).out
     edited = tmp_path / "edited.yaml"
     edited.write_text(BLOCKED.read_text().replace("cpu: 2,", f"cpu: {request_},"))
-    assert ask("simulate", edited).code == code
+    answer = ask("simulate", edited, "-o", "json")
+    assert (answer.code, answer.json()["goesDown"]) == (0, down)
 
 
 @pytest.mark.parametrize("name", ["ingress-1", "ingress-1+", "kube-system/ingress-1+"])

@@ -17,7 +17,7 @@ def test_the_document_of_a_plan():
     answer = ask("simulate", example("full-cluster"), "-o", "json")
     (plan,) = answer.json()["plans"]
     assert (answer.code, answer.err) == (0, "")
-    assert set(answer.json()) == {"version", "plans", "displaced", "notJudged", "notes", "worse"}
+    assert set(answer.json()) == {"version", "plans", "displaced", "notJudged", "notes", "goesDown", "worse"}
     assert plan.pop("reason")
     assert plan.pop("stuckBecause")
     assert plan.pop("victims")[0] == {
@@ -29,6 +29,7 @@ def test_the_document_of_a_plan():
         "priority": 0,
         "budget": None,
         "surge": None,
+        "waitsForAPeer": False,
     }
     assert plan == {
         "pod": "kube-system/coredns-2",
@@ -39,6 +40,8 @@ def test_the_document_of_a_plan():
         "blocker": None,
         "waitsForBudget": False,
         "then": None,
+        "next": None,
+        "goesDown": [],
         "holds": ["node-a"],
         "awaits": [],
         "proven": True,

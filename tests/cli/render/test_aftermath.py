@@ -64,7 +64,9 @@ def test_the_schedulers_own_preemption_is_not_called_a_fit(with_agent):
         assert shown.startswith("PREEMPTS kube-system/agent -> a")
         assert "default/db a 0 kube-system/agent stranded breaks the budget default/db" in shown
         assert not re.search("FITS|without evictions|no eviction", shown)
-    summary = "1 placed by preemption. 1 pod preempted, 1 stranded. Preemption breaks the budget default/db."
+    summary = (
+        "1 pod preempted, 1 stranded. ReplicaSet default/db would go down. Preemption breaks the budget default/db."
+    )
     assert words(ask("simulate", *question)).endswith(summary)
 
 
@@ -118,7 +120,8 @@ def test_a_drill_counts_preempted_pods_and_names_their_budgets(tmp_path):
         tmp_path / "drill.json", objects.node("a", "1"), objects.node("b", "1"), *pods, spent_budget("db")
     )
     shown = words(ask("drill", snapshot))
-    cost = "Cost 1 pod preempted, 1 stranded Harm preemption breaks the budget default/db Preempted default/db"
+    down = "Goes down ReplicaSet default/db: left with no Ready pod"
+    cost = f"Cost 1 pod preempted, 1 stranded {down} Harm preemption breaks the budget default/db Preempted default/db"
     assert cost in shown.partition("if node a is lost")[2]
     assert shown.endswith("takes evictions or preemption. Across them, preemption breaks the budget default/db.")
     assert "<dd>preemption breaks the budget default/db</dd>" in ask("drill", snapshot, "-o", "html").out
