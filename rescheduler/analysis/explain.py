@@ -14,12 +14,12 @@ from rescheduler.analysis.remedies import Remedy, find_remedies, shortlist
 from rescheduler.analysis.simulate import controller_notes, preemption_note
 from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.analysis.stops import NOT_CREATED
-from rescheduler.analysis.stranding import WhyKept, why_stranded
+from rescheduler.analysis.stranding import why_stranded
 from rescheduler.analysis.what_if import AS_IT_IS, WhatIf, set_stage
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.departures import free_coming_room, horizon
 from rescheduler.core.eviction.protection import why_protected
-from rescheduler.core.eviction.rules import Rule
+from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.forecast.aftermath import Aftermath
 from rescheduler.core.forecast.judge import Judge, Proposal
@@ -62,7 +62,7 @@ class Exposure:
     """The explanation for a pod that has a node: whether it could be evicted, and where it would land."""
 
     pod: Pod
-    protection: WhyKept | None
+    protection: Protection | None
     by_surge: bool  # its budget is spent, but a spare would let it go
     budgets: tuple[Budget, ...]
     lands_on: str | None  # if it alone were evicted, with its node held
@@ -175,7 +175,7 @@ def _confirmed(candidates: list[Changes], case: Case, queue: tuple[Pod, ...]) ->
 
 def _expose(pod: Pod, simulator: Simulator, queue: tuple[Pod, ...]) -> Exposure:
     cluster, policy = simulator.cluster, simulator.policy
-    barred: WhyKept | None = why_protected(pod, cluster, policy, simulator.now)
+    barred: Protection | None = why_protected(pod, cluster, policy, simulator.now)
     by_surge = barred is not None and barred.rule is Rule.BUDGET and not surge_obstacle(pod, cluster, policy)
     with simulator.trial():
         plans = [step.plan for step in simulator.place_all(queue)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rescheduler.analysis.simulator import Simulator
-from rescheduler.analysis.stranding import WhyKept, why_stranded
+from rescheduler.analysis.stranding import why_stranded
 from rescheduler.core.eviction.allowances import why_not_together
 from rescheduler.core.eviction.protection import why_protected
 from rescheduler.core.eviction.rules import Protection, Rule
@@ -60,7 +60,7 @@ class Kept:
     """A pod that is in the way, and may not be evicted."""
 
     pod: Pod
-    protection: WhyKept
+    protection: Protection
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +156,7 @@ def examine(pod: Pod, node: NodeObstacles, simulator: Simulator, judge: Judge) -
     return Miss(node, tuple(evictable), tuple(kept))
 
 
-def why_kept(pod: Pod, going: Sequence[Pod], judge: Judge) -> WhyKept | None:
+def why_kept(pod: Pod, going: Sequence[Pod], judge: Judge) -> Protection | None:
     """Return why the pod may not be evicted for the judge's goal, together with those that are `going`."""
     world = judge.world
     if barred := why_protected(pod, world.cluster, world.policy, world.now, judge.goal.ceiling):
@@ -182,7 +182,7 @@ def _used_up(overspent: Protection) -> Protection:
     return overspent._replace(detail="its Job would fail for good if it went too")
 
 
-def with_surge_obstacle(pod: Pod, barred: WhyKept, simulator: Simulator) -> WhyKept:
+def with_surge_obstacle(pod: Pod, barred: Protection, simulator: Simulator) -> Protection:
     """Return the protection, adding why no spare is started if it is a budget's and the workload allows surges.
 
     Whoever has opted a workload in will want to know.

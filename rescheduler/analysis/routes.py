@@ -9,9 +9,8 @@ from rescheduler.analysis.changes import Case, Changes, Lever, supposing
 from rescheduler.analysis.mending import mendings
 from rescheduler.analysis.obstacles import Kept, Miss, judge_for, why_kept
 from rescheduler.analysis.opt_ins import opt_ins
-from rescheduler.analysis.stranding import WhyKept
 from rescheduler.core.eviction.allowances import budgets_over
-from rescheduler.core.eviction.rules import Rule
+from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.state import must_land
 from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.budgets import Budget
@@ -84,7 +83,7 @@ def _freeing(kept: Kept, levers: set[Lever], case: Case, going: Sequence[Pod]) -
     return (lifted, [budget]) if Lever.BUDGET in levers and stretchable else None
 
 
-def _why_kept_after(supposed: Changes, victim: Pod, going: Sequence[Pod], case: Case) -> WhyKept | None:
+def _why_kept_after(supposed: Changes, victim: Pod, going: Sequence[Pod], case: Case) -> Protection | None:
     with supposing(case, supposed) as changed:
         pods = changed.simulator.cluster.pods
         siblings = [pods[each.uid] for each in going if each.owner == victim.owner]

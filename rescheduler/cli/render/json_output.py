@@ -12,9 +12,9 @@ from rescheduler.analysis.remedies import Remedy
 from rescheduler.analysis.simulate import Simulation
 from rescheduler.analysis.simulator import Step
 from rescheduler.analysis.stops import Advice
-from rescheduler.analysis.stranding import WhyKept
 from rescheduler.cli.render import phrases
 from rescheduler.cli.render.harm_phrases import clause
+from rescheduler.core.eviction.rules import Protection
 from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.vacancies import Unfilled
@@ -113,7 +113,7 @@ def _miss(miss: Miss) -> Document:
     }
 
 
-def _protection(protection: WhyKept) -> Document:
+def _protection(protection: Protection) -> Document:
     return {"rule": protection.rule, "detail": protection.detail, "budget": protection.budget and protection.budget.key}
 
 

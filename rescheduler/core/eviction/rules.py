@@ -23,6 +23,7 @@ class Rule(StrEnum):
     GROUP = "group"  # that restarts as one
     MACHINE = "machine"
     HOST_PATH = "host_path"
+    STATE = "state"  # it would be stranded, which only the forecast can tell
     ORDERED = "ordered"  # its StatefulSet has a pod away already
     OTHER_SCHEDULER = "other_scheduler"
     GRACE_PERIOD = "grace_period"

@@ -13,7 +13,7 @@ from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.starting import is_available, is_starting, why_failing
 from rescheduler.core.eviction.state import sharing_a_disk
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import controller_of, peers_of, siblings_of
+from rescheduler.core.index.owners import controller_of, is_owned_by, peers_of, siblings_of
 from rescheduler.core.model.pods import Mark, Pod
 
 _MOST_READ_AGAIN = 3

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rescheduler.analysis.simulate import simulate
+from rescheduler.core.eviction.work import losses_of
 from rescheduler.core.model.policy import DEFAULT_TAINT_KEY, Policy
 from rescheduler.core.model.selectors import Selector
 from rescheduler.core.plans.plan import Outcome
@@ -188,3 +189,20 @@ def test_no_name_remains_and_a_hold_still_matches_its_pod():
     (state,), (uid,) = cluster.nodes, cluster.pods
     renamed = read_hold(state.node.hold_record)
     assert (renamed.pod_uid, renamed.nodes, renamed.taint) == (uid, (state.name,), state.node.taints[0])
+
+
+@pytest.mark.parametrize(
+    ("traits", "is_protected"),
+    [
+        ({"volumes": [{"name": "host", "hostPath": {"path": "/srv/secret"}}]}, True),
+        ({"volumes": [{"name": "host", "hostPath": {"path": "/var/log/secret"}}]}, False),
+        ({"labels": {"ray.io/node-type": "head", "ray.io/cluster": "secret"}}, True),
+        ({"labels": {"jobset.sigs.k8s.io/jobset-name": "secret"}}, True),
+        ({"annotations": {"kueue.x-k8s.io/pod-group-name": "secret"}}, True),
+    ],
+)
+def test_what_guards_work_and_data_outlives_its_name(traits, is_protected):
+    _, anonymized = twins([objects.pod("p", **traits)], Policy())
+    cluster = snapshot_of(anonymized).cluster
+    [pod] = cluster.pods.values()
+    assert (any(losses_of(pod, cluster)), "secret" in json.dumps(anonymized)) == (is_protected, False)
