@@ -5,7 +5,7 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,7 +29,6 @@ from rescheduler.core.rescue.queue import Queue, Stuck
 from rescheduler.core.rescue.turn import begins_by_waiting
 from rescheduler.core.rescue.waits import WaitsFor, drop_plan_at
 from rescheduler.core.rescue.wakeups import Wakeup
-from rescheduler.live.surge.interface import Spares
 
 _LOOK_AGAIN_SECONDS = 5.0  # for a quicker plan
 _LOOK_UP_SECONDS = 2.0  # for owners that no watch shows; no rescue is stepped meanwhile
@@ -49,10 +48,7 @@ class Turn(NamedTuple):
 
 
 class Decisions:
-    def __init__(
-        self, context: Context, queue: Queue, landings: Landings, spares: Spares, is_stopping: Callable[[], bool]
-    ) -> None:
-        self._spares = spares
+    def __init__(self, context: Context, queue: Queue, landings: Landings, is_stopping: Callable[[], bool]) -> None:
         self._context = context
         self._queue = queue
         self._landings = landings
@@ -78,7 +74,7 @@ class Decisions:
             with self._dropped_if_long(stuck, rescues):
                 plan = await self._plan_around_others(stuck, rescues)
                 enough_at = time.monotonic() + _LOOK_UP_SECONDS
-                while (left := enough_at - time.monotonic()) > 0 and await self._spares.learned_more(plan, left):
+                while (left := enough_at - time.monotonic()) > 0 and await self._learned_more(plan, left):
                     plan = await self._plan_around_others(stuck, rescues)
                 plan, in_the_way = await self._plan_past_lesser(plan, stuck, rescues)
         finally:
@@ -130,6 +126,13 @@ class Decisions:
             raise
         finally:
             self._drop_at = math.inf
+
+    async def _learned_more(self, plan: Plan, seconds: float) -> bool:
+        """Read what no watch shows, for `seconds` at most. True if that changed the view: plan again."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await self._context.owners.learned_more(plan) or await self._context.vetoes.learned_more(plan)
+        return False
 
     async def _plan_around_others(self, stuck: Stuck, rescues: Collection[Rescue]) -> Plan:
         best = await self._plan(stuck, rescues)

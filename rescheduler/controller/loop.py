@@ -60,9 +60,7 @@ class Loop:
         self._follow_up = FollowUp(context, client)
         self._rescues = Rescues(context, actions, self._queue, self._follow_up, self._woken.set)
         self._recovery = Recovery(context, actions, self._rescues, self._woken.set)
-        self._decisions = Decisions(
-            context, self._queue, self._follow_up.landings, actions.moves.spares, lambda: self._stopping
-        )
+        self._decisions = Decisions(context, self._queue, self._follow_up.landings, lambda: self._stopping)
         self._cordons = CordonSurges(context, actions.moves.spares)
         self._stranded = StrandedVictims(context)
         self._queue_outdated = True

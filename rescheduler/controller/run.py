@@ -23,15 +23,16 @@ from rescheduler.kube.events import Recorder
 from rescheduler.kube.lease import Election
 from rescheduler.kube.permissions import require_permissions
 from rescheduler.kube.watch import Watch
-from rescheduler.live.execution.actions import MoveActions
+from rescheduler.live.custom_owners import CustomOwners
 from rescheduler.live.execution.evictions import Evictor
 from rescheduler.live.ledger_store import LedgerStore
+from rescheduler.live.machines import MachineCheckedActions
 from rescheduler.live.rescue.actions import RescueActions
 from rescheduler.live.rescue.charges import Charges
 from rescheduler.live.rescue.holds import Holds
-from rescheduler.live.surge.custom_owners import CustomOwners
-from rescheduler.live.surge.interface import NoSpares, Spares
+from rescheduler.live.surge.interface import NoSpares
 from rescheduler.live.surge.scale_up import Surges
+from rescheduler.live.surge.vetoes import Vetoes
 from rescheduler.live.view import View
 from rescheduler.schema.kubernetes.kinds import Kind, planning_kinds
 from rescheduler.schema.settings.common import ConnectionSettings, LeaseSettings, PolicySettings, WatchSettings
@@ -57,18 +58,6 @@ class Configuration:
         return Installed.model_validate(dict(self.policy) | dict(self.run) | dict(self.lease))
 
 
-def _spares(
-    config: Configuration, client: Client, view: View, store: LedgerStore, clock: Callable[[], float]
-) -> Spares:
-    policy, settings = config.policy.policy(), config.run
-    if not policy.surge:
-        return NoSpares()
-    owners = CustomOwners(client, view, policy, settings.housekeeping_interval, on_cordon=settings.surge_on_cordon)
-    return Surges(
-        client, view, store, owners, policy, settings.surge_timeout, clock, last_chance=settings.release_holds
-    )
-
-
 async def run(config: Configuration, clock: Callable[[], float] = time.time) -> None:
     """Run the controller until cancelled, or with `--release-holds` clean up and return.
 
@@ -80,7 +69,8 @@ async def run(config: Configuration, clock: Callable[[], float] = time.time) -> 
         view = View(version.minor, policy.taint_key)
         store = LedgerStore(client, client.namespace if client.in_cluster else config.policy.system_namespace)
         if settings.release_holds:
-            await release_holds(client, view, store, _spares(config, client, view, store, clock), policy)
+            surges = Surges(client, view, store, policy, settings.surge_timeout, clock, last_chance=True)
+            await release_holds(client, view, store, surges if policy.surge else NoSpares(), policy)
             return
         elects = config.lease.leader_elect
         kinds = planning_kinds(surge=policy.surge)
@@ -110,6 +100,8 @@ async def _run(
         Reporter(view, Events(recorder), metrics, clock, dry_run=settings.dry_run),
         clock,
         is_current=lambda: not any(watch.stale() for watch in watches.values()),
+        owners=CustomOwners(client, view, policy, settings.housekeeping_interval, on_cordon=settings.surge_on_cordon),
+        vetoes=Vetoes(client, view, settings.housekeeping_interval),
     )
     gauges.expose(context, watches)
     elects = config.lease.leader_elect and not settings.dry_run
@@ -130,7 +122,7 @@ async def _run(
         for watch in watches.values():
             await watch.synced.wait()
         gc.freeze()  # a collection pauses every rescue, so let none look at what was there at start
-        tasks.create_task(actions.moves.spares.run())
+        tasks.create_task(context.owners.run())
         log.info("synced", nodes=len(view.cluster.nodes), pods=len(view.cluster.pods))
         async with recorder, election.leading() if election else nullcontext():
             metrics.leader.set_function(lambda: not settings.dry_run and lease_left() > 0)
@@ -144,21 +136,26 @@ async def _run(
 
 def _actions(config: Configuration, client: Client, context: Context, lease_left: Callable[[], float]) -> RescueActions:
     """An eviction needs the Lease, current watches and the pause switch off. No request may outlast the Lease."""
-    view, store, clock = context.view, context.store, context.clock
+    view, store, clock, policy = context.view, context.store, context.clock, context.policy
 
     def why_gated() -> str | None:
         is_open = lease_left() > 0 and context.is_current() and not store.paused
         return None if is_open else "the lease lapsed, a watch went stale or the controller was paused"
 
-    moves = MoveActions(
+    surges = Surges(
+        client, view, store, policy, config.run.surge_timeout, clock, on_failure=context.vetoes.surge_failed
+    )
+    moves = MachineCheckedActions(
         Evictor(client, view, config.watching.watch_timeout, clock),
-        _spares(config, client, view, store, clock),
+        surges if policy.surge else NoSpares(),
         why_gated,
-        context.policy.grace_period_of,
+        policy.grace_period_of,
         patience=lambda: min(lease_left(), config.connection.request_timeout),
+        client=client,
+        view=view,
     )
     charges = Charges(store, view, clock, config.run.max_evictions_per_hour)
-    return RescueActions(Holds(client, view, context.policy.taint_key), charges, moves)
+    return RescueActions(Holds(client, view, policy.taint_key), charges, moves)
 
 
 def _watches(

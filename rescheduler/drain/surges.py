@@ -6,17 +6,15 @@ from rescheduler.core.model.policy import Policy
 from rescheduler.core.plans.move import Move
 from rescheduler.drain.nodes import ClaimedNodes, TakenOver
 from rescheduler.kube.client import Client
-from rescheduler.live.surge.custom_owners import CustomOwners
 from rescheduler.live.surge.scale_up import Surges
 from rescheduler.live.view import View
 
 
 class ClaimedSurges(Surges):
-    """It vetoes no workload whose surge has failed, since the executor limits its own tries."""
+    """Surges whose records are kept in the claim to the nodes."""
 
     def __init__(self, client: Client, view: View, claim: ClaimedNodes, policy: Policy, timeout: float) -> None:
-        owners = CustomOwners(client, view, policy, timeout)
-        super().__init__(client, view, claim, owners, policy, timeout, time.time, vetoes=False)
+        super().__init__(client, view, claim, policy, timeout, time.time)
         self._claim = claim
 
     async def confirm(self, surge_id: str, victim: Move) -> None:

@@ -16,9 +16,11 @@ from rescheduler.core.model.policy import DEFAULT_TAINT_KEY, Policy, Prefer
 from rescheduler.core.rescue.brakes import Brake
 from rescheduler.core.rescue.landings import Landings
 from rescheduler.core.rescue.queue import Queue
+from rescheduler.live.custom_owners import CustomOwners
 from rescheduler.live.ledger_store import LedgerStore
 from rescheduler.live.rescue.actions import RescueActions
 from rescheduler.live.surge.interface import NoSpares
+from rescheduler.live.surge.vetoes import Vetoes
 from rescheduler.live.view import View
 from rescheduler.schema.settings.run import RunSettings
 from rescheduler.telemetry.metrics import Metrics
@@ -45,13 +47,15 @@ class Scene:
         run = RunSettings(**settings)
         report = Reporter(view, events, Metrics(self.registry), lambda: self.now, dry_run=run.dry_run)
         store = LedgerStore(None, "kube-system")
-        self.context = Context(run, Policy(prefer=prefer), view, store, report, lambda: self.now, lambda: True)
+        policy = Policy(prefer=prefer)
+        owners, vetoes = CustomOwners(None, view, policy, 10), Vetoes(None, view, 10)
+        self.context = Context(run, policy, view, store, report, lambda: self.now, lambda: True, owners, vetoes)
         self.queue = Queue(0)
         self.queue.update([DNS])
         self.stuck = self.queue.get(DNS.uid)
 
     async def decide(self, *rescues):
-        decisions = Decisions(self.context, self.queue, Landings(), NoSpares(), lambda: False)
+        decisions = Decisions(self.context, self.queue, Landings(), lambda: False)
         return (await decisions.decide(self.stuck, rescues)).begun
 
 

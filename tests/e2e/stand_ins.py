@@ -12,6 +12,8 @@ from tests.e2e.surge_scene import autoscaler
 
 MACHINE, MACHINES = "VirtualMachineInstance", "VirtualMachineInstanceReplicaSet"
 LAUNCHER = {"descheduler.alpha.kubernetes.io/request-evict-only": ""}
+MAY_STOP = {"rescheduler.io/evict": "true"}
+EVACUATION = 'denied the request: Eviction triggered evacuation of VMI "default/web"'
 _serial = itertools.count(1)
 
 
@@ -68,6 +70,10 @@ def _report(plane, obj, **status):
         plane.patch(obj["kind"], obj["metadata"]["name"], {"status": status}, subresource="status")
 
 
+def set_migratable(plane, machine, status):
+    _report(plane, machine, conditions=[{"type": "LiveMigratable", "status": status}])
+
+
 def reconcile_machines(plane):
     """Scales down by removing the oldest machine, which is the worst that an arbitrary choice could do."""
     group = plane.get(MACHINES, "web")
@@ -83,7 +89,7 @@ def reconcile_machines(plane):
         name, wanted = f"web-{next(_serial):04}", group["spec"]["template"]
         machine = manifest("kubevirt.io/v1", MACHINE, name, "default", spec=wanted["spec"])
         [machine] = plane.create(owned_by(group, machine))
-        _report(plane, machine, conditions=[{"type": "LiveMigratable", "status": wanted["migratable"]}])
+        set_migratable(plane, machine, wanted["migratable"])
         annotations = LAUNCHER | wanted["annotations"]
         launcher = pod(name, "1", labels={"app": "web"}, annotations=annotations, terminationGracePeriodSeconds=1)
         plane.create(owned_by(machine, launcher))

@@ -7,12 +7,12 @@ from rescheduler.cli.main import invoke
 from rescheduler.controller.permissions import permissions_for
 from rescheduler.kube.permissions import Permission
 from rescheduler.schema.kubernetes.kinds import planning_kinds
-from simulations.objects import budget, gentle_class, manifest, node
+from simulations.objects import budget, gentle_class, manifest, node, pod
 from simulations.proxy import matching
 from simulations.waiting import wait_for
 from tests.e2e import stand_ins
 from tests.e2e.rescue_scene import is_eviction
-from tests.e2e.stand_ins import MACHINE, MACHINES, define, running
+from tests.e2e.stand_ins import EVACUATION, MACHINE, MACHINES, MAY_STOP, define, owned_by, running
 from tests.e2e.surge_scene import (
     PLANE,
     SURGE,
@@ -52,7 +52,7 @@ def create_machines(plane, migratable, annotations):
 
 
 def test_machines_that_cannot_migrate_scale_back_only_when_any_of_them_can_go(plane, run_rescheduler, capsys):
-    create_machines(plane, "False", UNREADY)
+    create_machines(plane, "False", UNREADY | MAY_STOP)
     with running(plane, stand_ins.reconcile_machines):
         settle(plane)
         wait_for(lambda: plane.get(MACHINES, "web").get("status", {}).get("readyReplicas"), "the machine")
@@ -73,7 +73,7 @@ def test_machines_that_cannot_migrate_scale_back_only_when_any_of_them_can_go(pl
 
 
 def test_the_extra_machine_stays_for_as_long_as_the_only_ready_one_could_go_instead(plane, run_rescheduler):
-    create_machines(plane, "False", UNREADY)
+    create_machines(plane, "False", UNREADY | MAY_STOP)
     with running(plane, stand_ins.reconcile_machines):
         settle(plane)
         wait_for(lambda: plane.get(MACHINES, "web").get("status", {}).get("readyReplicas"), "the machine")
@@ -90,7 +90,7 @@ def test_the_extra_machine_stays_for_as_long_as_the_only_ready_one_could_go_inst
 
 
 def test_machines_that_never_grew_get_their_old_size_back(plane, run_rescheduler):
-    create_machines(plane, "False", {})
+    create_machines(plane, "False", MAY_STOP)
     with running(plane, stand_ins.reconcile_machines):
         settle(plane)
         wait_for(lambda: plane.get(MACHINES, "web").get("status", {}).get("readyReplicas"), "the machine")
@@ -104,12 +104,25 @@ def test_machines_that_never_grew_get_their_old_size_back(plane, run_rescheduler
     assert_unmoved(plane, history)
 
 
+def test_a_machine_that_would_stop_is_not_surged_without_its_owners_word(plane, run_rescheduler):
+    create_machines(plane, "False", {})
+    with running(plane, stand_ins.reconcile_machines):
+        settle(plane)
+        wait_for(lambda: plane.get(MACHINES, "web").get("status", {}).get("readyReplicas"), "the machine")
+        history = History(plane)
+        rescheduler = run_rescheduler(*SURGE)
+        need_room(plane)
+
+        rescheduler.wait_log("audit", record="blocked")
+        assert (size(plane, MACHINES), rescheduler.logs("surge_scaled")) == (1, [])
+        assert_unmoved(plane, history)
+
+
 def test_a_machine_that_can_migrate_is_migrated(plane, proxy, run_rescheduler):
     create_machines(plane, "True", {})
     with running(plane, stand_ins.reconcile_machines):
         settle(plane)
-        webhook = 'denied the request: Eviction triggered evacuation of VMI "default/web"'
-        proxy.answer(matching("POST", "/eviction$"), 429, times=None, message=webhook)
+        proxy.answer(matching("POST", "/eviction$"), 429, times=None, message=EVACUATION)
         rescheduler = run_rescheduler(*SURGE, kubeconfig=proxy.kubeconfig)
         need_room(plane)
 
@@ -179,6 +192,35 @@ def test_an_unheard_of_kind_with_its_size_in_another_field_and_the_least_rights(
         grant(plane, "reader", [Permission("list", "herds", "example.com")], "default")
         left, names = assert_moved(plane, history, "Herd")
         assert left == names[1]
+
+
+def test_the_last_ready_pod_of_a_custom_owner_gets_a_spare_without_a_budget(plane, run_rescheduler):
+    define(plane, "example.com/v1", "Herd", ".spec.head")
+    plane.create(gentle_class(), node("a", "3"))
+    plane.create(opted_in(manifest("example.com/v1", "Herd", "web", "default", spec={"head": 1})))
+    with running(plane, stand_ins.keep_children("Herd", "ReplicaSet", "head")):
+        settle(plane)
+        wait_for(lambda: plane.get("Herd", "web").get("status", {}).get("availableReplicas"), "web to be Available")
+        history = History(plane)
+        run_rescheduler(*SURGE)
+        need_room(plane)
+        left, names = assert_moved(plane, history, "Herd")
+        assert left == names[1]
+
+
+def test_an_owner_that_may_not_be_listed_is_not_taken_to_make_its_pod_again(plane, proxy, run_rescheduler):
+    define(plane, "example.com/v1", "Run")
+    [run] = plane.create(manifest("example.com/v1", "Run", "step", "default", spec={}))
+    step = owned_by(run, pod("step", "1", restartPolicy="Never"))
+    plane.create(gentle_class(), node("a", "3"), node("b", "2"), budget("step", minAvailable=0))
+    plane.arrange({"a": [step]})
+    proxy.answer(matching("GET", "/runs$"), 403, times=None)
+    rescheduler = run_rescheduler(*SURGE, kubeconfig=proxy.kubeconfig)
+    need_room(plane)
+
+    rescheduler.wait_log("audit", record="blocked")
+    rescheduler.wait_log("owners_not_read", error="the controller lacks permission to list runs.example.com")
+    assert not any(map(is_eviction, proxy.requests))
 
 
 def test_keda_has_its_own_floor_raised_and_unset_again(plane, proxy, run_rescheduler):

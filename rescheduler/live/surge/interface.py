@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from rescheduler.core.plans.move import Move
-from rescheduler.core.plans.plan import Plan
 from rescheduler.errors import Refused
 
 
@@ -15,12 +14,6 @@ class SpareFailed(Refused):
 class Spares(Protocol):
     """What `live.surge.scale_up.Surges` offers, which says what each method does."""
 
-    async def run(self) -> None:
-        """Keep current what the watches do not show. Runs beside them until cancelled."""
-
-    async def learned_more(self, plan: Plan, seconds: float) -> bool:
-        """Check what the plan assumed, for `seconds` at most. True if that changed the view: plan again."""
-
     async def start(self, surge_id: str, victims: Sequence[Move]) -> None: ...
 
     async def confirm(self, surge_id: str, victim: Move) -> None: ...
@@ -30,12 +23,6 @@ class Spares(Protocol):
 
 class NoSpares:
     """Stands in without --surge, when no plan has a spare and we may lack permission to scale."""
-
-    async def run(self) -> None:
-        pass
-
-    async def learned_more(self, plan: Plan, seconds: float) -> bool:
-        return False
 
     async def start(self, surge_id: str, victims: Sequence[Move]) -> None:
         raise Refused("surges are off")

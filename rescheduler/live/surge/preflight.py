@@ -14,8 +14,8 @@ from rescheduler.errors import Refused
 from rescheduler.kube.client import Client
 from rescheduler.kube.discovery import Resource, namespaced_resource
 from rescheduler.kube.permissions import Permission, missing_permissions
+from rescheduler.live.owner_reads import find, workload_of
 from rescheduler.live.surge import replica_fields
-from rescheduler.live.surge.owner_reads import find, workload_of
 from rescheduler.live.surge.replica_fields import SCALE, SIZE, FieldState
 from rescheduler.live.surge.replicas import selector_of
 from rescheduler.live.view import View

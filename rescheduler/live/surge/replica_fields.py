@@ -12,7 +12,7 @@ from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.kube.client import Client, PatchType
 from rescheduler.kube.errors import Conflict, Invalid, NotFound
 from rescheduler.kube.writes import retry_on_conflict
-from rescheduler.live.surge.owner_reads import find
+from rescheduler.live.owner_reads import find
 from rescheduler.live.write_versions import version_of
 from rescheduler.schema.kubernetes.fields import Json
 

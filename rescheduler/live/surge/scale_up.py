@@ -19,7 +19,6 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.move import Move
-from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.breaker import Change
 from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.errors import Refused
@@ -27,7 +26,6 @@ from rescheduler.kube.client import Client
 from rescheduler.kube.errors import ApiError, KubeError, ServerError, is_transient
 from rescheduler.kube.writes import all_of
 from rescheduler.live.surge import replica_fields
-from rescheduler.live.surge.custom_owners import CustomOwners
 from rescheduler.live.surge.interface import SpareFailed
 from rescheduler.live.surge.preflight import CheckedSurge, ReplicaField, check, surges_in
 from rescheduler.live.surge.replica_fields import SIZE, FieldState
@@ -37,7 +35,6 @@ from rescheduler.live.view import View
 from rescheduler.schema.durations import format_duration
 from rescheduler.schema.kubernetes.fields import Json
 
-_VETO_SECONDS = 600.0  # after a surge that failed, so that we do not fight whatever made it fail
 _LONGEST_REQUEST = 60.0  # the API server gives up on a write by then
 
 log = structlog.get_logger()
@@ -83,33 +80,25 @@ class Surges:
         client: Client,
         view: View,
         store: RecordStore,
-        custom_owners: CustomOwners,
         policy: Policy,
         timeout: float,
         clock: Callable[[], float],
         *,
         last_chance: bool = False,
-        vetoes: bool = True,
+        on_failure: Callable[[Workload, Exception], None] | None = None,
     ) -> None:
-        """With `last_chance`, nobody will try an undo again. Without `vetoes`, the caller limits its own tries."""
+        """With `last_chance`, nobody will try an undo again. `on_failure` hears of a surge not to repeat soon."""
         self._client = client
         self._view = view
         self._store = store
         self._policy = policy
         self._timeout = timeout
         self._clock = clock
-        self._custom_owners = custom_owners
         self._last_chance = last_chance
-        self._vetoes = vetoes
+        self._on_failure = on_failure
         self._unanswered: dict[ScaleRecord, float] = {}  # writes that may yet take effect, and until when
         self._surges: dict[str, list[_Surge]] = {}  # by id
         self._undoing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by id
-
-    async def run(self) -> None:
-        await self._custom_owners.run()
-
-    async def learned_more(self, plan: Plan, seconds: float) -> bool:
-        return await self._custom_owners.learned_more(plan, seconds)
 
     async def start(self, surge_id: str, victims: Sequence[Move]) -> None:
         """Record the old sizes, scale up, and return once every spare is Available and the victims' budgets show that.
@@ -315,9 +304,9 @@ class Surges:
         return state, await replicas_of(self._client, self._view, state.served, size.workload_uid)
 
     def _failed(self, workload: Workload, why: Exception, *, veto: bool = True) -> Refused:
-        """Return the refusal to raise. With `veto`, also keep the workload from surging for a while."""
-        if veto and self._vetoes:
-            self._custom_owners.veto(workload, f"its last surge failed ({why})", _VETO_SECONDS)
+        """Return the refusal to raise. With `veto`, also tell `on_failure`."""
+        if veto and self._on_failure:
+            self._on_failure(workload, why)
         return (SpareFailed if isinstance(why, SpareFailed) else Refused)(
             f"the surge of {workload.key} was called off: {why}"
         )
