@@ -48,7 +48,13 @@ settings:
   leaderElectRetryPeriod: 2s
   logLevel: info
 
-# Start a spare replica first where a budget allows no eviction (docs/surge.md). This grants the right to scale.
+# Grant the right to list KubeVirt's VirtualMachineInstances, so that a rescue can migrate a machine (docs/surge.md).
+# Off by default, since a machine's spec can hold cloud-init secrets.
+kubevirt:
+  enabled: false
+
+# Start a spare replica first where a budget allows no eviction, or for a workload's last Ready pod (docs/surge.md).
+# This grants the right to scale.
 surge:
   enabled: false
   # Also start a spare for a pod that its budget pins to a cordoned node, so that drains finish (docs/drain.md).
@@ -56,8 +62,7 @@ surge:
   # Owners that serve /scale, besides the built-in ones, and any kind that stands between one and its pods.
   customResources: []
   # - {apiGroup: argoproj.io, resource: rollouts}
-  # - {apiGroup: kubevirt.io, resource: virtualmachineinstancereplicasets}
-  # - {apiGroup: kubevirt.io, resource: virtualmachineinstances}
+  # - {apiGroup: kubevirt.io, resource: virtualmachineinstancereplicasets}  # with kubevirt.enabled
   # - {apiGroup: apps.openshift.io, resource: deploymentconfigs}
   # Also grant the right to raise the floor of KEDA's ScaledObjects.
   keda: false

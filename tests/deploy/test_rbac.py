@@ -9,6 +9,8 @@ from rescheduler.kube.permissions import Permission
 from rescheduler.schema.kubernetes.kinds import planning_kinds
 from tests.deploy.chart import EVERYTHING, SYSTEM, named, of_kind, render
 
+LIST_MACHINES = Permission("list", "virtualmachineinstances", "kubevirt.io")
+
 
 def granted(objects, account="rescheduler"):
     return {
@@ -65,6 +67,17 @@ def test_surge_adds_only_the_right_to_scale():
         "patch replicationcontrollers/scale",
         "patch scaledobjects.keda.sh",
     ]
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+def test_kubevirt_adds_only_the_right_to_list_machines(dry_run):
+    added = granted(render(dryRun=dry_run, kubevirt={"enabled": True})) - granted(render(dryRun=dry_run))
+    assert added == {LIST_MACHINES}
+
+
+def test_values_from_before_kubevirt_enabled_still_grant_the_right_to_list_machines():
+    surge = {"enabled": True, "customResources": [{"apiGroup": "kubevirt.io", "resource": "virtualmachineinstances"}]}
+    assert LIST_MACHINES in granted(render(kubevirt=None, surge=surge))
 
 
 def test_each_nanny_writes_its_own_addon_alone_and_the_controller_gains_nothing():

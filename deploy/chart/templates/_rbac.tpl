@@ -53,6 +53,11 @@ subjects:
 
 {{- define "rescheduler.rules.watch" -}}
 {{ include "rescheduler.rules.read" (dict "root" . "verbs" "[list, watch]") }}
+{{- if dig "enabled" false (.Values.kubevirt | default dict) }}
+- apiGroups: [kubevirt.io]
+  resources: [virtualmachineinstances]
+  verbs: [list]
+{{- end }}
 {{- if .Values.surge.enabled }}
 {{- include "rescheduler.rules.customOwners" . }}
 {{- end }}
