@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import structlog
 
 from rescheduler.core.drain.record import running_drains
+from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.execution.backlog import Outside
 from rescheduler.core.execution.replies import ReplyStatus
 from rescheduler.core.index.cluster import Cluster
@@ -24,9 +25,9 @@ from rescheduler.kube.errors import KubeError
 from rescheduler.kube.permissions import Permission, missing_permissions, require_permissions
 from rescheduler.kube.watch import Watch
 from rescheduler.kube.writes import all_of
-from rescheduler.live.execution.actions import MoveActions
 from rescheduler.live.execution.evictions import Evictor
 from rescheduler.live.ledger_store import LedgerStore
+from rescheduler.live.machines import MachineCheckedActions
 from rescheduler.live.view import View
 from rescheduler.schema.kubernetes.kinds import planning_kinds, source_of
 from rescheduler.schema.settings.common import ConnectionSettings
@@ -65,12 +66,15 @@ class WatchedCluster:
         settings, self._policy = order.settings, order.policy
         self.view, self._ledger, self._watches = view, ledger, watches
         self.claim = ClaimedNodes(client, view, order.nodes)
-        self.actions = MoveActions(
+        self.actions = MachineCheckedActions(
             Evictor(client, view, WATCH_TIMEOUT, time.time),
             ClaimedSurges(client, view, self.claim, order.policy, settings.surge_timeout),
             self.why_gated,
             settings.grace_period_of,
             patience=lambda: order.connection.request_timeout,
+            client=client,
+            view=view,
+            may_stop_any=Rule.MACHINE in settings.override,
         )
 
     def why_gated(self) -> str | None:

@@ -29,6 +29,7 @@ class MachineCheckedActions(MoveActions):
 
     client: Client
     view: View
+    may_stop_any: bool = False  # as by --override=machine
 
     async def perform(self, execution: Execution, audit: EvictionLog) -> Reply:
         if execution.in_flight is Action.EVICT:
@@ -43,8 +44,8 @@ class MachineCheckedActions(MoveActions):
             if not (pod.owner and is_machine(pod.owner.api_version, pod.owner.kind)):
                 continue
             known = controller_of(pod, await self.view.when_readable())
-            if Mark.MAY_EVICT in pod.marks and not (known and known.migrates):
-                continue  # the plan is to stop it, as its owner allows
+            if (self.may_stop_any or Mark.MAY_EVICT in pod.marks) and not (known and known.migrates):
+                continue  # the plan is to stop it, as its owner or the operator allows
             machine = await self._machine(pod.namespace, pod.owner)
             self.view.show_owner(pod.owner.uid, machine)
             if not (machine and machine.migrates):
