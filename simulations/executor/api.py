@@ -10,7 +10,7 @@ from simulations.executor.clock import Clock, Task
 from simulations.executor.cluster import ModelCluster, Running
 from simulations.executor.scenario import Scenario
 
-_SURGE_TIMEOUT, _REQUEST_TIMEOUT = 60.0, 10.0
+_SURGE_TIMEOUT, _REQUEST_TIMEOUT = 70.0, 10.0
 _MOST_TROUBLES = 3  # in a row, outside an outage
 _DONE, _NO_ANSWER = Reply(ReplyStatus.DONE), Reply(ReplyStatus.RETRY, "no answer", EvictionResult.UNKNOWN)
 _POSTPONED = Reply(ReplyStatus.REFUSED, "scaling back now could cost a Ready pod")
@@ -88,7 +88,7 @@ class ModelApi:
 
     def _has_its_spare(self, surge_id: str) -> bool:
         running, before = self.raised.get(surge_id, (None, 0))
-        return running is not None and running.is_raised and running.ready > before
+        return running is not None and running.is_raised and len(running.available) > before
 
     def _surge(self, execution: Execution) -> Task[Reply]:
         running, began = self._cluster.app_of(execution.sending[0].pod), self._clock.now

@@ -37,6 +37,7 @@ class Running:
     pods: dict[str, Pod] = field(default_factory=dict)  # by UID
     disturbed_at: float = 0.0  # when it last lost a pod, or changed its size, through no doing of the drain
     refused: int = 0
+    proven: set[str] = field(default_factory=set)  # UIDs of the pods that have been Ready for minReadySeconds
 
     @property
     def live(self) -> list[Pod]:
@@ -45,6 +46,10 @@ class Running:
     @property
     def ready(self) -> int:
         return sum(pod.ready for pod in self.live)
+
+    @property
+    def available(self) -> list[Pod]:
+        return [pod for pod in self.live if pod.ready and pod.uid in self.proven]
 
 
 class ModelCluster:
@@ -65,6 +70,7 @@ class ModelCluster:
             for index, home in enumerate(running.app.homes):
                 pod = replace(self._new_pod(running, 1, index), node=home, ready=True, started=True, created=1000.0)
                 running.pods[pod.uid] = self.values[Pod, pod.uid] = pod
+                running.proven.add(pod.uid)
             self._publish(running)
 
     def snapshot(self) -> Cluster:
@@ -149,7 +155,7 @@ class ModelCluster:
         for ordinal in range(running.size):
             if (pod := by_ordinal.get(ordinal)) is None:
                 self._create(running, 1, ordinal)
-            if pod is None or pod.terminating or not pod.ready:
+            if pod not in running.available:
                 return
         for pod in (each for each in running.live if (each.ordinal or 0) >= running.size):
             running.disturbed_at = max(running.disturbed_at, self._clock.now)
@@ -157,7 +163,7 @@ class ModelCluster:
 
     def _sync_deployment(self, running: Running) -> None:
         if running.is_rolling:
-            new_ready = sum(pod.ready for pod in self._pods_of(running, running.revision))
+            new_ready = sum(pod in running.available for pod in self._pods_of(running, running.revision))
             running.old_size = min(running.old_size, max(0, running.size - new_ready))
             running.disturbed_at = max(running.disturbed_at, self._clock.now)
         for revision, size in self._sizes(running).items():
@@ -179,16 +185,11 @@ class ModelCluster:
     def _publish(self, running: Running) -> None:
         """Write the app's workloads and budget as their controllers would."""
         app, name = running.app, running.app.name
+        top = Workload("apps/v1", "Deployment", "shop", name, name, replicas=running.size, min_ready=app.min_ready)
         if app.is_stateful:
-            self._set(
-                Workload,
-                name,
-                Workload("apps/v1", "StatefulSet", "shop", name, name, replicas=running.size, ordered=True),
-            )
+            self._set(Workload, name, replace(top, kind="StatefulSet", ordered=True))
         else:
-            top = Workload(
-                "apps/v1", "Deployment", "shop", name, name, replicas=running.size, allows_surge=app.allows_surge
-            )
+            top = replace(top, allows_surge=app.allows_surge)
             self._set(Workload, name, replace(top, surge_obstacle=ROLLING_OUT) if running.is_rolling else top)
             for revision, size in self._sizes(running).items():
                 uid, owner = f"{name}-{revision}", Owner("apps/v1", "Deployment", name, name)
@@ -216,6 +217,13 @@ class ModelCluster:
             self._put(pod := self._new_pod(running, revision, ordinal))
             self._clock.start(self._life_of(pod))
 
+    def _prove(self, pod: Pod) -> None:
+        """Make the pod Available, if it is still Ready."""
+        running = self.app_of(pod)
+        if (current := running.pods.get(pod.uid)) and current.ready:
+            running.proven.add(pod.uid)
+            self._sync_soon(running)
+
     def _life_of(self, pod: Pod) -> Task[None]:
         """Schedule the pod, and start it as its node does."""
         running, dice = self.app_of(pod), self._dice
@@ -225,7 +233,10 @@ class ModelCluster:
             if current is None or current.terminating:
                 return False
             trouble = None if ready else Trouble(self._clock.now, waiting)
-            self._put(replace(current, node=node or current.node, started=not node, ready=ready, trouble=trouble))
+            current = replace(current, ready=ready, ready_since=self._clock.now if ready else 0.0, trouble=trouble)
+            self._put(replace(current, node=node or current.node, started=not node))
+            if ready:
+                self._clock.after(running.app.min_ready, partial(self._prove, pod))
             return True
 
         yield dice.uniform(0.01, 0.5)
@@ -243,7 +254,7 @@ class ModelCluster:
         )
         for backoff in (10, 20, 40, 80, 160, 300) if start in (Start.CRASH_LOOP, Start.READY_THEN_CRASH) else ():
             yield 3
-            if pod.uid in running.pods and running.pods[pod.uid].ready:
+            if pod.uid in running.pods and running.pods[pod.uid] in running.available:
                 running.disturbed_at = max(running.disturbed_at, self._clock.now)
             if not become(waiting="CrashLoopBackOff"):
                 return

@@ -1,14 +1,14 @@
 """Runs the drain on one scenario as its command would: forecast, claim, execute, and again after a kill or a stop."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
-from rescheduler.analysis.drain.nodes import cordon, settle
+from rescheduler.analysis.drain.forecast import forecast_drain
 from rescheduler.core.drain.record import LAPSE, DrainRecord
-from rescheduler.core.eviction.starting import STARTUP_SECONDS
 from rescheduler.core.execution.backlog import Outside
 from rescheduler.core.execution.executor import Executor, Schedule
 from rescheduler.core.execution.move import Execution
@@ -16,9 +16,8 @@ from rescheduler.core.execution.replies import Reply
 from rescheduler.core.execution.wholeness import Wholeness, newest_creation
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.vacate import plan_to_vacate
-from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.world import World
+from rescheduler.schema.settings.drain import DrainSettings
 from simulations.executor.api import ModelApi
 from simulations.executor.clock import Clock, Task
 from simulations.executor.cluster import Change, ModelCluster
@@ -26,7 +25,7 @@ from simulations.executor.invariants import Invariants, Violation
 from simulations.executor.scenario import Mishap, draw
 
 _POLICY = Policy(surge=True)
-_TIMEOUT = 150.0  # of one run, as by --timeout
+_LONGEST_RUN = 900.0  # with no --timeout: six slow starts in turn, an outage, and the default --start-timeout
 _LONGEST_WIND_DOWN = 100.0
 _SHORTEST_REST, _LONGEST_REST = 0.05, 3.0
 _RERUNS = 3  # after the last cut, for a drain that must finish
@@ -60,11 +59,11 @@ class Simulation:
         for seconds, mishap in scenario.mishaps:
             clock.after(seconds, partial(self._befall, mishap))
         for number, cut in enumerate([*scenario.cuts, *[None] * _RERUNS]):
-            ending = self._run_once(f"drain{number}", cut)
+            ending = self._run_once(f"drain{number}", cut, 0.0 if number else scenario.timeout)
             self._tally.endings[ending] += 1
             if ending == "drained" or (cut is None and not scenario.must_finish):
                 return
-            if cut is None and not scenario.mishaps and not scenario.cuts:
+            if cut is None and ending != _LATE and not scenario.mishaps and not scenario.cuts:
                 raise Violation(f"nothing was wrong that it should not get past, and it ended as {ending}")
             self._wait(LAPSE if cut else 60.0)
         raise Violation(f"nothing is wrong any more, and it keeps ending as {ending}")
@@ -88,29 +87,28 @@ class Simulation:
             running.disturbed_at = max(running.disturbed_at, self._clock.now)
             self._cluster.delete(self._dice.choice(running.live))
 
-    def _run_once(self, drain_id: str, cut: tuple[int, bool] | None) -> str:
+    def _run_once(self, drain_id: str, cut: tuple[int, bool] | None, timeout: float) -> str:
         """Return how the run ended."""
         view, now, earlier = self._cluster.snapshot(), self._clock.now, self._record
         if any(name not in view.nodes for name in self.scenario.drained):
             return "refused to start"
-        goal, world = Goal(vacate=self.scenario.drained), World(view, _POLICY, now)
-        with view.trial():
-            cordon(goal.vacate, view)
-            settle(world)
-            plan = plan_to_vacate(goal, world)
-        if plan.obstacles:
+        settings = DrainSettings(max_parallel=self.scenario.max_parallel, start_timeout=self.scenario.start_timeout)
+        goal, world = settings.goal(self.scenario.drained), World(view, _POLICY, now)
+        forecast = forecast_drain(goal, world)
+        if forecast.blocked:
             return "blocked"
-        self._invariants.may_go_down |= {move.pod.labels["app"] for move in plan.moves if move.goes_down}
-        wholeness = Wholeness(plan.moves, world, STARTUP_SECONDS, [earlier.owed] if earlier else [])
-        sizes = Counter(wholeness.sizes_after(plan.moves, world)) | Counter(earlier.sizes if earlier else {})
+        self._invariants.before_run(drain_id, forecast)
+        schedule = Schedule(forecast.moves, forecast.waves, settings.wait_timeout)
+        wholeness = Wholeness(schedule.moves, world, settings.start_timeout, [earlier.owed] if earlier else [])
+        sizes = Counter(wholeness.sizes_after(schedule.moves, world)) | Counter(earlier.sizes if earlier else {})
         self._record = DrainRecord(
             drain_id, earlier.since if earlier else newest_creation(view, self._clock.now), sizes=sizes
         )
         for name in goal.vacate:
             self._cluster.cordon(name)
             view.put(self._cluster.nodes[name])
-        executor = Executor(drain_id, goal, Schedule(plan.moves), wholeness, world, sorted(self._api.raised))
-        process = _Process(executor, view, self._api, self._clock, self._invariants, self._tally, cut)
+        executor = Executor(drain_id, goal, schedule, wholeness, world, sorted(self._api.raised))
+        process = _Process(executor, view, self._api, self._clock, self._invariants, self._tally, cut, timeout)
         self._cluster.on_change = process.watch
         process.step()
         self._clock.run_until(lambda: process.has_ended)
@@ -135,6 +133,7 @@ class _Process:
         invariants: Invariants,
         tally: Tally,
         cut: tuple[int, bool] | None,
+        timeout: float,
     ) -> None:
         self.has_ended = self.was_killed = False
         self.ended: set[str] = set()
@@ -143,6 +142,7 @@ class _Process:
         self._requests: dict[str, tuple[Execution, Task[Reply]]] = {}
         self._shown_until: defaultdict[type, float] = defaultdict(float)  # by kind: a watch keeps its events in order
         self._steps, self._began, self._next_step, self._is_stopped = 0, clock.now, clock.now, False
+        self._deadline = clock.now + (timeout or math.inf)
 
     def watch(self, change: Change) -> None:
         kind, key, value = change
@@ -165,10 +165,10 @@ class _Process:
             self.has_ended = self.was_killed = True
             self._cancel(self._requests)
             return
-        if self._cut == (self._steps, False) or now > self._began + _TIMEOUT:
+        if self._cut == (self._steps, False) or now > self._deadline:
             self._is_stopped = True
-            executor.stop(_LATE if now > self._began + _TIMEOUT else _INTERRUPTED, now)
-        if now > self._began + _TIMEOUT + _LONGEST_WIND_DOWN:
+            executor.stop(_LATE if now > self._deadline else _INTERRUPTED, now)
+        if now > min(self._deadline + _LONGEST_WIND_DOWN, self._began + _LONGEST_RUN):
             raise Violation("it does not end")
         is_gated = not self._api.are_watches_current()
         sent = executor.step(World(self._view, _POLICY, now), Outside("the watches are behind" if is_gated else None))

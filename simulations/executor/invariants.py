@@ -2,12 +2,14 @@
 
 from collections.abc import Container
 
+from rescheduler.analysis.drain.forecast import DrainForecast
 from rescheduler.core.execution.executor import Executor
 from rescheduler.core.execution.move import Action, Execution
 from rescheduler.core.model.pods import Pod
 from simulations.executor.api import ModelApi
 from simulations.executor.clock import Clock
 from simulations.executor.cluster import ModelCluster, Running
+from simulations.executor.pace import Pace
 from simulations.executor.scenario import Scenario
 
 
@@ -19,21 +21,39 @@ class Invariants:
     """They are judged on the truth, which the executor sees only through its watches."""
 
     def __init__(self, scenario: Scenario, cluster: ModelCluster, api: ModelApi, clock: Clock) -> None:
-        self.may_go_down: set[str] = set()  # the apps of which a forecast has said so
+        self._may_go_down: set[str] = set()  # the apps of which a forecast has said so
         self._scenario, self._cluster, self._api, self._clock = scenario, cluster, api, clock
         self._evicted: dict[str, str] = {}  # by the pod's UID, the id of the execution that did it
+        self._moved: set[str] = set()  # the apps that have had a pod evicted
+        self._old: set[str] = set()  # UIDs of pods that a run found before that, whose troubles are not its doing
+        self._paces: dict[str, Pace] = {}  # by the drain's id
+
+    def before_run(self, drain_id: str, forecast: DrainForecast) -> None:
+        self._may_go_down |= {name.rpartition("/")[2] for name in forecast.goes_down}
+        self._old.update(
+            uid for name, each in self._cluster.apps.items() if name not in self._moved for uid in each.pods
+        )
+        self._paces[drain_id] = Pace(forecast.waves, self._scenario.max_parallel, self._cluster)
 
     def before_eviction(self, pod: Pod, execution: Execution) -> None:
         running = self._cluster.app_of(pod)
         self._evicted[pod.uid] = execution.id
+        self._moved.add(running.app.name)
         if pod.node not in self._scenario.drained:
             raise Violation(f"{pod.name} was evicted from {pod.node}, which is not being drained")
+        for fault in self._paces[execution.id.partition("-")[0]].faults_of_evicting(pod):
+            raise Violation(fault)
         if not pod.ready or self._could_not_know(running, execution.sent_at):
             return
-        if running.ready == 1 and running.app.name not in self.may_go_down:
-            raise Violation(f"{running.app.name} went down, and no forecast said so")
-        if running.app.is_stateful and not running.disturbed_at and running.ready < running.size:
-            raise Violation(f"two pods of the StatefulSet {running.app.name} are away at once")
+        name, staying = running.app.name, sum(each.uid != pod.uid for each in running.available)
+        if running.ready == 1 and name not in self._may_go_down:
+            raise Violation(f"{name} went down, and no forecast said so")
+        if not staying and name not in self._may_go_down:
+            raise Violation(f"{name} was left with no Available pod, and no forecast said so")
+        if running.app.is_stateful and staying < running.size - 1:
+            raise Violation(f"two pods of the StatefulSet {name} are away at once")
+        if running.ready == 1 and len(self._evicted) == 1 and self._could_spare_another():
+            raise Violation(f"it began with {pod.name}, which could not be spared")
 
     def after_step(self, executor: Executor, sent: list[Execution], *, is_gated: bool, was_stopped: bool) -> None:
         if (is_gated or was_stopped) and any(each.in_flight is Action.EVICT for each in sent):
@@ -65,8 +85,15 @@ class Invariants:
                 continue
             if left := [pod.name for pod in running.pods.values() if pod.node in self._scenario.drained]:
                 raise Violation(f"exit 0, with {left[0]} still on its node")
-            if running.app.name in touched and running.ready < min(running.size, len(running.app.homes)):
-                raise Violation(f"exit 0, with {running.ready} of {running.size} pods of {running.app.name} Ready")
+            name, has = running.app.name, sum(pod in running.available or pod.uid in self._old for pod in running.live)
+            if name in touched and has < min(running.size, len(running.app.homes)):
+                raise Violation(f"exit 0, with {has} of {running.size} pods of {name} Available")
+
+    def _could_spare_another(self) -> bool:
+        """True if an app has several pods, and nothing has happened that could keep one from going first."""
+        apps = self._cluster.apps.values()
+        is_calm = not self._scenario.trouble_rate and not self._scenario.mishaps and len(self._paces) == 1
+        return is_calm and any(len(each.app.homes) > 1 for each in apps)
 
     def _could_not_know(self, running: Running, decided_at: float) -> bool:
         """True if something else befell the app so shortly before a decision that no watch need have shown it."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from random import Random
 
+from rescheduler.schema.settings.drain import DrainSettings
+
 
 class Start(Enum):
     """How pods start on a node."""
@@ -36,6 +38,7 @@ class App:
     is_stateful: bool
     may_be_unavailable: int | None  # by its budget. None: it has none
     allows_surge: bool
+    min_ready: int  # minReadySeconds
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,9 @@ class Scenario:
     trouble_rate: float  # the share of requests that fail, or whose reply is lost
     mishaps: tuple[tuple[float, Mishap], ...]  # each with its time
     cuts: tuple[tuple[int, bool], ...]  # for each run but the last: the step at which it ends, and whether by kill -9
+    max_parallel: int  # the flags, where 0 is no limit
+    start_timeout: float
+    timeout: float  # of the first run only
 
     @property
     def must_finish(self) -> bool:
@@ -58,14 +64,15 @@ class Scenario:
 
 
 def draw(dice: Random) -> Scenario:
-    drained = ("a", "b")[: dice.randint(1, 2)]
+    drained = ("a", "b", "e")[: dice.choice((1, 2, 2, 3))]
     starts = {name: dice.choices(list(Start), (8, 8, 1, 1, 1, 1, 1))[0] for name in ("c", "d")[: dice.randint(1, 2)]}
     apps = []
     for name in ("web", "api")[: dice.randint(1, 2)]:
         others = dice.choices([*drained, *drained, *starts], k=dice.randint(0, 2))
         is_stateful, allows_surge = dice.random() < 0.25, dice.random() < 0.4
         budgets = [None, None, 1] + [0] * (allows_surge and not is_stateful)
-        apps.append(App(name, (dice.choice(drained), *others), is_stateful, dice.choice(budgets), allows_surge))
+        homes, min_ready = (dice.choice(drained), *others), dice.choice((0, 0, 10))
+        apps.append(App(name, homes, is_stateful, dice.choice(budgets), allows_surge, min_ready))
     return Scenario(
         drained,
         starts,
@@ -74,4 +81,7 @@ def draw(dice: Random) -> Scenario:
         trouble_rate=dice.choice((0.0, 0.0, 0.3)),
         mishaps=tuple((dice.uniform(0, 15), dice.choice(list(Mishap))) for _ in range(dice.choice((0, 1, 1, 2)))),
         cuts=tuple((dice.randint(1, 15), dice.random() < 0.6) for _ in range(dice.choice((0, 0, 1, 2)))),
+        max_parallel=dice.choice((0, 0, 1, 2)),
+        start_timeout=dice.choice((60.0, 60.0, DrainSettings().start_timeout)),
+        timeout=dice.choice((0.0, 0.0, 0.0, 30.0)),
     )
