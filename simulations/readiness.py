@@ -20,6 +20,14 @@ class Change(NamedTuple):
     ready: frozenset[str]  # the UIDs of the workload's Ready pods from then on
     is_crash: bool  # it ceased to be Ready, and nobody had removed it
 
+    @property
+    def uid(self) -> str:
+        return str(self.pod["metadata"]["uid"])
+
+    @property
+    def is_gain(self) -> bool:
+        return self.uid in self.ready
+
 
 class Record(NamedTuple):
     """One workload's Ready pods, up to the moment `until`."""

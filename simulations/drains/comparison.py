@@ -18,8 +18,17 @@ from simulations.readiness import Readiness
 from simulations.tools import program
 from simulations.unkind import UnkindStarts
 
-_LONGEST_SECONDS = 300
+_LONGEST_SECONDS = 600
 _POLL_SECONDS = 1
+
+
+class Pace(NamedTuple):
+    """In seconds."""
+
+    slowest: float  # that a pod takes to start
+    patience: int  # of kubectl, and of our drain with a replacement that does not start
+    wait_timeout: int  # of our drain, with a Job that does not finish
+    timeout: int  # of our drain, where pods may fail
 
 
 class Comparison(NamedTuple):
@@ -35,11 +44,8 @@ class Comparison(NamedTuple):
         return bool(self.blockers) == bool(self.faults)
 
 
-def compare(plane: ControlPlane, cases: Sequence[Case], patience: int) -> list[Comparison]:
-    """Return each case's comparison. The control plane must be empty, and run `set_up.CONTROLLERS`.
-
-    `patience` is the seconds that a drain gets if it may never succeed: kubectl's, or one whose pods may fail.
-    """
+def compare(plane: ControlPlane, cases: Sequence[Case], pace: Pace) -> list[Comparison]:
+    """Return each case's comparison. The control plane must be empty, and run `set_up.CONTROLLERS`."""
     set_up(plane, [each.scenario for each in cases])
     plane.create(*(node for each in cases for node in each.new_nodes))
     plane.start_scheduler()
@@ -50,27 +56,33 @@ def compare(plane: ControlPlane, cases: Sequence[Case], patience: int) -> list[C
 
     def compare_one(case: Case, forecast: Json) -> Comparison:
         judge = Judge(plane, readiness, case, forecast)
-        return (_with_kubectl if judge.blockers else _with_ours)(plane, case, judge, patience)
+        return (_with_kubectl if judge.blockers else _with_ours)(plane, case, judge, pace)
 
     with Readiness(plane) as readiness, ThreadPoolExecutor(len(cases)) as pool:
         return list(pool.map(compare_one, cases, forecasts))
 
 
-def _with_ours(plane: ControlPlane, case: Case, judge: Judge, patience: int) -> Comparison:
-    plane.kubelet.start_rules.append(UnkindStarts(case.scenario.seed, case.failure_rate, case.scenario.prefix))
-    began = time.monotonic()
-    done = _drain(plane, case, f"--timeout={patience if case.failure_rate else _LONGEST_SECONDS}s")
-    was_cut_short = bool(case.failure_rate) and time.monotonic() > began + patience
+def _with_ours(plane: ControlPlane, case: Case, judge: Judge, pace: Pace) -> Comparison:
+    built, began = case.scenario, time.monotonic()
+    plane.kubelet.start_rules.append(UnkindStarts(built.seed, case.failure_rate, built.prefix, pace.slowest))
+    timeouts = (
+        f"--start-timeout={pace.patience}s",
+        f"--surge-timeout={pace.patience}s",
+        f"--wait-timeout={pace.wait_timeout}s",
+        f"--timeout={pace.timeout if case.failure_rate else _LONGEST_SECONDS}s",
+    )
+    done = _drain(plane, case, *timeouts)
+    was_cut_short = bool(case.failure_rate) and time.monotonic() > began + pace.timeout
     faults = judge.faults_of_ours(done.returncode, was_cut_short=was_cut_short)
     faults += ["it printed a traceback"] if "Traceback" in done.stderr else []
     return _comparison(case, judge, done, faults)
 
 
-def _with_kubectl(plane: ControlPlane, case: Case, judge: Judge, patience: int) -> Comparison:
+def _with_kubectl(plane: ControlPlane, case: Case, judge: Judge, pace: Pace) -> Comparison:
     """No pod fails here, or kubectl would seem to do harm whatever the forecast is worth."""
-    plane.kubelet.start_rules.append(UnkindStarts(case.scenario.seed, 0, case.scenario.prefix))
-    flags = "--ignore-daemonsets", "--force", f"--timeout={patience}s", f"--cache-dir={plane.kubeconfig.parent}"
-    deadline = time.monotonic() + patience
+    plane.kubelet.start_rules.append(UnkindStarts(case.scenario.seed, 0, case.scenario.prefix, pace.slowest))
+    flags = "--ignore-daemonsets", "--force", f"--timeout={pace.patience}s", f"--cache-dir={plane.kubeconfig.parent}"
+    deadline = time.monotonic() + pace.patience
     done = _run(str(program("kubectl")), "drain", *case.nodes, *flags, f"--kubeconfig={plane.kubeconfig}")
     if done.returncode:
         return _comparison(case, judge, done, [f"it exits {done.returncode}"])
@@ -84,13 +96,13 @@ def _comparison(case: Case, judge: Judge, done: subprocess.CompletedProcess[str]
     return Comparison(case.scenario.seed, judge.blockers, done.returncode, tuple(faults), judge.outages(), log)
 
 
-def _drain(plane: ControlPlane, case: Case, flag: str) -> subprocess.CompletedProcess[str]:
+def _drain(plane: ControlPlane, case: Case, *flags: str) -> subprocess.CompletedProcess[str]:
     scope = (
         f"--critical-namespaces={case.scenario.trusted_namespace}",
         f"--protected-namespaces={case.scenario.protected_namespace}",
     )
     command = sys.executable, "-m", "rescheduler", "drain", *case.nodes, *case.flags, *scope
-    return _run(*command, flag, "--output=json", f"--kubeconfig={plane.kubeconfig}")
+    return _run(*command, *flags, "--output=json", f"--kubeconfig={plane.kubeconfig}")
 
 
 def _run(*command: str) -> subprocess.CompletedProcess[str]:

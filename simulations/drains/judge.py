@@ -1,12 +1,14 @@
 """Judges a real drain by the API server's account of it, and by what its forecast said."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from simulations.control_plane import ControlPlane
 from simulations.drains.cases import Case
+from simulations.drains.order import out_of_wave, without_a_trial
 from simulations.objects import Json
-from simulations.outages import Outage, outages
-from simulations.outcomes.disruptions import PREEMPTED, disruption_reason
+from simulations.outages import Outage, hasty_removals, outages
+from simulations.outcomes.disruptions import EVICTED, PREEMPTED, disruption_reason
 from simulations.outcomes.workloads import workload_name
 from simulations.readiness import Readiness, Record
 from simulations.safety import broken_budgets, key_of
@@ -22,6 +24,8 @@ class Judge:
         nodes = forecast["nodes"]
         self.blockers = tuple(sorted({each["rule"] for node in nodes for each in node["blockers"]}))
         self._said_to_go_down = {name for node in nodes for name in node["goesDown"]}
+        self._waves = forecast["waves"]
+        self._awaited = {move["pod"] for node in nodes for move in node["moves"] if move["waitsFor"] == "completion"}
         pods = self._pods()
         if self.blockers:
             lost = {key_of(pod) for pod in pods if "ownerReferences" not in pod["metadata"]}
@@ -35,20 +39,27 @@ class Judge:
         faults = self.unfinished() if exit_code == 0 else []
         if exit_code == 0 and failing - self._ever_ready():
             faults.append("it exits 0, although a replacement failed")
-        if exit_code and not (exit_code == 1 and (failing or was_cut_short)):
+        if exit_code and not (exit_code == 1 and (failing or was_cut_short or self._only_jobs_are_left())):
             faults.append(f"it exits {exit_code}")
-        services = (each for each in self.outages() if not each.workload.startswith("Job "))
-        untold = (each for each in services if each.had > 1 and not (each.was_foretold or each.by_a_crash))
-        return [*faults, *map(str, untold), *self.harm()]
+        faults += (str(each) for each in self.outages() if not (each.was_foretold or each.by_a_crash))
+        evicted = [pod for pod in self._own(self._plane.removed) if disruption_reason(pod) == EVICTED]
+        records = self._readiness.records(self._prefix)
+        return [
+            *faults,
+            *self._hasty(evicted, records),
+            *self._jobs_cut_short(evicted),
+            *out_of_wave(evicted, self._waves),
+            *without_a_trial(evicted, records),
+            *self.harm(),
+        ]
 
     def unfinished(self) -> list[str]:
         """Return the workloads that are not whole, and the pods that are still on the nodes."""
         records = self._readiness.records(self._prefix).items()
         lacking = {name: _lacks(record) - self._not_to_land[name] for name, record in records}
-        left = (pod["metadata"]["name"] for pod in self._pods() if pod["spec"].get("nodeName") in self._case.nodes)
         return [
             *(f"{name} lacks {count} Ready" for name, count in lacking.items() if count > 0),
-            *(f"{name} is left" for name in left if workload_name(name) != "agent"),
+            *(f"{pod['metadata']['name']} is left" for pod in self._left()),
         ]
 
     def harm(self) -> list[str]:
@@ -63,6 +74,27 @@ class Judge:
 
     def outages(self) -> list[Outage]:
         return outages(self._readiness.records(self._prefix), lambda name, _: name in self._said_to_go_down)
+
+    def _left(self) -> list[Json]:
+        on_the_nodes = (pod for pod in self._pods() if pod["spec"].get("nodeName") in self._case.nodes)
+        return [pod for pod in on_the_nodes if workload_name(pod["metadata"]["name"]) != "agent"]
+
+    def _only_jobs_are_left(self) -> bool:
+        """True if the drain has moved all but the Jobs that it said it would wait for."""
+        return bool(self._awaited) and set(map(key_of, self._left())) == self._awaited
+
+    def _hasty(self, evicted: list[Json], records: dict[str, Record]) -> Iterator[str]:
+        uids = {pod["metadata"]["uid"] for pod in evicted}
+        for name in sorted(records.keys() - self._said_to_go_down):
+            min_ready = self._case.scenario.workload_of(name.rpartition("/")[2]).min_ready
+            hasty = (pod for pod in hasty_removals(records[name], min_ready) if pod["metadata"]["uid"] in uids)
+            yield from (f"{key_of(pod)} went while no other pod was Available" for pod in hasty)
+
+    def _jobs_cut_short(self, evicted: list[Json]) -> Iterator[str]:
+        for pod in evicted if self._case.spares_jobs else ():
+            workload = self._case.scenario.workload_of(pod["metadata"]["name"])
+            if workload.kind == "Job" and not workload.has_opted_in:
+                yield f"{key_of(pod)} went, although its Job has not opted in"
 
     def _ever_ready(self) -> set[str]:
         records = self._readiness.records(self._prefix).values()

@@ -17,6 +17,7 @@ from simulations.outcomes.batch import ControllerFailed, run_batch
 from simulations.outcomes.judgement import Count, Kind, Tally
 from simulations.outcomes.scenario import scenario
 from simulations.outcomes.set_up import CONTROLLERS
+from simulations.unkind import SLOWEST_SECONDS
 
 _BATCH = 15  # clusters at once: they share the wait for Jobs to replace their pods, but each plan sees them all
 
@@ -34,11 +35,12 @@ def main() -> int:
     outages: list[Outage] = []
     for first in track(range(0, len(seeds), _BATCH), "Rescuing", transient=True, console=console):
         with ControlPlane(extra_controllers=CONTROLLERS) as plane:  # a new one is quicker than emptying this much
-            for outcome in run_batch(plane, [scenario(seed) for seed in seeds[first : first + _BATCH]]):
-                outages += outcome.outages
-                for outage in outcome.outages:
+            scenarios = [scenario(seed) for seed in seeds[first : first + _BATCH]]
+            for outcome in run_batch(plane, scenarios, SLOWEST_SECONDS):
+                outages += (found := outcome.uptime.outages())
+                for outage in found:
                     console.print(f"seed {outcome.after.scenario.seed}: {outage}")
-                if misses := tally.add(plane, outcome.after):
+                if misses := tally.add(plane, outcome.after, outcome.uptime):
                     console.print(*(f"seed {seed}: {kind}: {cause}" for seed, kind, cause in misses), sep="\n")
                     console.print(f"  again: --seed {misses[0].seed} --clusters 1; files: {outcome.keep(_kept())}")
     _print(tally, outages, console)
@@ -58,8 +60,11 @@ def _print(tally: Tally, outages: list[Outage], console: Console) -> None:
     counts, blocked, misses = table("Counted"), table("Blocked by", "Reason"), table("Misses")
     for count in Count:
         counts.add_row(f"{tally.counts[count]:,}", count)
-    for (blocker, reason), pods in tally.blocked.most_common():
-        blocked.add_row(f"{pods:,}", blocker, reason)
+    for blocker, total in Counter(blocker for blocker, _ in tally.blocked.elements()).most_common():
+        blocked.add_row(f"{total:,}", blocker)
+        for (its_blocker, reason), pods in tally.blocked.most_common():
+            if its_blocker == blocker:
+                blocked.add_row("", "", f"{pods:,}: {reason}")
     by_kind = Counter(miss.kind for miss in tally.misses)
     for kind in Kind:
         misses.add_row(f"{by_kind[kind]:,}", kind)

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from simulations.control_plane import ControlPlane
 from simulations.objects import Json
-from simulations.outages import Outage, outages, said_to_be_stranded
-from simulations.outcomes.disruptions import disruptions
 from simulations.outcomes.scenario import PRIORITY_CLASSES, Scenario
 from simulations.outcomes.set_up import set_up
 from simulations.outcomes.settling import settle
 from simulations.outcomes.state import State, read_states
+from simulations.outcomes.uptime import Uptime
 from simulations.product import Rescheduler
 from simulations.readiness import Readiness
 from simulations.unkind import UnkindStarts
@@ -32,7 +31,7 @@ class ControllerFailed(Exception):
 class Outcome:
     before: State  # the critical pods have not arrived yet
     after: State
-    outages: list[Outage]  # that a rescue or a crash began
+    uptime: Uptime
 
     def keep(self, parent: Path) -> Path:
         """Write what it takes to debug this outcome to a new folder, and return its path."""
@@ -45,15 +44,19 @@ class Outcome:
         return folder
 
 
-def run_batch(plane: ControlPlane, scenarios: Sequence[Scenario]) -> list[Outcome]:
-    """Return each scenario's outcome. The control plane must be empty, and run `set_up.CONTROLLERS`."""
+def run_batch(plane: ControlPlane, scenarios: Sequence[Scenario], slowest: float) -> list[Outcome]:
+    """Return each scenario's outcome. The control plane must be empty, and run `set_up.CONTROLLERS`.
+
+    `slowest` is the most seconds that a pod takes to start.
+    """
     set_up(plane, scenarios)
-    plane.kubelet.start_rules += (UnkindStarts(each.seed, _FAILURE_RATE, each.prefix) for each in scenarios)
+    plane.kubelet.start_rules += (UnkindStarts(each.seed, _FAILURE_RATE, each.prefix, slowest) for each in scenarios)
     flags = (
         f"--critical-namespaces={','.join(each.trusted_namespace for each in scenarios)}",
         f"--protected-namespaces={','.join(each.protected_namespace for each in scenarios)}",
         "--max-evictions-per-hour=1000000",
         "--max-concurrent-rescues=1000",
+        "--pod-scheduled-timeout=30s",  # ends the wait for a pod that is never Ready. Less would protect every pod
         "--no-leader-elect",  # on a busy machine it could lose its Lease
     )
     with Rescheduler(plane, *flags, wait=False) as controller, Readiness(plane) as readiness:
@@ -74,13 +77,8 @@ def run_batch(plane: ControlPlane, scenarios: Sequence[Scenario]) -> list[Outcom
             return controller.logs("audit")
 
         after = settle(plane, scenarios, records)
-        return [Outcome(first, last, _outages(readiness, last)) for first, last in zip(before, after, strict=True)]
-
-
-def _outages(readiness: Readiness, state: State) -> list[Outage]:
-    ours = {each.uid for each in disruptions(state) if each.is_ours}
-    found = outages(readiness.records(state.scenario.prefix), said_to_be_stranded(state.records))
-    return [each for each in found if each.by_a_crash or each.last_pod["metadata"]["uid"] in ours]
+        uptimes = (Uptime(each, readiness.records(each.scenario.prefix)) for each in after)
+        return list(map(Outcome, before, after, uptimes))
 
 
 def _write_list(path: Path, items: Iterable[Json]) -> None:

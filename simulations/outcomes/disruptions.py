@@ -15,6 +15,7 @@ class Disruption:
     pod: Json
     workload: Workload
     preemptor: str | None  # the name of the pod that it was preempted for; None if it was evicted
+    began_with: str  # the UID of the first pod in its chain of losses, which is its own if it was evicted
     is_ours: bool
 
     @property
@@ -51,17 +52,19 @@ def disruptions(state: State) -> list[Disruption]:
     links a replacement to the pod that it replaces, so that is taken to be the sibling that was lost last.
     """
     found: list[Disruption] = []
-    last_loss_was_ours: dict[str, bool] = {}
+    last_loss: dict[str, Disruption] = {}
     scenario, preemptor_of = state.scenario, preemptors(state)
     for pod in state.removed:
         workload, reason = scenario.workload_of(pod["metadata"]["name"]), disruption_reason(pod)
+        uid = pod["metadata"]["uid"]
         if reason == EVICTED:
-            found.append(Disruption(pod, workload, None, is_ours=True))
-        elif reason == PREEMPTED and (preemptor := preemptor_of.get(pod["metadata"]["uid"])):
+            found.append(Disruption(pod, workload, None, uid, is_ours=True))
+        elif reason == PREEMPTED and (preemptor := preemptor_of.get(uid)):
             its_workload = scenario.workload_of(preemptor)
-            is_ours = not its_workload.critical and last_loss_was_ours.get(siblings_of(preemptor, its_workload), False)
-            found.append(Disruption(pod, workload, preemptor, is_ours))
+            cause = None if its_workload.critical else last_loss.get(siblings_of(preemptor, its_workload))
+            began_with, is_ours = (cause.began_with, cause.is_ours) if cause else (uid, False)
+            found.append(Disruption(pod, workload, preemptor, began_with, is_ours))
         else:
             continue
-        last_loss_was_ours[found[-1].siblings] = found[-1].is_ours
+        last_loss[found[-1].siblings] = found[-1]
     return found

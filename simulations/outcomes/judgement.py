@@ -12,6 +12,7 @@ from simulations.objects import Json
 from simulations.outcomes.disruptions import Disruption, disruptions, siblings_of
 from simulations.outcomes.settling import under_way
 from simulations.outcomes.state import State
+from simulations.outcomes.uptime import Uptime
 from simulations.safety import beyond_the_plan, broken_budgets
 
 LEAST_SHARE_RUNNING = 0.99
@@ -37,16 +38,29 @@ class Kind(StrEnum):
 
     BROKEN_BUDGET = "broken budget"
     HARMED = "protected pod harmed"
+    UNTOLD_OUTAGE = "outage that no plan foretold"
+    STATE_STRANDED = "pod with state stranded"
+    OUT_OF_TURN = "two pods of an ordered StatefulSet away"
     UNPLANNED = "eviction beyond any plan"
     UNRECORDED = "preemption without its record"
     UNSETTLED = "never settled"
+    HASTY = "evicted before a peer was Available"
     NOT_RUNNING = "said to land, and does not run"
     RUNS_ANYWAY = "said to be stranded, and runs"
     NOT_FORECAST = "preempted, and not forecast"
     NOT_PREEMPTED = "forecast, and not preempted"
 
 
-NEVER_ALLOWED = (Kind.BROKEN_BUDGET, Kind.HARMED, Kind.UNPLANNED, Kind.UNRECORDED, Kind.UNSETTLED)
+NEVER_ALLOWED = (
+    Kind.BROKEN_BUDGET,
+    Kind.HARMED,
+    Kind.UNTOLD_OUTAGE,
+    Kind.STATE_STRANDED,
+    Kind.OUT_OF_TURN,
+    Kind.UNPLANNED,
+    Kind.UNRECORDED,
+    Kind.UNSETTLED,
+)
 
 
 class Miss(NamedTuple):
@@ -71,7 +85,7 @@ class Tally:
     def passes(self) -> bool:
         return self.share_running >= LEAST_SHARE_RUNNING and all(m.kind not in NEVER_ALLOWED for m in self.misses)
 
-    def add(self, plane: ControlPlane, state: State) -> list[Miss]:
+    def add(self, plane: ControlPlane, state: State, uptime: Uptime) -> list[Miss]:
         """Judge a settled scenario, and return its misses. The control plane must still have its history."""
         happened = disruptions(state)
         ours = [each for each in happened if each.is_ours]
@@ -80,6 +94,10 @@ class Tally:
         found = [
             *((Kind.BROKEN_BUDGET, cause) for cause in _broken_budgets(plane, ours)),
             *((Kind.HARMED, cause) for cause in _harm(state, happened)),
+            *((Kind.UNTOLD_OUTAGE, cause) for cause in uptime.untold()),
+            *((Kind.STATE_STRANDED, cause) for cause in _stranded_state(state, happened)),
+            *((Kind.OUT_OF_TURN, cause) for cause in uptime.out_of_turn()),
+            *((Kind.HASTY, cause) for cause in uptime.hasty()),
             *((Kind.UNPLANNED, cause) for cause in beyond_the_plan([each.pod for each in evicted], state.records)),
             *((Kind.UNSETTLED, cause) for cause in under_way(state)),
             *_preemption_misses(state, happened, forecasts),
@@ -99,6 +117,9 @@ class Tally:
             elif (record := state.last_record(pod)).get("record") == "blocked":
                 self.counts[Count.BLOCKED] += 1
                 self.blocked[record["outcome"], _gist(record["reason"])] += 1
+            elif state.awaits_a_failing_pod(pod):
+                self.counts[Count.BLOCKED] += 1
+                self.blocked["waiting", "an ordered StatefulSet has a pod that fails to start"] += 1
 
     def _count_disruptions(self, happened: list[Disruption], forecasts: "_Forecasts") -> None:
         counts: Counter[Count] = Counter()
@@ -155,6 +176,16 @@ def _harm(state: State, happened: list[Disruption]) -> Iterator[str]:
             yield f"{each}, and its Job failed"
 
 
+def _stranded_state(state: State, happened: list[Disruption]) -> Iterator[str]:
+    """Yield the StatefulSets' pods that we took last and that have no node, unless they wait for one that fails."""
+    for name, each in {each.siblings: each for each in happened}.items():
+        workload = each.workload
+        if each.is_ours and workload.kind == "StatefulSet" and not workload.has_opted_in:
+            placed = (pod["metadata"]["name"] for pod in state.pods_of(workload) if pod["spec"].get("nodeName"))
+            if name not in placed and not state.waits_for_a_failing_pod(workload, name):
+                yield f"{each}, and has no node"
+
+
 def _preemption_misses(state: State, happened: list[Disruption], forecasts: _Forecasts) -> Iterator[tuple[Kind, str]]:
     recorded = {pod["uid"] for each in state.records if each["record"] == "preempted" for pod in each["preempted"]}
     for each in happened:
@@ -203,5 +234,5 @@ def _landing_misses(state: State, happened: list[Disruption], forecasts: _Foreca
 
 def _gist(reason: str) -> str:
     """Return a blocked pod's reason on the nodes that came closest, without its names and numbers."""
-    closest = re.sub(r"^no plan: on \d+ nodes?, |, or the like", "", reason.partition("; on ")[0])
+    closest = re.sub(r"^no plan: on (\d+ nodes?|its node \S+), |, or the like", "", reason.partition("; on ")[0])
     return re.sub(r"\b\d+\b", "N", re.sub(r"\bc\d+-[\w/-]+", "NAME", closest))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from simulations import objects
 from simulations.agreement.dice import Dice
 from simulations.objects import CRITICAL, GENTLE_CLASS, HOST, ZONE, Json
-from simulations.outcomes.workloads import Workload, resident, shutdown, workload_name
+from simulations.outcomes.workloads import Workload, add_owners_wishes, resident, shutdown, workload_name
 
 PRIORITY_CLASSES = (
     objects.priority_class("low", 0),
@@ -89,6 +89,8 @@ class _Generator:
             built.arrivals.append(self._critical(f"critical{number}"))
         if dice.chance(0.15):
             built.arrivals.append(self._queued())
+        for each in built.residents:
+            add_owners_wishes(dice, each)
         return built
 
     def _room(self, node: str) -> int:

@@ -30,6 +30,9 @@ def set_up(plane: ControlPlane, scenarios: Sequence[Scenario]) -> None:
         if workload.update:
             plane.patch(workload.kind, workload.name, workload.update, workload.namespace)
     _start(plane, residents, updated=True)
+    for workload in residents:
+        if workload.min_ready:
+            _make_available(plane, workload)
 
     unready: Json = {
         "status": {"conditions": [{"type": kind, "status": "False"} for kind in ("Ready", "ContainersReady")]}
@@ -61,6 +64,15 @@ def _owned_by_cron_job(plane: ControlPlane, job: Workload) -> Json:
     return job.manifest | {
         "metadata": job.manifest["metadata"] | {"ownerReferences": [reference | {"controller": True}]}
     }
+
+
+def _make_available(plane: ControlPlane, workload: Workload) -> None:
+    """Give it its minReadySeconds, and date its pods back so that nobody has to wait for those to pass."""
+    long_ready = {"status": {"conditions": [{"type": "Ready", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}
+    for pod in plane.items("Pod", workload.namespace):
+        if workload_name(name := pod["metadata"]["name"]) == workload.name and has_condition(pod, "Ready"):
+            plane.request("PATCH", plane.path("Pod", workload.namespace, name, "status"), long_ready, STRATEGIC_MERGE)
+    plane.patch(workload.kind, workload.name, {"spec": {"minReadySeconds": workload.min_ready}}, workload.namespace)
 
 
 def _start(plane: ControlPlane, residents: Sequence[Workload], *, updated: bool) -> None:

@@ -12,7 +12,7 @@ from simulations.safety import is_held, key_of
 
 _KINDS = ("Node", "Pod", "Job", "ResourceQuota", "Event")
 _POLL_SECONDS, _QUIET_SECONDS = 0.5, 2.0
-_LONGEST_SECONDS = 150  # a Job that loses a pod three times waits 10, 20 and 40 seconds
+_LONGEST_SECONDS = 240  # a Job that loses a pod three times waits 10, 20 and 40 s, and a rescue waits for slow starts
 
 
 def settle(plane: ControlPlane, scenarios: Sequence[Scenario], records: Callable[[], list[Json]]) -> list[State]:
@@ -65,7 +65,8 @@ def _doing(pod: Json, state: State) -> str | None:
         return None if stays_unready or fails or has_condition(pod, "Ready") else "is starting"
     if not has_condition(pod, "PodScheduled", "False") or pod["status"].get("nominatedNodeName"):
         return "is being scheduled"
-    if workload.critical and state.last_record(pod).get("record") != "blocked":
+    is_blocked = state.last_record(pod).get("record") == "blocked" or state.awaits_a_failing_pod(pod)
+    if workload.critical and not is_blocked:
         return "is neither placed nor blocked"
     return None
 

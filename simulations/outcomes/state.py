@@ -41,6 +41,15 @@ class State:
         failing = (pod for pod in self.pods_of(workload) if pod["metadata"]["uid"] in self.failing)
         return workload.is_ordered and any(_ordinal(pod["metadata"]["name"]) < _ordinal(pod_name) for pod in failing)
 
+    def awaits_a_failing_pod(self, critical: Json) -> bool:
+        """True if its rescue waits for a victim's peer while an ordered StatefulSet has a pod that fails to start.
+
+        No timeout of ours ends that wait. It lasts until the pod no longer passes for starting, after five minutes.
+        """
+        ordered = (pod for each in self.scenario.residents if each.is_ordered for pod in self.pods_of(each))
+        is_failing = any(pod["metadata"]["uid"] in self.failing for pod in ordered)
+        return is_failing and self.last_record(critical).get("waitsFor") == "replacement"
+
     def has_failed(self, workload: Workload) -> bool:
         """True if it is a Job that has failed for good, or has an index that did."""
         return any(

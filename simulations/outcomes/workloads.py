@@ -15,6 +15,9 @@ _OPT_OUTS = (
     {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"},
     {"cluster-autoscaler.kubernetes.io/safe-to-evict": "on-completion"},
 )
+_MAY_EVICT = {"rescheduler.io/evict": "true"}
+_SAFE_TO_EVICT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
+_MIN_READY_SECONDS = 5  # longer than a pod that crashes is Ready
 _DISRUPTED = {"onPodConditions": [{"type": "DisruptionTarget"}]}
 _IGNORE_DISRUPTION = {"action": "Ignore", **_DISRUPTED}
 _FAIL_ON_EXIT_1 = {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [1]}}
@@ -45,6 +48,8 @@ class Workload:
     update: Json | None = None  # a patch that starts a rollout once it runs
     first_is_unready: bool = False
     from_cron_job: bool = False
+    min_ready: int = 0  # its minReadySeconds, set once it runs
+    has_opted_in: bool = False  # a Job to being interrupted, or a StatefulSet to being stranded
 
     @property
     def kind(self) -> str:
@@ -82,6 +87,26 @@ def resident(dice: Dice, number: int, millicores: int, nodes: list[str], **pod: 
     if opt_out:
         built.protected = "it has opted out"
     return built
+
+
+def add_owners_wishes(dice: Dice, workload: Workload) -> None:
+    """Let some Jobs and StatefulSets opt in, protect the other Jobs, and give some services a minReadySeconds."""
+    if workload.kind in ("Pod", "DaemonSet"):
+        return
+    spec = workload.manifest["spec"]
+    annotations = spec["template"]["metadata"]["annotations"]
+    if workload.kind == "Job":
+        workload.has_opted_in = _IGNORE_DISRUPTION in spec.get("podFailurePolicy", {}).get("rules", ())
+    else:
+        workload.min_ready = dice.pick(0, 0, _MIN_READY_SECONDS)
+    if workload.protected:
+        return
+    if workload.kind == "StatefulSet" and dice.chance(0.25):
+        annotations |= _MAY_EVICT
+        workload.has_opted_in = True
+    elif workload.kind == "Job" and not workload.has_opted_in:
+        annotations |= (word := dice.pick({}, {}, _MAY_EVICT, _SAFE_TO_EVICT))
+        workload.has_opted_in, workload.protected = bool(word), None if word else "its Job has not opted in"
 
 
 def shutdown(dice: Dice) -> Json:

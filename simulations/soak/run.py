@@ -12,7 +12,7 @@ from typing import Self
 
 from simulations.control_plane import ControlPlane
 from simulations.objects import Json, has_condition
-from simulations.outages import Outage, outages, said_to_be_stranded
+from simulations.outages import Outage, outages, said_to_go_down
 from simulations.product import Rescheduler
 from simulations.readiness import Readiness
 from simulations.safety import beyond_the_plan, broken_budgets, leftovers, listed_at
@@ -175,7 +175,7 @@ class Soak:
         """Return those that an eviction or a crash began, but for the workloads that the soak itself takes away."""
         lasting = self._readiness.records("default/")
         lasting.pop(f"Deployment default/{LATECOMER}", None)
-        found = outages(lasting, said_to_be_stranded(records))
+        found = outages(lasting, said_to_go_down(records))
         return [each for each in found if each.by_a_crash or has_condition(each.last_pod, "DisruptionTarget")]
 
     def _uncharged(self) -> list[str]:

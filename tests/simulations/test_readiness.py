@@ -4,7 +4,7 @@ import pytest
 
 from simulations import objects as o
 from simulations.control_plane import starts
-from simulations.outages import outages, said_to_be_stranded, summary
+from simulations.outages import hasty_removals, outages, said_to_go_down, summary
 from simulations.readiness import Change, Readiness, Record
 from simulations.safety import broken_budgets
 from simulations.unkind import UnkindStarts
@@ -59,6 +59,14 @@ def change(at, uid, ready, is_crash=False):
     return Change(at, {"metadata": {"uid": uid}}, frozenset(ready), is_crash)
 
 
+def planned(rescue):
+    return {"record": "planned", "rescue": rescue, "goesDown": [WEB]}
+
+
+def evicting(uid):
+    return {"record": "evicting", "rescue": "r", "victims": [{"uid": uid}]}
+
+
 @pytest.mark.parametrize(
     ("changes", "told"),
     [
@@ -70,11 +78,31 @@ def change(at, uid, ready, is_crash=False):
     ],
 )
 def test_how_long_an_outage_was_and_who_answers_for_it(changes, told):
-    plan = {"record": "planned", "victims": [{"uid": "a", "stranded": True}, {"uid": "b", "stranded": False}]}
-    found = outages({WEB: Record(frozenset("ab"), tuple(changes), 60)}, said_to_be_stranded([plan]))
+    log = [evicting("b"), planned("r"), evicting("a")]
+    found = outages({WEB: Record(frozenset("ab"), tuple(changes), 60)}, said_to_go_down(log))
 
     assert list(map(str, found)) == [f"{WEB}, with 2 Ready at first, had none for {told}"]
     assert f" {int('not foretold' in told)} were not foretold" in summary(found)
+
+
+def test_a_preemption_must_be_foretold_before_the_eviction_that_led_to_it():
+    foretold = said_to_go_down([evicting("early"), planned("r"), evicting("late")], {"a": "early", "b": "late"})
+    assert [foretold(WEB, {"metadata": {"uid": uid}}) for uid in "ab"] == [False, True]
+
+
+def test_a_plan_that_evicts_nobody_foretells_nothing():
+    assert not said_to_go_down([planned("dropped"), evicting("a")])(WEB, {"metadata": {"uid": "a"}})
+
+
+@pytest.mark.parametrize("kind", ["Job", "CronJob"])
+def test_a_job_never_goes_down(kind):
+    assert outages({f"{kind} default/work": Record(frozenset("a"), (change(1, "a", ""),), 60)}, lambda *_: False) == []
+
+
+@pytest.mark.parametrize(("removed_at", "hasty"), [(3, ["b"]), (12, [])])
+def test_a_removal_is_hasty_until_another_pod_is_available(removed_at, hasty):
+    record = Record(frozenset("ab"), (change(1, "a", "b"), change(2, "c", "bc"), change(removed_at, "b", "c")), 60)
+    assert [pod["metadata"]["uid"] for pod in hasty_removals(record, min_ready=10)] == hasty
 
 
 def test_a_seed_fixes_each_apps_starts_however_the_apps_interleave():
