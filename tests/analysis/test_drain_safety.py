@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from rescheduler.core.forecast.judge import FAILING_TWIN
 from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.pods import Mark, Owner, Trouble
 from rescheduler.core.model.storage import Claim, Volume
@@ -76,7 +75,7 @@ def test_data_on_the_node_and_a_machine_need_their_override(traits, rule):
 def test_an_hour_later_the_last_ready_pod_is_still_kept():
     never_ready = pod("web-2", 100, "z", ready=False, created=NOW - 3600, trouble=Trouble(NOW - 3600))
     [blocked] = forecast("a", A, ROOM, pod("web-1", 100, "a"), never_ready).blocked
-    assert blocked.blockers[0].obstacle.reason == FAILING_TWIN
+    assert blocked.blockers[0].obstacle.reason.endswith("its twin on z does not start (it is not Ready)")
 
 
 def test_an_ordered_stateful_set_with_a_failing_pod_loses_no_other():

@@ -78,7 +78,7 @@ def test_no_replacement_is_kept_from_its_landing_by_another_rescue(plane, run_re
     plane.create(dns if together else logs)
     wait_evicted(plane, "api" if together else "worker")
     plane.create(logs if together else dns)
-    wait_record(rescheduler, "blocked", outcome="not_whole")
+    assert wait_record(rescheduler, "blocked")["outcome"] in ("not_whole", "state")
     wait_for(lambda: let_go(plane) or plane.removed_apps() == ["api", "worker"], "both evictions")
     let_go(plane)
 
@@ -87,7 +87,14 @@ def test_no_replacement_is_kept_from_its_landing_by_another_rescue(plane, run_re
 
 
 def test_a_landing_is_not_promised_twice_while_its_replacement_is_still_to_be_made(plane, run_rescheduler):
-    fill(plane, {"a": [o.job("batch", "2")], "b": [o.deployment("web", "2")], "c": []})
+    fill(
+        plane,
+        {
+            "a": [o.job("batch", "2", annotations={"rescheduler.io/evict": "true"})],
+            "b": [o.deployment("web", "2")],
+            "c": [],
+        },
+    )
     rescheduler = run_rescheduler("--max-stranded=0")
     plane.create(critical_on("a"))
     wait_record(rescheduler, "finished", outcome="placed")

@@ -85,13 +85,16 @@ def why_out_of_turn(pod: Pod, cluster: Cluster, now: float) -> Protection | None
     )
 
 
-def has_a_failing_twin(pod: Pod, cluster: Cluster, now: float) -> bool:
-    """True if a pod of the same template has a node and does not start, as the pod's replacement may not."""
-    return any(
-        not (each.ready or each.terminating or each.replaces or _is_on_its_way(each, cluster, now))
-        and is_on_a_ready_node(each, cluster)
-        for each in siblings_of(pod, cluster)
-    )
+def why_it_may_not_start(pod: Pod, cluster: Cluster, now: float) -> str | None:
+    """Return the doubt about a last Ready pod's replacement, if a twin has a node and does not start."""
+    if not is_last_ready(pod, cluster):
+        return None
+    for twin in sorted(siblings_of(pod, cluster), key=lambda each: each.name):
+        is_down = not (twin.ready or twin.terminating or twin.replaces or _is_on_its_way(twin, cluster, now))
+        if is_down and is_on_a_ready_node(twin, cluster):
+            cause = why_failing(twin) or "it is not Ready"
+            return f"it is the last Ready pod of its workload, and its twin on {twin.node} does not start ({cause})"
+    return None
 
 
 def _is_being_removed(pod: Pod, cluster: Cluster) -> bool:

@@ -16,7 +16,7 @@ from rescheduler.core.eviction.owner_response import When, is_replaced_once_gone
 from rescheduler.core.eviction.replacement import replacement_of, replacement_uid
 from rescheduler.core.eviction.state import sharing_a_disk
 from rescheduler.core.eviction.surge import limit_on_spares, surplus_replacements
-from rescheduler.core.eviction.uptime import has_a_failing_twin, is_last_ready
+from rescheduler.core.eviction.uptime import why_it_may_not_start
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.aftermath import Aftermath, Chance, worsening
 from rescheduler.core.forecast.arrival import Arrival, replacement_for
@@ -37,8 +37,6 @@ from rescheduler.core.plans.steps import STEPS_PER_FIT
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.preemption import KnownWays, could_preempt_at_all
 from rescheduler.core.scheduler.profile import looks_across_nodes
-
-FAILING_TWIN = "it is the last Ready pod of its workload, and another pod of the same template does not start"
 
 
 class Proposal(NamedTuple):
@@ -191,9 +189,7 @@ class Forecast:
         arrival = replacement_for(victim, cluster, together_with)._replace(among=self._among)
         if not is_on_a_ready_node(victim, cluster) and is_replaced_once_gone(victim, cluster):
             return arrival._replace(when=When.LATER, doubt="its node is not Ready, so it would not finish terminating")
-        if is_last_ready(victim, cluster) and has_a_failing_twin(victim, cluster, self._world.now):
-            return arrival._replace(doubt=arrival.doubt or FAILING_TWIN)
-        return arrival
+        return arrival._replace(doubt=arrival.doubt or why_it_may_not_start(victim, cluster, self._world.now))
 
     @cached_property
     def _order(self) -> EvictionOrder:

@@ -142,7 +142,7 @@ def choose(best: Plan, alternative: Plan, stuck: Stuck, situation: Situation) ->
         return best
     is_riskier = best.cost and alternative.cost and alternative.cost.risks_more_than(best.cost)
     if is_riskier and not _waits_for_others(best, situation):  # the wait for a peer has its own limit
-        return best
+        return best if situation.now < best.goal.waits_until else alternative
     saved, patience = _time_saved(alternative, best, situation), situation.policy.patience
     if saved > patience or _waited(stuck, situation.now) + min(saved, 0) >= patience:
         return alternative

@@ -13,6 +13,7 @@ from rescheduler.core.eviction.allowances import check_allowances
 from rescheduler.core.eviction.candidates import Candidate, Candidates, work_lost
 from rescheduler.core.eviction.departures import free_coming_room
 from rescheduler.core.eviction.rules import Protection
+from rescheduler.core.eviction.uptime import serves
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.aftermath import worsening
 from rescheduler.core.index.cluster import Cluster, Value
@@ -265,7 +266,7 @@ def test_what_holds_of_every_plan(seed):
     for each in (*plan.moves, *plan.preempted):
         has_state = each.pod.spec.claims or each.pod.owner.kind == "StatefulSet"
         assert each.lands_on or not has_state or Mark.MAY_EVICT in each.pod.marks
-    for app in {each.owner.name for each in plan.lost if each.ready and Mark.EXPECTED not in each.marks}:
+    for app in {each.owner.name for each in plan.lost if serves(each)}:
         stays = any(each.ready and each.node and each not in plan.lost for each in cluster.by_owner.members(app))
         is_awaited = any(each.surge or each.waits_for_a_peer for each in plan.moves if each.pod.owner.name == app)
         assert stays or is_awaited or any(name.endswith(app) for name in plan.goes_down)

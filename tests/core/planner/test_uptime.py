@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from rescheduler.core.forecast.judge import FAILING_TWIN
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.pods import SYSTEM_PRIORITY, Mark, Owner, Trouble
@@ -79,7 +78,7 @@ def test_what_is_stranded_is_weighed_by_size():
 
 def test_a_last_pod_whose_twin_does_not_start_is_not_said_to_land():
     [move] = plan(AGENT, *NODES, WEB, replace(STARTING, trouble=Trouble(NOW, "CrashLoopBackOff"))).moves
-    assert (move.lands_on, move.doubt) == (None, FAILING_TWIN)
+    assert (move.lands_on, move.doubt.endswith("does not start (CrashLoopBackOff)")) == (None, True)
 
 
 def test_an_only_replica_gets_a_spare_if_it_may_and_that_has_a_place():

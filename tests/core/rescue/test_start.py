@@ -185,3 +185,10 @@ def test_a_successor_needs_the_same_holds_and_no_brake():
     assert take_over(replace(PLAN, holds=("a", "b")), failed, situation()) is None
     assert take_over(PLAN, failed, situation(paused=True)) is None
     assert take_over(NO_PLAN, failed, situation()) is None
+
+
+@pytest.mark.parametrize(("seconds_left", "chosen"), [(1, "a"), (0, "b")])
+def test_a_plan_that_risks_more_is_not_taken_to_spare_the_wait_for_a_peer_until_that_is_over(seconds_left, chosen):
+    best = replace(costing("a", victims=1), goal=replace(PLAN.goal, waits_until=NOW + seconds_left))
+    stuck = Stuck(POD, waiting_since=NOW - PATIENCE)
+    assert choose(best, costing("b", victims=1, stranded=1), stuck, situation()).node == chosen

@@ -202,7 +202,7 @@ def test_no_name_remains_and_a_hold_still_matches_its_pod():
     ],
 )
 def test_what_guards_work_and_data_outlives_its_name(traits, is_protected):
-    _, anonymized = twins([objects.pod("p", **traits)], Policy())
+    _, anonymized = twins([objects.node("a", "1"), objects.pod("p", **traits)], Policy())
     cluster = snapshot_of(anonymized).cluster
     [pod] = cluster.pods.values()
     assert (any(losses_of(pod, cluster)), "secret" in json.dumps(anonymized)) == (is_protected, False)
