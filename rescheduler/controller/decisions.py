@@ -167,7 +167,7 @@ class Decisions:
         context, cluster = self._context, self._context.view.cluster
         policy, now, began = context.policy, context.clock(), time.perf_counter()
         pod = cluster.pods.get(stuck.pod.uid, stuck.pod)
-        goal = Goal.rescuing(pod, policy, stuck.sparing_since or now)
+        goal = Goal.rescuing(pod, policy, stuck.awaits_peers_since or now)
         avoid, ledger = stuck.avoided_at(now), context.store.ledger or Ledger()
         with context.view.paused_for_planning(), cluster.trial():
             try:
@@ -203,7 +203,7 @@ class Decisions:
             return None
         situation, report = self._situation(rescues), self._context.report
         decision = start.decide(plan, stuck, situation)
-        stuck.note_sparing(plan, situation.now, is_under_way=isinstance(decision, start.Begin | start.Wait))
+        stuck.note_wait_for_peers(plan, situation.now, is_under_way=isinstance(decision, start.Begin | start.Wait))
         match decision:
             case start.Begin():
                 stuck.waiting_since = None

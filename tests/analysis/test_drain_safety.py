@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.pods import Mark, Owner, Trouble
+from rescheduler.core.model.selectors import NodeTerm, Operator, Requirement
 from rescheduler.core.model.storage import Claim, Volume
 from tests.analysis.test_drain_forecast import forecast, landings
 from tests.core.build import NOW, budget, near, node, pod, workload
@@ -72,6 +74,16 @@ def test_data_on_the_node_and_a_machine_need_their_override(traits, rule):
     assert landings(forecast("a", *values, overridden=frozenset({rule}))) == {"kv-1": "z"}
 
 
+@pytest.mark.parametrize(
+    ("operator", "expected"), [(Operator.IN, ["group"]), (Operator.NOT_IN, ["group", "host_path"])]
+)
+def test_a_field_selector_lifts_no_protection_of_work(operator, expected):
+    term = NodeTerm(names=(Requirement("metadata.name", operator, ("a" if operator is Operator.IN else "b",)),))
+    head = {"owner": Owner("ray.io/v1", "RayCluster", "r", "r"), "labels": FrozenMap({"ray.io/node-type": "head"})}
+    found = rules(forecast("a", A, ROOM, pod("head", 100, "a", node_affinity=(term,), host_data=True, **head)))
+    assert found[: len(expected)] == expected
+
+
 def test_an_hour_later_the_last_ready_pod_is_still_kept():
     never_ready = pod("web-2", 100, "z", ready=False, created=NOW - 3600, trouble=Trouble(NOW - 3600))
     [blocked] = forecast("a", A, ROOM, pod("web-1", 100, "a"), never_ready).blocked
@@ -103,3 +115,12 @@ class TestASharedDisk:
     def test_two_replicas_on_it_are_said_to_go_down(self):
         result = forecast("a", A, ROOM, *DISK, self.APP, replace(self.APP, uid="app-2", name="app-2"))
         assert result.goes_down == ["ReplicaSet default/app"]
+
+    @pytest.mark.parametrize("is_ordered", [False, True])
+    def test_a_workload_whose_pods_all_go_with_it_is_said_to_go_down_unless_it_is_ordered(self, is_ordered):
+        disks = [(Volume(name), replace(DISK[1], name=name, volume=name)) for name in ("x", "y")]
+        db = [pod(f"db-{n}", 100, "a", kind="StatefulSet", claims=(name,)) for n, name in enumerate("xy")]
+        values = *disks[0], *disks[1], *db, pod("backup-1", 900, "a", claims=("x", "y"))
+        result = forecast("a", A, ROOM, *values, workload("db", "StatefulSet", replicas=2, ordered=is_ordered))
+        assert bool(result.blocked) is is_ordered
+        assert ("StatefulSet default/db" in result.goes_down) is not is_ordered

@@ -26,7 +26,7 @@ def test_half_a_plan_outlasts_a_restart_of_the_api_server(plane, proxy, run_resc
 
     rescheduler.wait_log("audit", record="eviction", outcome="evicted")
     sent = len(proxy.requests)
-    wait_for(lambda: sum("/namespaces/default/pods/" in each.path for each in proxy.requests[sent:]) > 1, "a retry")
+    wait_for(lambda: sum("/namespaces/default/pods" in each.path for each in proxy.requests[sent:]) > 1, "a retry")
     plane.start_api_server()
     assert_rescued(plane, rescheduler)
 

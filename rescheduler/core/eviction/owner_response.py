@@ -75,7 +75,7 @@ def is_per_node(pod: Pod, cluster: Cluster) -> bool:
     """True if a custom resource runs the pod for its node's sake, as a DaemonSet would."""
     if pod.owner is None or pod.owner.is_built_in:
         return False
-    is_placed_as_a_daemon = any(term.names for term in pod.spec.node_affinity or ())
+    is_placed_as_a_daemon = names_its_nodes(pod.spec) and any(term.names for term in pod.spec.node_affinity or ())
     has_other_work = pod.spec.claims or pod.spec.runs_once or scalable_owner(pod, cluster)
     return (is_placed_as_a_daemon and not has_other_work) or pod.owner.kind in PER_NODE_KINDS
 

@@ -6,10 +6,13 @@ from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.storage import SHAREABLE, Claim
 
 
+def has_state(pod: Pod) -> bool:
+    return bool(pod.spec.claims) or (pod.owner is not None and pod.owner.kind == "StatefulSet")
+
+
 def must_land(pod: Pod) -> bool:
-    """True for a pod that no rescue may strand: a StatefulSet's or one with a claim, unless its owner allows that."""
-    has_state = bool(pod.spec.claims) or (pod.owner is not None and pod.owner.kind == "StatefulSet")
-    return has_state and Mark.MAY_EVICT not in pod.marks
+    """True for a pod that no rescue may strand: one with state, unless its owner allows that."""
+    return has_state(pod) and Mark.MAY_EVICT not in pod.marks
 
 
 def sharing_a_disk(pod: Pod, cluster: Cluster) -> list[Pod]:

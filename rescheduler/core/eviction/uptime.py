@@ -15,6 +15,7 @@ from rescheduler.core.eviction.state import sharing_a_disk
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of, is_owned_by, peers_of, siblings_of
 from rescheduler.core.model.pods import Mark, Pod
+from rescheduler.core.model.workloads import Workload
 
 _MOST_READ_AGAIN = 3
 _RETRY_SECONDS = 10.0  # within which the scheduler tries a pod again
@@ -30,11 +31,7 @@ def ready_peers(pod: Pod, cluster: Cluster) -> Iterator[Pod]:
     """Yield the pods that keep the pod's workload up without it. Those that share its disk would have to go too."""
     tied = sharing_a_disk(pod, cluster) if pod.spec.claims else ()
     for each in peers_of(pod, cluster):
-        if (
-            serves(each)
-            and is_on_a_ready_node(each, cluster)
-            and not (_is_being_removed(each, cluster) or each in tied)
-        ):
+        if _is_up(each, cluster) and each not in tied:
             yield each
 
 
@@ -72,17 +69,21 @@ def must_wait_for_a_peer(pod: Pod, cluster: Cluster, now: float) -> bool:
     return needs_every_peer(pod, cluster, now) and peer_on_its_way(pod, cluster, now) is not None
 
 
-def why_out_of_turn(pod: Pod, cluster: Cluster, now: float) -> Protection | None:
-    """Return the protection of a Ready pod whose ordered StatefulSet has a pod away, with no sign of its return."""
+def why_out_of_turn(pod: Pod, cluster: Cluster, now: float, *, may_wait: bool = True) -> Protection | None:
+    """Return the protection of a Ready pod whose ordered StatefulSet has a pod away.
+
+    For whoever `may_wait`, which the scheduler does not, a pod that is on its way back is no reason.
+    """
     controller = controller_of(pod, cluster)
     if controller is None or not controller.ordered or not serves(pod):
         return None
-    peers = (each for each in peers_of(pod, cluster, terminating=True) if _is_up_or_on_its_way(each, cluster, now))
-    if len({each.original.name for each in (pod, *peers)}) >= (controller.replicas or 0):
+    members = [each for each in (pod, *peers_of(pod, cluster, terminating=True)) if _is_wanted(each, controller)]
+    up = {each.original.name for each in members if each is pod or _is_up(each, cluster)}
+    coming = {each.original.name for each in members if may_wait and _is_on_its_way(each, cluster, now)}
+    is_any_lost = any(each.original.name not in up | coming for each in members)
+    if not is_any_lost and (coming or len(up) >= (controller.replicas or 0)):  # the missing follow those that come
         return None
-    return Protection(
-        Rule.ORDERED, "its StatefulSet is ordered, and has a pod away already that is not on its way back"
-    )
+    return Protection(Rule.ORDERED, "its StatefulSet is ordered, and has a pod away already")
 
 
 def why_it_may_not_start(pod: Pod, cluster: Cluster, now: float) -> str | None:
@@ -108,9 +109,15 @@ def _is_being_removed(pod: Pod, cluster: Cluster) -> bool:
     )
 
 
-def _is_up_or_on_its_way(pod: Pod, cluster: Cluster, now: float) -> bool:
-    is_up = serves(pod) and is_on_a_ready_node(pod, cluster) and not _is_being_removed(pod, cluster)
-    return is_up or _is_on_its_way(pod, cluster, now)
+def _is_up(pod: Pod, cluster: Cluster) -> bool:
+    return serves(pod) and is_on_a_ready_node(pod, cluster) and not _is_being_removed(pod, cluster)
+
+
+def _is_wanted(pod: Pod, stateful_set: Workload) -> bool:
+    """False for a pod that a scale-down has condemned. A custom StatefulSet may skip ordinals, so all of its count."""
+    if pod.ordinal is None or stateful_set.replicas is None or not is_owned_by(pod, "StatefulSet"):
+        return True
+    return 0 <= pod.ordinal - stateful_set.first_ordinal < stateful_set.replicas
 
 
 def _is_on_its_way(pod: Pod, cluster: Cluster, now: float) -> bool:

@@ -1,7 +1,7 @@
 """The pods whose move has yet to begin, and what is remembered in order to pace them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import is_overdue
@@ -57,6 +57,7 @@ class Backlog:
         losses = (each for move in planned for each in move.losses)
         self._may_go_down = {workload_uid_of(each.pod, cluster) for each in losses if each.goes_down}
         self._had: dict[Owner, set[str]] = {}  # the UIDs of each owner's pods when its first move began
+        self._served: set[Hashable] = set()  # the roles of the per-node pods that we have evicted, or are evicting
         self._failures: dict[tuple[str, ReplyStatus], _Failures] = {}  # by the pod's UID, as are the next two
         self._just_moved: dict[str, tuple[Pod, float]] = {}
         self._awaiting_a_sibling: dict[str, float] = {}
@@ -72,8 +73,14 @@ class Backlog:
 
     def began(self, move: Move, siblings: set[str]) -> None:
         self.surges[move.pod.uid] += bool(move.surge)
+        if move.is_per_node:
+            self._served.add(_role_of(move.pod))
         if move.pod.owner:
             self._had.setdefault(move.pod.owner, siblings | {move.pod.uid})
+
+    def called_off(self, move: Move) -> None:
+        if move.is_per_node:
+            self._served.discard(_role_of(move.pod))
 
     def ended(self, move: Move, now: float) -> None:
         self._just_moved[move.pod.uid] = move.pod, now
@@ -111,12 +118,17 @@ class Backlog:
     def _came_back(self, pod: Pod, cluster: Cluster) -> bool:
         """True for a replacement or a spare that ignores the cordon. Moving it in its turn would never end."""
         had = self._had.get(pod.owner) if pod.owner else None
-        is_new = (had is not None and pod.uid not in had) or is_per_node(pod, cluster)
+        is_new = _role_of(pod) in self._served if is_per_node(pod, cluster) else had is not None and pod.uid not in had
         return is_new and pod.uid not in self._planned
 
     def _goes_first(self, drain: str, now: float) -> bool:
         """True if that drain goes first at a workload that we share. The lower id does, once both know the other."""
         return drain < self._id or now < self._met.setdefault(drain, now) + _NOTICE_SECONDS
+
+
+def _role_of(per_node: Pod) -> Hashable:
+    """Return what a per-node pod shares with its successor, whose owner may be new too."""
+    return per_node.node, per_node.namespace, per_node.owner and per_node.owner.kind
 
 
 def awaiting_a_sibling(queue: Sequence[Pod], world: World, before: Mapping[str, float]) -> dict[str, float]:

@@ -185,6 +185,7 @@ class Executor:
             return
         if each.execution.remaining:
             self._stranded -= move.stranded
+            self._backlog.called_off(move)
         elif fate := each.fate(self._wholeness, world):
             self.moved += 1
             self._proven += fate is Fate.LANDED and is_owed_a_pod(move, world.cluster, world.now)

@@ -196,7 +196,7 @@ def _why_wait(candidate: _Candidate, world: World, given: Circumstances) -> str 
         or _its_budget_is_being_written(candidate)
         or _another_drain_goes_first(candidate.pod, world.cluster, given)
         or _its_budget_lags(candidate, world.cluster, given)
-        or (_a_peer_is_away(candidate, world, given) if _cannot_be_spared(candidate, world) else None)
+        or (_a_peer_is_away(candidate, world, given) if _must_go_alone(candidate, world) else None)
     )
 
 
@@ -231,7 +231,7 @@ def _its_budget_lags(candidate: _Candidate, cluster: Cluster, given: Circumstanc
     return "its budget has yet to count a replacement" if is_ours else None
 
 
-def _cannot_be_spared(candidate: _Candidate, world: World) -> bool:
+def _must_go_alone(candidate: _Candidate, world: World) -> bool:
     """True if its workload needs every other pod, or its budget has nothing left but pods that are not Available."""
     pod, cluster, now = candidate.pod, world.cluster, world.now
     if needs_every_peer(pod, cluster, now) or refusal_by(candidate.budgets, pod):

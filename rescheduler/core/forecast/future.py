@@ -16,7 +16,7 @@ from rescheduler.core.eviction.owner_response import When, unready_predecessor
 from rescheduler.core.eviction.protection import harm_of_losing
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.state import must_land, sharing_a_disk
-from rescheduler.core.eviction.uptime import is_last_ready
+from rescheduler.core.eviction.uptime import is_last_ready, why_out_of_turn
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.aftermath import Aftermath, Chance
 from rescheduler.core.forecast.arrival import Arrival, replacement_for
@@ -318,7 +318,10 @@ class Future:
         """Return the rule, other than a budget, that preempting this pod would break."""
         if Mark.MACHINE in pod.marks:
             return Protection(Rule.MACHINE, "it runs a virtual machine, which a preemption stops instead of migrating")
-        return harm_of_losing(pod, self._cluster, self.world.policy, self.world.now)
+        cluster, now = self._cluster, self.world.now
+        return harm_of_losing(pod, cluster, self.world.policy, now) or why_out_of_turn(
+            pod, cluster, now, may_wait=False
+        )
 
     def _preempt(self, preemption: Preemption, by: Pod) -> None:
         cluster = self._cluster

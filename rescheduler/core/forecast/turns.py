@@ -4,6 +4,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import why_not_together
+from rescheduler.core.eviction.starting import should_be_ready_after
 from rescheduler.core.eviction.state import sharing_a_disk
 from rescheduler.core.eviction.uptime import is_last_ready, is_ordered, needs_every_peer, peer_on_its_way
 from rescheduler.core.index.owners import workload_name, workload_uid_of
@@ -26,7 +27,7 @@ def turns_of(
     """Return each victim's turn by its UID. `victims` are in the order of eviction, and `stranded` has UIDs too."""
     cluster, now, may_wait = world.cluster, world.now, world.now < goal.waits_until
     with_a_spare = {workload_uid_of(pod, cluster) for pod in surged}  # those are Available before anyone goes
-    everyone, turns = {pod.uid for pod in victims}, dict[str, Turn]()
+    turns: dict[str, Turn] = {}  # of the victims so far, which have gone by the next one's turn
     earlier: dict[str, list[Pod]] = {}  # by workload
     for pod in victims:
         before = earlier.setdefault(workload := workload_uid_of(pod, cluster), [])
@@ -36,10 +37,14 @@ def turns_of(
             turns[pod.uid] = Turn()
         else:
             tied, in_order = sharing_a_disk(pod, cluster), is_ordered(pod, cluster)
-            returning = [each for each in before if each.uid not in stranded and each.ready and each not in tied]
-            waits = (may_wait or in_order) and bool(returning or peer_on_its_way(pod, cluster, now, everyone))
+            returning = [each for each in before if _returns(each, stranded, world) and each not in tied]
+            waits = (may_wait or in_order) and bool(returning or peer_on_its_way(pod, cluster, now, turns))
             is_down = not waits and is_last_ready(pod, cluster, turns)
             is_out_of_turn = in_order and len(returning) < len(before)
             turns[pod.uid] = Turn(waits, workload_name(pod, cluster) if is_down else None, is_out_of_turn)
         before.append(pod)
     return turns
+
+
+def _returns(victim: Pod, stranded: Container[str], world: World) -> bool:
+    return victim.uid not in stranded and should_be_ready_after(victim, world.cluster, world.now)

@@ -1,5 +1,6 @@
 """One pod's move off a node that is to be vacated, if it is moved now and every other is left alone."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by, why_not_together
@@ -8,7 +9,7 @@ from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.state import sharing_a_disk
 from rescheduler.core.eviction.surge import surge_obstacle
-from rescheduler.core.eviction.uptime import is_last_ready
+from rescheduler.core.eviction.uptime import is_last_ready, is_ordered
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.judge import Judge, Proposal
 from rescheduler.core.forecast.places import places_for
@@ -86,9 +87,10 @@ def move_for(
     return within_the_limit(move, goal, stranded)
 
 
-def _plain_move(pod: Pod, cluster: Cluster) -> Move:
+def _plain_move(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> Move:
     budget = next((each.key for each in budgets_over(pod, cluster)), None)
-    return Move(pod, _WHY, None, budget, goes_down=workload_name(pod, cluster) if is_last_ready(pod, cluster) else None)
+    goes_down = workload_name(pod, cluster) if is_last_ready(pod, cluster, gone) else None
+    return Move(pod, _WHY, None, budget, goes_down=goes_down)
 
 
 def _without_a_landing(pod: Pod, why: str, *, is_awaited: bool = False, is_per_node: bool = False) -> Move:
@@ -105,13 +107,14 @@ def _moved_together(pods: list[Pod], judge: Judge, proposal: Proposal) -> Move |
         has_others = any(each.uid not in everyone for each in sharing_a_disk(pod, cluster))
         if is_kept or has_others or not must_move(pod, goal) or refusal_by(budgets_over(pod, cluster), pod):
             return None
-    if why_not_together(pods, cluster):
+    in_order = [pod.owner for pod in pods if is_ordered(pod, cluster) and Rule.ORDERED not in goal.overridden]
+    if len(set(in_order)) < len(in_order) or why_not_together(pods, cluster):
         return None
     aftermath = judge.worst(proposal._replace(victims=pods))
     if aftermath.stranded or aftermath.preempted:
         return None
     first, *others = (
-        replace(_plain_move(pod, cluster), lands_on=aftermath.lands_on(pod.uid), when=aftermath.made[pod.uid])
+        replace(_plain_move(pod, cluster, everyone), lands_on=aftermath.lands_on(pod.uid), when=aftermath.made[pod.uid])
         for pod in pods
     )
     return replace(first, together=tuple(others))

@@ -23,8 +23,18 @@ KUBECTLS_FLAGS: dict[str, str] = {
     Rule.NO_CONTROLLER: "--force",
     EMPTY_DIR: "--delete-emptydir-data",
 }
-_ALSO_FOR_PER_NODE_PODS = (Rule.OPTED_OUT, Rule.PROTECTED_NAMESPACE, EMPTY_DIR)
-_HARMLESS_TO_THE_LANDING = (*_ALSO_FOR_PER_NODE_PODS, Rule.JOB, Rule.GROUP, Rule.HOST_PATH, Rule.ORDERED)
+_NOT_FOR_PER_NODE_PODS = (
+    Rule.DAEMON_SET, Rule.PINNED, Rule.HOST_PATH, Rule.OTHER_SCHEDULER, Rule.UNMODELLED, COMES_BACK,
+)  # fmt: skip
+_HARMLESS_TO_THE_LANDING = (
+    Rule.OPTED_OUT,
+    Rule.PROTECTED_NAMESPACE,
+    EMPTY_DIR,
+    Rule.JOB,
+    Rule.GROUP,
+    Rule.HOST_PATH,
+    Rule.ORDERED,
+)
 _MAY_END_ITS_WORK = (Rule.JOB, Rule.GROUP)
 OVERRIDABLE = (
     Rule.OPTED_OUT, Rule.PROTECTED_NAMESPACE, Rule.JOB, Rule.ONE_SHOT, Rule.PINNED, Rule.GANG, Rule.OTHER_SCHEDULER,
@@ -81,8 +91,8 @@ def rules_against(pod: Pod, world: World) -> list[Obstacle]:
         rules[COMES_BACK] = "it tolerates a cordon, so the scheduler could put its replacement straight back"
     if pod.spec.empty_dir:
         rules[EMPTY_DIR] = "it has an emptyDir, whose data would be lost"
-    if is_per_node(pod, world.cluster):
-        rules = {rule: reason for rule, reason in rules.items() if rule in _ALSO_FOR_PER_NODE_PODS}
+    if is_per_node(pod, world.cluster):  # it is not meant to land elsewhere
+        rules = {rule: reason for rule, reason in rules.items() if rule not in _NOT_FOR_PER_NODE_PODS}
     return [Obstacle(pod, rule, reason) for rule, reason in rules.items() if rule != Rule.IN_FLUX]
 
 

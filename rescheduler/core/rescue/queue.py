@@ -44,7 +44,7 @@ class Stuck:
     waits_for: WaitsFor | None = None
     expected: Plan | None = None  # a plan that needs no rescue, and that pods behind this one must reckon with
     waiting_since: float | None = None  # for a hold to lift, or a surge to end
-    sparing_since: float | None = None  # when it first waited so that a victim's workload would stay up
+    awaits_peers_since: float | None = None  # when it first waited so that a victim's workload would stay up
     refused_victims: set[str] = field(default_factory=set)  # UIDs of pods whose eviction was refused
     avoided: dict[str, float] = field(default_factory=dict)  # nodes where a rescue ran out of time, and until when
 
@@ -59,12 +59,12 @@ class Stuck:
         """Return the nodes that a plan made at this time must leave out."""
         return [node for node, until in self.avoided.items() if until > now]
 
-    def note_sparing(self, plan: Plan, now: float, *, is_under_way: bool) -> None:
+    def note_wait_for_peers(self, plan: Plan, now: float, *, is_under_way: bool) -> None:
         """Start the clock when a plan first waits for a victim's peer. Time spent blocked does not count."""
         if not is_under_way:
-            self.sparing_since = None
+            self.awaits_peers_since = None
         elif any(each.waits_for_a_peer for each in plan.moves):
-            self.sparing_since = self.sparing_since or now
+            self.awaits_peers_since = self.awaits_peers_since or now
 
     def back_off(self, now: float, at_least: float = 0.0) -> None:
         """Count a failure and put off the next plan, by a delay that doubles with each failure up to a limit."""

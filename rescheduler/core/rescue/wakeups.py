@@ -6,6 +6,7 @@ When in doubt the pod is woken, since that costs only one more plan.
 from dataclasses import replace
 from enum import Enum, auto
 
+from rescheduler.core.eviction.state import has_state
 from rescheduler.core.index.cluster import Cluster, Value
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.nodes import Node
@@ -74,18 +75,20 @@ def wakeups_awaited(plan: Plan, cluster: Cluster, policy: Policy) -> set[Wakeup]
     if plan.blocker is Blocker.NOT_RESCUABLE or spec.unmodelled or spec.uses_dra:
         return set()
     wakeups: set[Wakeup] = {(ChangeKind.LAYOUT, None)}
-    depends_on_landings = plan.blocker not in (Blocker.NO_NODE, Blocker.PROTECTED, Blocker.BUDGET) or policy.surge
     if plan.blocker is not Blocker.NO_NODE:
         wakeups |= {(ChangeKind.BUDGET, None), (ChangeKind.WORKLOAD, None)}
-    if plan.blocker in (
-        Blocker.UNSAFE,
-        Blocker.STATE,
-    ):  # a replacement may be kept from its landing only by another hold
-        wakeups.add((ChangeKind.HOLD, None))
-    if looks_across_nodes(spec) or depends_on_landings:
-        return wakeups | {(ChangeKind.ROOM, None), (ChangeKind.ARRIVAL, None)}
-    # A DaemonSet's pod gains nothing from churn on other nodes.
     nodes = wanted_nodes(spec, cluster)
-    if nodes.bit_count() > _FEW_NODES:
+    is_tied = nodes.bit_count() <= _FEW_NODES
+    # A budget or a protected pod may be named as the blocker, although one with state would do if it could go.
+    residents = (pod for state in cluster.nodes.states(nodes if is_tied else 0) for pod in state.pods.values())
+    is_state_in_the_way = plan.blocker is not Blocker.NO_NODE and any(map(has_state, residents))
+    # A replacement may be kept from its landing only by another hold.
+    if plan.blocker in (Blocker.UNSAFE, Blocker.STATE) or is_state_in_the_way:
+        wakeups.add((ChangeKind.HOLD, None))
+    depends_on_landings = plan.blocker not in (Blocker.NO_NODE, Blocker.PROTECTED, Blocker.BUDGET) or policy.surge
+    if looks_across_nodes(spec) or depends_on_landings or is_state_in_the_way:
+        return wakeups | {(ChangeKind.ROOM, None), (ChangeKind.ARRIVAL, None)}
+    if not is_tied:
         return wakeups | {(ChangeKind.ROOM, None)}
+    # A DaemonSet's pod gains nothing from churn on other nodes.
     return wakeups | {(ChangeKind.ROOM, state.name) for state in cluster.nodes.states(nodes)}

@@ -76,8 +76,6 @@ class AuditRecord(Stored):
     holds: tuple[str, ...] | None = None
     victims: tuple[VictimRecord, ...] = ()
     preempted: tuple[VictimRecord, ...] | None = None  # in a plan the forecast, and in a `preempted` record the fact
-    goes_down: tuple[str, ...] | None = (
-        None  # of a plan: the workloads left with no Ready pod, as `Kind namespace/name`
-    )
+    goes_down: tuple[str, ...] | None = None  # of a plan: workloads, as `Kind namespace/name`
     runner_up: RunnerUpRecord | None = None
     proven: bool | None = None

@@ -10,13 +10,13 @@ from rescheduler.core.execution.move import Action
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
 from rescheduler.core.execution.wholeness import Owed, Wholeness, newest_creation
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.model.pods import Pod, Trouble
+from rescheduler.core.model.pods import Owner, Pod, Trouble
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.vacate import plan_to_vacate
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
-from tests.core.build import NOW, TOLERATES_ALL, node, pod, workload
+from tests.core.build import NOW, TOLERATES_ALL, budget, node, pod, workload
 
 OLD, NEW = pod("web-1", 1000, "a"), pod("web-2", 1000, ready=False, started=False, created=NOW)
 FAILING = {"ready": False, "trouble": Trouble(NOW, "CrashLoopBackOff")}
@@ -132,3 +132,16 @@ def test_a_later_run_tells_the_newest_pod_from_a_replacement_once_its_second_has
     )
     wholeness = Wholeness((), World(cluster, Policy(), NOW), 300, [Owed({"web": 1}, newest_creation(cluster, NOW))])
     assert bool(wholeness.look(World(cluster, Policy(), NOW))) is is_blamed
+
+
+def test_a_per_node_pod_that_is_made_again_is_still_waited_for_unless_we_evicted_it():
+    manager = pod("manager-1", 100, "a", owner=Owner("longhorn.io/v1beta2", "InstanceManager", "a", "a"))
+    again, guard = replace(manager, uid="again"), budget("manager", 0)
+    drain = Draining(manager, guard)
+    assert drain.after(2) == "going on"
+    drain.cluster.remove(Pod, manager.uid)
+    assert drain.after(30, again) == "going on"
+
+    drain.cluster.put(replace(guard, allowed=1))
+    assert (drain.after(1), again.uid in drain.cluster.pods) == ("going on", False)
+    assert drain.after(5, replace(manager, uid="back")) == "drained"

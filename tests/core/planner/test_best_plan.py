@@ -33,6 +33,10 @@ from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.plan import Blocker, Outcome
 from rescheduler.core.plans.steps import Steps
 from rescheduler.core.plans.world import World
+from rescheduler.core.rescue.hold import hold_for
+from rescheduler.core.rescue.landings import Landings
+from rescheduler.core.rescue.machine import Phase, begin
+from rescheduler.core.rescue.turn import begins_by_waiting, next_turn
 from rescheduler.core.scheduler.fit import Fit
 from tests.core.build import (
     GPU,
@@ -129,7 +133,12 @@ def in_some_state(chance, a_pod, nodes):
     if a_pod.node is None:
         return replace(a_pod, nominated_node=chance.choice([None, *nodes]))
     grown = amounts(a_pod.requests["cpu"] + 500, {name: a_pod.requests.get(name) for name in ("memory", GPU)})
-    states = [{"ready": False}, {"ready": False, "started": False}, {"resized": grown}]
+    states = [
+        {"ready": False},
+        {"ready": False, "started": False},
+        {"ready": False, "created": NOW},
+        {"resized": grown},
+    ]
     return replace(a_pod, **chance.choice([{}] * 20 + states))
 
 
@@ -250,6 +259,9 @@ def test_what_holds_of_every_plan(seed):
         assert not plan.moves
         return
     assert recheck(plan, World(cluster, policy, NOW), is_evicting=True, just_nominated=True).why_stop is None
+    if not begins_by_waiting(plan, cluster):
+        rescue = replace(begin(plan, hold_for("id", plan, policy, NOW, 300), ""), phase=Phase.EVICTING)
+        assert next_turn(rescue, [], Landings(), World(cluster, policy, NOW))[:2] == (False, None)
     gone, target = [victim.pod for victim in plan.moves], cluster.nodes[plan.node]
     free_coming_room(cluster, NOW)
     assert fits_without(pending, gone, target, cluster)

@@ -13,7 +13,8 @@ from rescheduler.core.planner.evaluate import STRANDS_STATE
 from rescheduler.core.planner.recheck import recheck
 from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.plans.world import World
-from tests.core.build import NOW, critical, node, plan, pod, victims, workload
+from rescheduler.core.rescue.wakeups import ChangeKind, wakeups_awaited
+from tests.core.build import NOW, budget, critical, node, plan, pod, victims, workload
 
 AGENT, A = critical(1000, node_selector={HOSTNAME: "a"}), node("a", 1000)
 
@@ -76,3 +77,28 @@ class TestOrdered:
         away = pod("db-1", 500, "b", kind="StatefulSet", ready=False, created=NOW - age)
         found = plan(AGENT, A, self.ROOM, self.SET, pod("db-0", 1000, "a", kind="StatefulSet"), away)
         assert (found.blocker, all(each.waits_for_a_peer for each in found.moves)) == (blocker, True)
+
+    def test_a_pod_that_a_scale_down_has_condemned_is_no_cover(self):
+        pods = [pod(f"db-{n}", 1000, on, kind="StatefulSet", ready=n != 1) for n, on in enumerate("abb")]
+        assert plan(AGENT, A, self.ROOM, self.SET, *pods).blocker is Blocker.STATE
+
+    def test_a_scale_up_is_waited_for(self):
+        pods = (
+            pod("db-0", 1000, "a", kind="StatefulSet"),
+            pod("db-1", 0, "b", kind="StatefulSet", ready=False, created=NOW),
+        )
+        [move] = plan(AGENT, A, self.ROOM, replace(self.SET, replicas=3), *pods).moves
+        assert move.waits_for_a_peer
+
+    @pytest.mark.parametrize(("is_ready", "blocker"), [(True, None), (False, Blocker.UNSAFE)])
+    def test_the_scheduler_is_not_made_to_take_a_second(self, is_ready, blocker):
+        api = pod("api-1", 1000, "a", priority=10, node_selector={"pool": "api"})
+        pods = pod("db-0", 1000, "b", kind="StatefulSet"), pod("db-1", 0, "c", kind="StatefulSet", ready=is_ready)
+        nodes = A, node("b", 1000, labels={"pool": "api"}), node("c", 1000)
+        assert plan(AGENT, *nodes, self.SET, api, *pods).blocker is blocker
+
+
+def test_a_pod_that_a_budget_is_said_to_block_wakes_when_state_could_land():
+    values = [AGENT, node("a", 2000), pod("db-0", 1000, "a", kind="StatefulSet"), pod("web-1", 1000, "a")]
+    blocked = replace(plan(*values, budget("web", 0)), blocker=Blocker.BUDGET)
+    assert (ChangeKind.ROOM, None) in wakeups_awaited(blocked, Cluster(values), Policy())

@@ -109,3 +109,10 @@ def test_the_wait_has_a_limit(priority, waited, expected):
     with pytest.raises(StopIteration) as done:
         next(planning)
     assert fate(done.value.value) == expected
+
+
+@pytest.mark.parametrize("name", ["web-0", "web-2"])
+def test_a_starting_peer_that_is_a_victim_too_is_waited_for(name):
+    starting = pod(name, 500, "a", ready=False, created=NOW)
+    found = plan(AGENT, *NODES, pod("web-1", 500, "a"), starting)
+    assert (found.goes_down, [each.pod.name for each in found.moves if each.waits_for_a_peer]) == ([], ["web-1"])

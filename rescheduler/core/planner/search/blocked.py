@@ -65,7 +65,7 @@ def obstacle_on(search: NodeSearch, pod: Pod, candidates: Candidates, policy: Po
             cause = budgeted if sum(amount for _, amount in budgeted) >= missing else others or budgeted
             decisive.append(min(cause, key=lambda pair: (-pair[1], pair[0].detail))[0])
     protection = min(decisive, key=lambda each: each.rule is Rule.BUDGET, default=search.overspent)
-    if not decisive and search.spares_state:
+    if not decisive and search.passed_over_state:
         return NodeCause(STRANDS_STATE.blocker, STRANDS_STATE.reason)
     if protection is None and not search.over_limit:
         # The search never tries more identical pods than their budget allows, so it cannot have seen that overspent.

@@ -84,7 +84,7 @@ class NodeSearch:
         self.rejection: Rejection | None = None  # the last that spoilt a set of victims
         self.overspent: Protection | None = None  # and the last budget or Job that did
         self.over_limit = False
-        self.spares_state = False  # a pod with state that could not land was passed over
+        self.passed_over_state = False  # a pod with state that could not land was passed over
 
     def next_bound(self) -> Rank | None:
         """Move on to the next priority at which a plan may exist, and return its lower bound. None at the end."""
@@ -114,7 +114,7 @@ class NodeSearch:
             room = shared.room
             cannot_land |= {each.pod.uid for each in pool if not room.nodes_for(each) & elsewhere}
         kept = {each.pod.uid for each in pool if each.pod.uid in cannot_land and self._must_stay(each)}
-        self.spares_state |= bool(kept)
+        self.passed_over_state |= bool(kept)
         pool = [each for each in pool if each.pod.uid not in kept]
         return arranged(refusals, pool, cannot_land, room, shared.policy) if pool else None
 
