@@ -8,7 +8,7 @@ from itertools import islice
 
 from rescheduler.core.eviction.departures import is_leaving, is_on_a_ready_node
 from rescheduler.core.eviction.missing_pods import pods_lacking
-from rescheduler.core.eviction.owner_response import When, response_to
+from rescheduler.core.eviction.owner_response import When, is_replaced_once_gone, response_to
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.starting import is_available, is_starting, why_failing
 from rescheduler.core.eviction.state import sharing_a_disk
@@ -18,7 +18,7 @@ from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.workloads import Workload
 
 _MOST_READ_AGAIN = 3
-_RETRY_SECONDS = 10.0  # within which the scheduler tries a pod again
+_RETRY_SECONDS = 10.0  # within which the scheduler, or a controller, acts on a pod again
 _RECOVERY_SECONDS = 60.0  # for a pod that has just ceased to be Ready
 
 
@@ -140,4 +140,8 @@ def _is_yet_to_be_replaced(pod: Pod, cluster: Cluster, now: float) -> bool:
     controller = controller_of(pod, cluster)
     if controller is None or controller.create_failure or response_to(pod, cluster).when >= When.LATER:
         return False
-    return not pod.terminating or (is_leaving(pod, cluster, now) and pods_lacking(controller, cluster) > 0)
+    if pod.deletion_deadline is None:
+        return True
+    is_new = now < pod.deletion_deadline - pod.spec.grace_period + _RETRY_SECONDS  # most owners act at once
+    is_due = is_new or is_replaced_once_gone(pod, cluster)
+    return is_due and is_leaving(pod, cluster, now) and pods_lacking(controller, cluster) > 0
