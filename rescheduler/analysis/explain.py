@@ -72,6 +72,7 @@ class Exposure:
     preempted_in: Plan | None = None  # a plan for a pod that is pending now, in whose course the scheduler preempts it
     strands_state: bool = False  # one of those that are preempted has state, and does not land
     goes_down: tuple[str, ...] = ()  # the workloads that its eviction leaves with no Ready pod
+    stranded: tuple[Unfilled, ...] = ()  # our victim, if the pod is in place of one and does not start
 
     @property
     def is_protected(self) -> bool:
@@ -132,11 +133,15 @@ def _go_first(case: Case, queue: tuple[Pod, ...]) -> list[Step]:
     return [simulator.carry_out(step.plan) for step in takewhile(lambda step: step.plan.pod.uid != pod.uid, steps)]
 
 
+def _victims_replaced_by(pod: Pod, simulator: Simulator) -> tuple[Unfilled, ...]:
+    victims = simulator.controller.stranded_victims(simulator.cluster, simulator.now)
+    return tuple(each for each in victims if each.replacement and each.replacement.uid == pod.uid)
+
+
 def diagnose(case: Case, queue: tuple[Pod, ...]) -> Diagnosis:
     """Explain a pending pod, after the plans for those of `queue` that are ahead of it."""
     pod, simulator = case
-    victims = simulator.controller.stranded_victims(simulator.cluster, simulator.now)
-    ours = tuple(each for each in victims if each.replacement and each.replacement.uid == pod.uid)
+    ours = _victims_replaced_by(pod, simulator)
     with simulator.trial():
         ahead = _go_first(case, queue)
         earlier = [step.plan.pod.key for step in ahead if not step.blocked]
@@ -202,6 +207,7 @@ def _expose(pod: Pod, simulator: Simulator, queue: tuple[Pod, ...]) -> Exposure:
         preempted_by,
         aftermath.strands_state,
         tuple(sorted(down)),
+        _victims_replaced_by(pod, simulator),
     )
 
 

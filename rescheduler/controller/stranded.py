@@ -24,8 +24,8 @@ class StrandedVictims:
     def see(self, before: Pod | None, after: Pod | None) -> None:
         """Look at once if this may be a replacement that has landed, since it could be gone again by the next look."""
         ledger = self._context.store.ledger
-        is_newly_bound = after and after.node and not (before and before.node)
-        owner = after.owner if after and is_newly_bound else None
+        is_further = after and after.node and not (before and before.node and before.ready >= after.ready)
+        owner = after.owner if after and is_further else None
         if ledger and owner and any(each.owner_uid == owner.uid for each in ledger.vacancies):
             self.look()
 

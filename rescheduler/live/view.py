@@ -52,7 +52,7 @@ class View:
         self._node_versions = WriteVersions()
         self._evicted: dict[str, float] = {}  # pods' deletion deadlines, by UID
         self._charges: dict[str, _Charges] = {}  # by budget
-        self._vetoes: dict[str, str] = {}  # why a workload is not to be surged, by its UID
+        self._vetoes: dict[str, tuple[str | None, bool]] = {}  # as given to `veto_surge`, by the workload's UID
 
     def sink(self, kind: Kind) -> Sink:
         """Return the sink through which this kind's watch updates the view."""
@@ -134,9 +134,9 @@ class View:
         """Put a custom resource, which no watch shows, into the cluster. None removes it."""
         self._in_turn(partial(self._show, Workload, uid, owner))
 
-    def veto_surge(self, uid: str, why: str | None) -> None:
+    def veto_surge(self, uid: str, why: str | None, *, spare_failed: bool = False) -> None:
         """Tell the planner why this workload must not be surged. None lifts the veto."""
-        self._in_turn(partial(self._veto, uid, why))
+        self._in_turn(partial(self._veto, uid, why, spare_failed))
 
     def expire_charges(self) -> None:
         """Drop the budget charges whose time is up.
@@ -207,8 +207,9 @@ class View:
             value = self._charges[key].laid_over(value) if isinstance(value, Budget) else None
             if value is None or not self._charges[key].pods:
                 del self._charges[key]
-        elif isinstance(value, Workload) and value.surge_veto != self._vetoes.get(key):
-            value = replace(value, surge_veto=self._vetoes.get(key))
+        elif isinstance(value, Workload) and (value.surge_veto or key in self._vetoes):
+            why, spare_failed = self._vetoes.get(key, (None, False))
+            value = replace(value, surge_veto=why, spare_failed=spare_failed)
         self._set(kind, key, value)
 
     def _set(self, kind: type[Value], key: str, value: Value | None) -> None:
@@ -218,9 +219,9 @@ class View:
             if self.listener:
                 self.listener(before, value)
 
-    def _veto(self, uid: str, why: str | None) -> None:
+    def _veto(self, uid: str, why: str | None, spare_failed: bool) -> None:
         if why:
-            self._vetoes[uid] = why
+            self._vetoes[uid] = why, spare_failed
         else:
             self._vetoes.pop(uid, None)
         self._show(Workload, uid, self.cluster.all(Workload).get(uid))

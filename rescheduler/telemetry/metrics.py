@@ -60,7 +60,7 @@ class Metrics:
         self.cannot_create = gauge(
             "critical_pods_not_created", "Pods that critical workloads want, and have not made.", "reason", Lack
         )
-        self.stranded_now = gauge("victims_stranded", "Victims of rescues that now have no replacement with a node.")
+        self.stranded_now = gauge("victims_stranded", "Victims of rescues that now have no replacement that runs.")
         self.plans = counter("plans", "New decisions, in a dry run too.", "outcome", Outcome)
         self.rescues = counter("rescues", "Rescues that have ended.", "outcome", Ending)
         self.evictions = counter("evictions", "Evictions sent, dry runs apart.", "result", EvictionResult)

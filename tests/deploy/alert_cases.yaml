@@ -250,7 +250,7 @@ tests:
         exp_alerts: &stranded
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: A pod that was evicted for a rescue has no replacement with a node.
+              summary: A pod that was evicted for a rescue has no replacement that runs.
               description: "Stranded victims: 1. `rescheduler status` names them, and the pods that they made room for."
               runbook_url: docs/operations.md#reschedulervictimstranded
       - {alertname: ReschedulerVictimStranded, eval_time: 125m, exp_alerts: *stranded}

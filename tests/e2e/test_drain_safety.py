@@ -20,7 +20,7 @@ def test_one_pod_that_can_be_spared_finds_out_that_nothing_starts_and_a_rerun_ta
         assert all(map(fewest_ready, readiness.records().values()))
 
     assert (runs, plane.removed_apps()) == ([1, 1], ["web"])
-    assert "is not Ready within the --start-timeout of 3s" in drain.output
+    assert "is not Ready on new within the --start-timeout of 3s" in drain.output
 
 
 def test_it_widens_as_replacements_become_available_and_keeps_to_its_nodes(plane):

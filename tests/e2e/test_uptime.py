@@ -7,6 +7,7 @@ from simulations.control_plane import starts
 from simulations.readiness import Readiness
 from simulations.safety import held
 from simulations.waiting import wait_for
+from tests.cli.asking import ask
 from tests.e2e.drain_scene import fewest_ready
 from tests.e2e.rescue_scene import fill, node_of, wait_unheld
 
@@ -75,6 +76,31 @@ def mark_unschedulable(plane, app):
     condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
     path = f"/api/v1/namespaces/kube-system/pods/{pod['metadata']['name']}/status"
     plane.call("PATCH", path, {"status": {"conditions": [condition]}})
+
+
+def test_one_failed_pull_is_waited_out(plane, run_rescheduler):
+    fill(plane, {"a": [o.deployment("login", "1", replicas=2)], "b": []})
+    plane.start_pods((*starts.NO_IMAGE, starts.Step(2, starts.State.READY)), node="b")
+    run_rescheduler()
+
+    with Readiness(plane) as readiness:
+        plane.create(agent("one", "a", "2"))
+        assert (node_of(plane, "one"), fewest_ready(readiness.records()[LOGIN])) == ("a", 1)
+
+
+def test_a_node_where_our_victim_does_not_start_gets_no_second_database(plane, run_rescheduler):
+    fill(plane, {"a": [o.stateful_set("first", "2")], "b": [o.stateful_set("second", "2")]})
+    plane.create(o.node("broken", "4"))
+    plane.start_pods(starts.NO_IMAGE, node="broken")
+    rescheduler = run_rescheduler()
+    plane.create(agent("one", "a"))
+    wait_for(lambda: rescheduler.metric("rescheduler_victims_stranded") == 1, "the gauge")
+
+    plane.create(agent("two", "b"))
+    assert "new pods do not start" in rescheduler.wait_log("audit", record="blocked", outcome="state")["reason"]
+    assert plane.removed_apps() == ["first"]
+    said = " ".join(ask("explain", "default/first-0", f"--kubeconfig={plane.kubeconfig}").out.split())
+    assert "rescheduler evicted default/first-0 from a" in said
 
 
 def test_a_database_goes_only_once_it_has_a_place_and_a_plain_job_never(plane, run_rescheduler):

@@ -33,7 +33,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A pod that was evicted for a rescue has no replacement with a node.
+          summary: A pod that was evicted for a rescue has no replacement that runs.
           description: "Stranded victims: {{ $value }}. `rescheduler status` names them, and the pods that they made room for."
           runbook_url: docs/operations.md#reschedulervictimstranded
 

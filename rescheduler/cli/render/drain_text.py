@@ -81,7 +81,8 @@ def print_result(result: "DrainResult", nodes: Sequence[str], *, wide: bool) -> 
             report.field(
                 "In doubt", f"{some_of(result.in_doubt, most)}: the eviction got no answer, and may have happened"
             )
-        report.field("Next", "the same command carries on. To uncordon instead:")
+        first = "once those pods are Ready, " if result.unsettled or result.short else ""
+        report.field("Next", f"{first}the same command carries on. To uncordon instead:")
         report.command("", shlex.join(("rescheduler", "drain", "--undo", *nodes)))
     _show_raised(report, result)
     report.print()

@@ -153,6 +153,7 @@ def print_exposure(exposure: Exposure, *, wide: bool) -> None:
 
 
 def _exposure_facts(exposure: Exposure, wide: bool) -> Iterator[tuple[str, str]]:
+    yield from (("Stranded", text) for text in our_doing(exposure.stranded))
     if exposure.protection and not exposure.by_surge:
         yield "Because", exposure.protection.detail
     elif exposure.is_unsafe_to_evict:

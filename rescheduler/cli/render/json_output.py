@@ -94,6 +94,7 @@ def exposure_document(exposure: Exposure) -> Document:
         "landsOn": exposure.lands_on,
         "strandedBecause": exposure.stranded_because,
         "goesDown": exposure.goes_down,
+        "stranded": list(map(stranded_document, exposure.stranded)),
         **preempted_fields(exposure.preempts),
         "victimOf": exposure.victim_of and exposure.victim_of.pod.key,
         "preemptedFor": exposure.preempted_in and exposure.preempted_in.pod.key,

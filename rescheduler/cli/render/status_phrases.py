@@ -66,7 +66,8 @@ def our_doing(stranded: Sequence[Unfilled], most: int | None = None) -> Iterator
     """Yield a sentence for each of our stranded victims, up to `most`, and then one that counts the rest."""
     for vacancy, replacement in stranded[:most]:
         loss = f"{vacancy.victim} from {vacancy.node} at {format_time(vacancy.time)}"
-        fate = f"its replacement {replacement.name} has no node" if replacement else "no replacement has been made"
+        trouble = f"does not start on {replacement.node}" if replacement and replacement.node else "has no node"
+        fate = f"its replacement {replacement.name} {trouble}" if replacement else "no replacement has been made"
         if vacancy.preempted:
             yield f"kube-scheduler preempted {loss}, because rescheduler evicted pods for {vacancy.pod}; {fate}."
         else:

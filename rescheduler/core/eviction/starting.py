@@ -5,6 +5,8 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Mark, Pod
 
 STARTUP_SECONDS = 300  # a pod that is still not Ready after this long is not just starting
+_FIRST_RETRY_SECONDS = 25  # by when a kubelet has tried a new pod's pull or container again, after its back-off of 10 s
+_LASTING = ("BackOff", "ConfigError", "InvalidImageName", "ErrImageNeverPull")
 _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
 
 
@@ -12,6 +14,12 @@ def is_starting(pod: Pod, now: float) -> bool:
     """True for a bound pod that is new and not Ready yet, with no sign that it will not be."""
     is_new = now < (pod.start_time or pod.created) + STARTUP_SECONDS
     return bool(pod.node) and not pod.ready and not pod.terminating and is_new and not why_failing(pod)
+
+
+def may_yet_start(pod: Pod, now: float) -> bool:
+    """True for a pod that is starting, also if it has stumbled: one failed pull, or one crash, is soon tried again."""
+    cause, age = why_failing(pod) or "", now - (pod.start_time or pod.created)
+    return not pod.ready and age < (_FIRST_RETRY_SECONDS if cause.endswith(_LASTING) else STARTUP_SECONDS)
 
 
 def why_failing(pod: Pod) -> str | None:

@@ -10,7 +10,7 @@ from rescheduler.core.eviction.departures import is_leaving, is_on_a_ready_node
 from rescheduler.core.eviction.missing_pods import pods_lacking
 from rescheduler.core.eviction.owner_response import When, is_replaced_once_gone, response_to
 from rescheduler.core.eviction.rules import Protection, Rule
-from rescheduler.core.eviction.starting import is_available, is_starting, why_failing
+from rescheduler.core.eviction.starting import is_available, may_yet_start, why_failing
 from rescheduler.core.eviction.state import sharing_a_disk
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of, is_owned_by, peers_of, siblings_of
@@ -87,9 +87,11 @@ def why_out_of_turn(pod: Pod, cluster: Cluster, now: float, *, may_wait: bool = 
 
 
 def why_it_may_not_start(pod: Pod, cluster: Cluster, now: float) -> str | None:
-    """Return the doubt about a last Ready pod's replacement, if a twin has a node and does not start."""
+    """Return the doubt about a last Ready pod's replacement, if a twin or a spare did not start."""
     if not is_last_ready(pod, cluster):
         return None
+    if any(owner.spare_failed for owner in cluster.owners_of(pod)):
+        return "it is the last Ready pod of its workload, and its spare did not start"
     for twin in sorted(siblings_of(pod, cluster), key=lambda each: each.name):
         is_down = not (twin.ready or twin.terminating or twin.replaces or _is_on_its_way(twin, cluster, now))
         if is_down and is_on_a_ready_node(twin, cluster):
@@ -132,8 +134,8 @@ def _is_on_its_way(pod: Pod, cluster: Cluster, now: float) -> bool:
         return False
     if pod.ready:
         return not is_available(pod, cluster, now)
-    may_recover = pod.trouble is not None and now < pod.trouble.since + _RECOVERY_SECONDS and not why_failing(pod)
-    return is_starting(pod, now) or may_recover
+    has_just_faltered = pod.trouble is not None and now < pod.trouble.since + _RECOVERY_SECONDS and not why_failing(pod)
+    return may_yet_start(pod, now) or has_just_faltered
 
 
 def _is_yet_to_be_replaced(pod: Pod, cluster: Cluster, now: float) -> bool:

@@ -77,11 +77,11 @@ class Executor:
         self.awaited: str | None = None  # likewise: the first thing that it waits for
         self._id, self._goal, self._wholeness = drain_id, goal, wholeness
         self._backlog = Backlog(drain_id, goal, schedule.moves, world.cluster)
-        self._wave_of = {node: index for index, wave in enumerate(schedule.waves) for node in wave}
+        wave_of = {node: index for index, wave in enumerate(schedule.waves) for node in wave}
         self._wait_timeout = schedule.wait_timeout
         self._leftovers = {each: Execution(each, (), is_scaled_up=True) for each in leftover_surges}
         self._replacements, self._ended, self._serial = Replacements(), list[Ended](), count(1)
-        self._stranded = self._proven = 0
+        self._stranded, self._trust = 0, Trust(proven=0, risked=0, wave_of=wave_of)
         self._began = self._idle_since = self._stalled_since = self._gated_since = world.now
         self._is_stopping, self._give_up_at = False, math.inf
 
@@ -188,7 +188,8 @@ class Executor:
             self._backlog.called_off(move)
         elif fate := each.fate(self._wholeness, world):
             self.moved += 1
-            self._proven += fate is Fate.LANDED and is_owed_a_pod(move, world.cluster, world.now)
+            if each.loss.replacement and fate is Fate.LANDED and is_owed_a_pod(move, world.cluster, world.now):
+                self._trust = self._trust.after(move, each.loss.replacement.node)
             self._ended.append(Ended(move, fate, each.loss.replacement))
             self._backlog.ended(move, world.now)
             if fate is Fate.STRANDED and move.lands_on and not is_owed_a_pod(move, world.cluster, world.now):
@@ -246,7 +247,9 @@ class Executor:
             return False
         given = self._circumstances(self.queue(cluster), world, outside)
         given = replace(given, under_way=others, stranded=given.stranded - move.stranded)
-        given = replace(given, trust=given.trust._replace(proven=math.inf, unexplained=0))  # it has had its turn
+        given = replace(
+            given, trust=given.trust._replace(proven=math.inf, risked=math.inf, unexplained=0)
+        )  # it has had its turn
         with cluster.trial():
             refund_evictions(each.execution.in_doubt, cluster)
             again = next_round([cluster.pods[move.pod.uid]], self._goal, world, given).moves
@@ -335,7 +338,7 @@ class Executor:
         given, under_way = self._backlog.circumstances(queue, world, outside), list(self.under_way.values())
         short, moving = self._wholeness.short, {each.workload_uid for each in under_way}
         unexplained = sum(uid not in moving for uid in short)
-        trust = Trust(self._proven, unexplained, self._wholeness.has_a_failing_replacement, self._wave_of)
+        trust = self._trust._replace(unexplained=unexplained, is_shaken=self._wholeness.has_a_failing_replacement)
         return replace(given, under_way=under_way, stranded=self._stranded, short=short, trust=trust)
 
     def _wind_down(self, world: World) -> None:

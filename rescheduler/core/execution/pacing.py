@@ -89,7 +89,8 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
                 _expect(each.move, world)
         for victim in filter(None, map(cluster.pods.get, given.victims_of_rescues)):
             expect_eviction(victim, world)
-        judge, places = Judge(goal, world), Places(open_nodes(cluster, world.policy), world)
+        judge = Judge(goal, world)
+        places = Places(open_nodes(cluster, world.policy), world, judge.broken)
         moving = [_Moving(each.move, each.workload_uid, each.execution.in_flight) for each in given.under_way]
         for pod in queue:
             is_its_turn = not gate.is_shut and gate.admits_its_node(pod)
@@ -110,7 +111,7 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
             elif reason := _why_not_evicted_yet(move, moving, world, given):
                 found.waiting[pod.uid] = reason
                 continue
-            elif is_its_turn and not gate.admits(pod):
+            elif is_its_turn and not gate.admits(move):
                 pass
             elif _takes_no_landing(move, unbound, passed.values(), places, cluster):
                 for begun in (move, *move.together):

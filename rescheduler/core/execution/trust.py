@@ -1,7 +1,8 @@
 """Trust is earned move by move: how many moves may be under way, and on which nodes.
 
 A forecast cannot tell whether pods start on the other nodes. So the first move is a trial, and each replacement that
-becomes Available makes room for more.
+becomes Available makes room for more. A move that takes a workload down has more to lose, so those earn their own
+trust, and try one node with one pod.
 """
 
 import math
@@ -20,9 +21,16 @@ class Trust(NamedTuple):
     """What the moves so far have shown."""
 
     proven: float = math.inf  # replacements that have become Available
+    risked: float = math.inf  # of those, how many were in place of a pod whose workload went down
+    good_nodes: frozenset[str | None] = frozenset()  # on which they did
     unexplained: int = 0  # workloads that are short of a pod with no move under way, as after an earlier run
     is_shaken: bool = False  # a replacement is failing
     wave_of: Mapping[str, int] = EMPTY  # by node
+
+    def after(self, move: Move, node: str | None) -> "Trust":
+        """Return the trust once the move's replacement has become Available on this node."""
+        risked = self.risked + bool(move.goes_down)
+        return self._replace(proven=self.proven + 1, risked=risked, good_nodes=self.good_nodes | {node})
 
 
 class Gate:
@@ -40,10 +48,14 @@ class Gate:
         self._trust, self._most_nodes, self._planned = trust, most_nodes, planned
         self._nodes = {move.pod.node for move in moving}
         self._room = 1 + _MORE_PER_SUCCESS * trust.proven - trust.unexplained - sum(map(_is_on_trial, moving))
+        self._room_to_risk, self._being_tried = 1 + trust.risked, set[str | None]()
+        for move in moving:
+            self._risk(move)
         unfinished = {pod.uid for pod in queue} | {move.pod.uid for move in moving}
         left = [move for uid, move in planned.items() if uid in unfinished and move.is_replaced_elsewhere]
         self._wave = min((self._wave_of(move.pod) for move in left), default=math.inf)
         self._before_any_trial = {move.pod.uid for move in takewhile(lambda move: not _is_a_trial(move), left)}
+        self._before_any_landing = {move.pod.uid for move in takewhile(lambda move: not _is_on_trial(move), left)}
         self._has_a_trial_left = any(_is_a_trial(move) and self._wave_of(move.pod) == self._wave for move in left)
 
     @property
@@ -55,14 +67,33 @@ class Gate:
         has_room = pod.node in self._nodes or self._most_nodes is None or len(self._nodes) < self._most_nodes
         return has_room and self._wave_of(pod) <= self._wave
 
-    def admits(self, pod: Pod) -> bool:
-        """False for a pod whose move was forecast to be risky, until earlier moves have shown that pods start."""
-        is_risky = pod.uid in self._planned and self._planned[pod.uid].is_risky
-        return not is_risky or pod.uid in self._before_any_trial or not self._has_a_trial_left
+    def admits(self, move: Move) -> bool:
+        """False for a move that was forecast to be risky, until earlier ones have shown that pods start."""
+        uid, planned = move.pod.uid, self._planned.get(move.pod.uid)
+        if planned is None or not planned.is_risky:
+            return True
+        if self._has_a_trial_left and uid not in self._before_any_trial:
+            return False
+        if move.lands_on is None:
+            return self._trust.proven > 0 or uid in self._before_any_landing or not move.is_replaced_elsewhere
+        return not move.goes_down or (
+            self._room_to_risk > 0 and self._being_tried.isdisjoint(self._untried_landings(move))
+        )
 
     def begin(self, move: Move) -> None:
         self._nodes.add(move.pod.node)
         self._room -= _is_on_trial(move)
+        self._risk(move)
+
+    def _risk(self, move: Move) -> None:
+        if move.goes_down and move.lands_on:
+            self._room_to_risk -= 1
+            self._being_tried |= self._untried_landings(move)
+
+    def _untried_landings(self, move: Move) -> set[str | None]:
+        """The forecast of the whole drain shows where pods go once the best nodes have filled up."""
+        landings = {move.lands_on, self._planned.get(move.pod.uid, move).lands_on}
+        return {node for node in landings if node and node not in self._trust.good_nodes}
 
     def _wave_of(self, pod: Pod) -> int:
         return self._trust.wave_of.get(pod.node or "", 0)

@@ -213,13 +213,14 @@ class Wholeness:
     def _hopeless(self, workload: Workload, recovery: _Recovery, coming: list[Pod], now: float) -> Iterator[Setback]:
         """A container that keeps crashing runs for part of each round, so the time counts from its first failure."""
         for pod in sorted(coming, key=lambda each: each.name):
+            where = f" on {pod.node}" if pod.node else ""
             if (cause := why_failing(pod)) and now > self._failing_since.setdefault(pod.uid, now) + GIVE_UP:
-                yield Setback(workload.uid, f"the replacement {pod.key} does not start ({cause})")
+                yield Setback(workload.uid, f"the replacement {pod.key} does not start ({cause}){where}")
             elif is_stuck(pod) and now > recovery.stuck_since.setdefault(pod.uid, now) + SETTLE:
                 yield Setback(workload.uid, f"the replacement {pod.key} finds no node", finds_no_node=True)
             elif now > self._coming_since.setdefault(pod.uid, now) + self._start_timeout + workload.min_ready:
-                late = f"is not Ready within the --start-timeout of {roughly(self._start_timeout)}"
-                yield Setback(workload.uid, f"the replacement {pod.key} {late}")
+                late = f"is not Ready{where} within the --start-timeout of {roughly(self._start_timeout)}"
+                yield Setback(workload.uid, f"the replacement {pod.key} {late}{f' ({cause})' * bool(cause)}")
 
 
 def _wanted_by(workload: Workload, cluster: Cluster) -> int:

@@ -71,6 +71,7 @@ class Future:
     pending_above: Callable[[int], Sequence[Pod]] = lambda _: ()  # one of each shape that waits above a priority
     known_ways: KnownWays = field(default_factory=KnownWays)
     break_tie: TieBreak | None = None
+    broken: NodeSet = 0  # new pods do not start on these
     more_to_come: bool = False  # pods will be placed after these, so a tie matters also for the last
 
     def __post_init__(self) -> None:
@@ -258,6 +259,8 @@ class Future:
                 return True
         elif waiting := arrival.when > When.AT_ONCE and unready_predecessor(pod, cluster):
             self._doubts.setdefault(arrival.origin, waiting)
+        elif broken := next((each.name for each in best if each.bit & self.broken), None):
+            self._doubts.setdefault(arrival.origin, f"the scheduler prefers {broken}, on which new pods do not start")
         elif self._may_miss_its_disk(pod, nodes | node.bit):
             self._doubts.setdefault(arrival.origin, SHARED_DISK)
         if node.name in self._preempted_on:

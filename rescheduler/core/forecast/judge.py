@@ -20,6 +20,7 @@ from rescheduler.core.eviction.uptime import why_it_may_not_start
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.aftermath import Aftermath, Chance, worsening
 from rescheduler.core.forecast.arrival import Arrival, replacement_for
+from rescheduler.core.forecast.broken_nodes import broken_nodes
 from rescheduler.core.forecast.future import Future, HeldNodes
 from rescheduler.core.forecast.order import EvictionOrder, largest_first
 from rescheduler.core.forecast.placement import land, place
@@ -68,7 +69,7 @@ class Judge:
         self.goal, self.world, self.leaving = goal, world, leaving
         self.known_ways = KnownWays()
         self.waiting = WaitingPods(goal, world, usable_nodes(world.cluster))
-        self.held = _held_by_others(goal, world)
+        self.held, self.broken = _held_by_others(goal, world), broken_nodes(world)
         pods = world.cluster.pods
         self.promised = [Arrival(pods[uid], when, uid) for uid, when in world.others.promises if self._is_kept(uid)]
         """Other rescues' replacements that have not been seen yet, each on the node where it should land."""
@@ -175,6 +176,7 @@ class Forecast:
                 pending_above=self._pending_above,
                 known_ways=judge.known_ways,
                 break_tie=break_tie,
+                broken=judge.broken,
                 more_to_come=given is not None,
             )
             felt = self._proposal.victims if any(_feels_its_predecessor(each.pod) for each in self._made) else ()
@@ -269,7 +271,7 @@ class Forecast:
 
         Before a pod come those `ahead`, and the earlier of the pods or, unless they come `in_order`, all the others.
         """
-        places = Places(self._open & self._among, self._world)
+        places = Places(self._open & self._among, self._world, self._judge.broken)
         placeable = [pod for pod in pods if places.of(pod)]
         for index, pod in enumerate(placeable):
             if not places.surely_lands(

@@ -29,8 +29,9 @@ def may_fit_after(pod: Pod, other: Pod, cluster: Cluster) -> bool:
 class Places:
     """Where pending pods fit at one moment. It is valid only until the cluster next changes."""
 
-    def __init__(self, open_nodes: NodeSet, world: World) -> None:
-        self._open, self._world = open_nodes, world
+    def __init__(self, open_nodes: NodeSet, world: World, broken: NodeSet) -> None:
+        """A pod that could go to one of the `broken` nodes is not sure to land."""
+        self._open, self._world, self._broken = open_nodes, world, broken
         self._by_shape: dict[Hashable, tuple[Pod, NodeSet]] = {}  # the pod is kept, as its shape requires
 
     def of(self, pod: Pod) -> NodeSet:
@@ -44,7 +45,7 @@ class Places:
         This is the forecast's one short cut: it needs no scores, and holds in every future.
         """
         cluster, nodes = self._world.cluster, self.of(pod)
-        if nodes & refusing_nodes(pod, cluster):
+        if nodes & (refusing_nodes(pod, cluster) | self._broken):
             return False
         if not all(costs_one_node_at_most(pod, other, cluster) for other in before):
             return False

@@ -63,6 +63,7 @@ class Cluster:
         self.pending: dict[str, Pod] = {}  # without a node
         self.terminating: dict[str, Pod] = {}  # only those that have a node
         self.with_devices: dict[str, Pod] = {}  # through DRA; only those that have a node
+        self.troubled: dict[str, Pod] = {}  # those whose kubelet reports a container that is not running
         self.nominated: Groups[str, Pod] = Groups()  # by node
         self.by_owner: Groups[str, Pod] = Groups()  # by the owner's uid, pending ones too
         self.children: Groups[str, Workload] = Groups()  # by the owner's uid, as a Deployment's ReplicaSets
@@ -207,6 +208,8 @@ class Cluster:
         (self.by_label.add if present else self.by_label.discard)(pod)
         if pod.deletion_deadline is not None:
             _set_entry(self.terminating, uid, pod, present)
+        if pod.trouble and pod.trouble.waiting:
+            _set_entry(self.troubled, uid, pod, present)
         if spec.claims or spec.ephemeral_volumes:
             for name in pod.claim_names:
                 self.by_claim.set_member(f"{pod.namespace}/{name}", uid, pod, present)

@@ -69,6 +69,7 @@ class Workload:
     allows_surge: bool = False  # SURGE_ANNOTATION is "true"
     surge_obstacle: str | None = None  # why it must not be scaled now, as a clause: "a rollout is under way"
     surge_veto: str | None = None  # likewise, but found out by the controller: the object does not show it
+    spare_failed: bool = False  # that veto is because a spare did not start
     migrates: bool = False  # a virtual machine that an eviction moves live, with no disruption
 
     @property

@@ -18,10 +18,15 @@ def can_be_spared(pod: Pod, world: World) -> bool:
 def least_risky_first(pods: Sequence[Pod], waves: Sequence[Sequence[str]], world: World) -> list[Pod]:
     """Return the pods wave by wave. Each wave ends with the Ready pods that cannot be spared."""
     wave_of = {node: index for index, wave in enumerate(waves) for node in wave}
-    ranks = {pod.uid: (wave_of.get(pod.node or "", 0), pod.ready and not can_be_spared(pod, world)) for pod in pods}
+    ranks = {pod.uid: (wave_of.get(pod.node or "", 0), _risk_of(pod, world)) for pod in pods}
     ordered = sorted(pods, key=lambda pod: ranks[pod.uid])
     first = [pod for pod in ordered if ranks[pod.uid][0] == ranks[ordered[0].uid][0]]
     return with_a_trial_first(first, world) + ordered[len(first) :]
+
+
+def _risk_of(pod: Pod, world: World) -> int:
+    """Return 2 for a pod that would be gone for good, 1 for another that cannot be spared, and else 0."""
+    return 2 if pod.owner is None else int(pod.ready and not can_be_spared(pod, world))
 
 
 def with_a_trial_first(pods: Sequence[Pod], world: World) -> list[Pod]:

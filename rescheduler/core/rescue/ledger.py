@@ -68,8 +68,9 @@ class Vacancy:
     owner_uid: str  # of the victim's own controller
     workload_uid: str  # of its topmost owner that says how many pods it wants. Empty: we watch none
     newest: float  # when the last pod was made that is not its replacement, by the API server's clock
-    size: int  # how many pods the workload would have on nodes, but for us
+    size: int  # how many pods the workload would have running, but for us
     preempted: bool = False  # by the scheduler, for a victim's replacement
+    was_ready: bool = False  # so its replacement must be too
 
     @property
     def group(self) -> str:

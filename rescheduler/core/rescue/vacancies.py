@@ -3,8 +3,10 @@
 A vacancy is opened before its eviction is sent, and is judged from the ledger and the cluster alone, so any leader and
 any snapshot give the same answer. Nothing links a replacement to its victim, so there are two ways to be filled:
 
-- The first pod that the victim's controller has made since has a node. What else the workload lacks is not our doing.
-- The workload has as many pods on nodes as it had, or as it now wants. That covers a rollout and a scale-down.
+- The first pod that the victim's controller has made since runs. What else the workload lacks is not our doing.
+- The workload has as many pods running as it had, or as it now wants. That covers a rollout and a scale-down.
+
+A pod runs if it has a node and, where the victim was Ready, is Ready too.
 """
 
 from collections.abc import Callable, Container, Iterator, Sequence
@@ -12,6 +14,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import has_departed, is_overdue
+from rescheduler.core.eviction.starting import is_starting
+from rescheduler.core.eviction.uptime import serves
 from rescheduler.core.execution.replacements import REMEMBERED
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import lineage, pods_of, siblings_of
@@ -25,10 +29,10 @@ _SKEW = 10.0  # by which a vacancy's time, from our clock, may be later than its
 
 
 class Unfilled(NamedTuple):
-    """A victim that has gone or is going, and has no replacement with a node."""
+    """A victim that has gone or is going, and has no replacement that runs."""
 
     vacancy: Vacancy
-    replacement: Pod | None  # which is pending. None: it has not been made
+    replacement: Pod | None  # which is pending, or does not start. None: it has not been made
 
 
 def vacancies_for(rescue: Rescue, ledger: Ledger, cluster: Cluster, now: float) -> list[Vacancy]:
@@ -47,15 +51,19 @@ def vacancy_after(observed: Observed, rescue: Rescue, ledger: Ledger, cluster: C
 def stranded(ledger: Ledger, cluster: Cluster, now: float) -> list[Unfilled]:
     """Return the victims that are stranded now.
 
-    A replacement that has not been made counts only once the victim is gone, since an owner or a quota may wait for
-    that, and only if we can see that the owner still wants it.
+    A replacement that is only starting does not count. One that has not been made counts only once the victim is gone,
+    since an owner or a quota may wait for that, and only if we can see that the owner still wants it.
     """
 
     def is_due(vacancy: Vacancy) -> bool:
         victim = cluster.pods.get(vacancy.victim_uid)
         return bool(vacancy.workload_uid) and (victim is None or is_overdue(victim, now))
 
-    return [each for each in _unfilled(ledger.vacancies, cluster) if each.replacement or is_due(each.vacancy)]
+    return [
+        each
+        for each in _unfilled(ledger.vacancies, cluster)
+        if (not is_starting(each.replacement, now) if each.replacement else is_due(each.vacancy))
+    ]
 
 
 def review_vacancies(
@@ -98,10 +106,11 @@ def _vacancy(pod: Pod, earlier: Sequence[Pod], rescue: Rescue, ledger: Ledger, c
         workload_uid=sized[-1] if sized else "",
         newest=max(each.created for each in (pod, *earlier)),
         size=0,
+        was_ready=serves(pod),
     )
     others = [each for each in ledger.vacancies if each.group == vacancy.group and each.victim_uid != pod.uid]
-    bound = sum(bool(each.node) and each.uid != pod.uid for each in _pods_beside(vacancy, cluster))
-    return replace(vacancy, size=bound + len(list(_unfilled(others, cluster))) + 1)
+    running = sum(_runs(each, vacancy.was_ready) and each.uid != pod.uid for each in _pods_beside(vacancy, cluster))
+    return replace(vacancy, size=running + len(list(_unfilled(others, cluster))) + 1)
 
 
 def _pods_beside(vacancy: Vacancy, cluster: Cluster) -> list[Pod]:
@@ -130,23 +139,28 @@ def _unfilled_in_one_workload(vacancies: Sequence[Vacancy], cluster: Cluster) ->
         workload = cluster.all(Workload).get(uid)
         size = min(size, workload.wanted or 0) if workload and not workload.deleting else 0
     pods = _pods_beside(vacancies[0], cluster)
-    short = max(0, size - sum(bool(pod.node) for pod in pods))
-    pods.sort(key=lambda pod: (pod.created, pod.node is None, pod.name))
+    short = max(0, size - sum(_runs(pod, any(each.was_ready for each in vacancies)) for pod in pods))
+    pods.sort(key=lambda pod: (pod.created, pod.node is None, not pod.ready, pod.name))
     unfilled, landed = [], 0.0
     for vacancy in vacancies:
         first = next((pod for pod in pods if _may_replace(pod, vacancy)), None)
         if first:
             pods.remove(first)
-        if first and first.node:
+        if first and _runs(first, vacancy.was_ready):
             landed = max(landed, first.created)
         else:
             unfilled.append((vacancy, first))
     for vacancy, first in sorted(unfilled, key=lambda each: each[1] is None)[:short]:
         # It may be of a later revision, or from the same second as an earlier pod.
-        likely = (pod for pod in reversed(pods) if pod.node is None and pod.created >= vacancy.time - _SKEW)
+        recent = (pod for pod in reversed(pods) if pod.created >= vacancy.time - _SKEW)
+        likely = (pod for pod in recent if not _runs(pod, vacancy.was_ready))
         if first is None and (first := next(likely, None)):
             pods.remove(first)
         yield Unfilled(replace(vacancy, size=size, newest=max(vacancy.newest, landed)), first)
+
+
+def _runs(pod: Pod, must_be_ready: bool) -> bool:
+    return pod.node is not None and (pod.ready or not must_be_ready)
 
 
 def _may_replace(pod: Pod, vacancy: Vacancy) -> bool:

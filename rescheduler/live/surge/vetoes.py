@@ -7,6 +7,7 @@ from rescheduler.core.plans.plan import Plan
 from rescheduler.errors import Refused
 from rescheduler.kube.client import Client
 from rescheduler.kube.errors import KubeError
+from rescheduler.live.surge.interface import SpareFailed
 from rescheduler.live.surge.preflight import check, surges_in
 from rescheduler.live.view import View
 
@@ -37,13 +38,13 @@ class Vetoes:
         return False
 
     def surge_failed(self, workload: Workload, why: Exception) -> None:
-        self._veto(workload.uid, f"its last surge failed ({why})", _AFTER_FAILURE)
+        self._veto(workload.uid, f"its last surge failed ({why})", _AFTER_FAILURE, isinstance(why, SpareFailed))
 
-    def _veto(self, uid: str, why: str, seconds: float) -> None:
+    def _veto(self, uid: str, why: str, seconds: float, spare_failed: bool = False) -> None:
         if earlier := self._expiries.get(uid):
             earlier.cancel()
         self._expiries[uid] = asyncio.get_running_loop().call_later(seconds, self._lift, uid)
-        self._view.veto_surge(uid, why)
+        self._view.veto_surge(uid, why, spare_failed=spare_failed)
 
     def _lift(self, uid: str) -> None:
         del self._expiries[uid]

@@ -1,8 +1,9 @@
 """A pod's volumes: its claims, its scratch storage, and the disks that we cannot simulate."""
 
+import posixpath
+import re
 from collections.abc import Iterable, Sequence
 from math import ceil
-from pathlib import PurePosixPath
 from typing import Required
 
 from typing_extensions import TypedDict
@@ -18,6 +19,11 @@ INJECTED_SIDECARS = frozenset({
     "istio-proxy", "linkerd-proxy", "consul-dataplane", "envoy-sidecar", "kuma-sidecar", "daprd", "vault-agent",
 })  # fmt: skip
 _SYSTEM_FOLDERS = ("/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sys", "/usr", "/var/log", "/var/run")
+_DATA_AMONG_THEM = (
+    re.compile(  # disks, the folders that they are mounted in, and software that keeps its data beside it
+        r"/dev/(sd|vd|xvd|nvme|disk/|mapper/)|/run/media/|/usr/local/(?!(s?bin|lib|lib64|etc|include|nvidia|cuda)(/|$))"
+    )
+)
 
 
 class ClaimSpec(TypedDict, total=False):
@@ -142,7 +148,9 @@ def has_host_data(spec: Containers, volumes: Iterable[PodVolume]) -> bool:
 
 def system_folder_of(path: str) -> str | None:
     """Return the node's own folder that the path is in, if it is in one."""
-    return next((folder for folder in _SYSTEM_FOLDERS if PurePosixPath(path).is_relative_to(folder)), None)
+    path = posixpath.normpath(path)
+    folders = () if _DATA_AMONG_THEM.match(path) else _SYSTEM_FOLDERS
+    return next((folder for folder in folders if f"{path}/".startswith(f"{folder}/")), None)
 
 
 def _mounted(containers: Iterable[Container]) -> set[str]:

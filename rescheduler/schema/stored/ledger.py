@@ -43,6 +43,7 @@ class _Vacancy(Stored):
     newest: Time
     size: NonNegativeInt
     preempted: bool = False
+    was_ready: bool = False
 
 
 class _Probation(Stored):

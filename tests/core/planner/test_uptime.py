@@ -8,15 +8,18 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.pods import SYSTEM_PRIORITY, Mark, Owner, Trouble
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.room import plan_in_steps
+from rescheduler.core.planner.room import plan_for, plan_in_steps
 from rescheduler.core.plans.goal import Goal
-from rescheduler.core.plans.world import World
+from rescheduler.core.plans.plan import Blocker
+from rescheduler.core.plans.world import OtherRescues, World
 from tests.core.build import NOW, budget, critical, node, plan, pod, victims, workload
 
 AGENT = critical(1000, node_selector={HOSTNAME: "a"})
 NODES, WEB, DOWN = (node("a", 1000), node("b", 4000)), pod("web-1", 1000, "a"), ["ReplicaSet default/web"]
 PEER = pod("web-2", 1000, "b")
 STARTING = replace(PEER, ready=False, created=NOW - 5)
+
+FAILING = replace(STARTING, created=NOW - 25, trouble=Trouble(NOW, "CrashLoopBackOff"))
 
 
 def fate(found):
@@ -32,7 +35,9 @@ def fate(found):
         ([STARTING], ([], True)),
         ([replace(STARTING, node=None)], ([], True)),
         ([replace(STARTING, node=None, unschedulable_since=NOW - 60, spec=pod("big", 9000).spec)], (DOWN, False)),
-        ([replace(STARTING, trouble=Trouble(NOW, "ImagePullBackOff"))], (DOWN, False)),
+        ([replace(STARTING, trouble=Trouble(NOW, "ImagePullBackOff"))], ([], True)),
+        ([FAILING], (DOWN, False)),
+        ([replace(FAILING, trouble=Trouble(NOW, "Error"))], ([], True)),
         ([replace(STARTING, created=NOW - 3600)], (DOWN, False)),
         ([replace(STARTING, created=NOW - 3600, trouble=Trouble(NOW - 5))], ([], True)),
         ([replace(PEER, ready_since=NOW - 5), workload("web", replicas=2, min_ready=30)], ([], True)),
@@ -77,7 +82,7 @@ def test_what_is_stranded_is_weighed_by_size():
 
 
 def test_a_last_pod_whose_twin_does_not_start_is_not_said_to_land():
-    [move] = plan(AGENT, *NODES, WEB, replace(STARTING, trouble=Trouble(NOW, "CrashLoopBackOff"))).moves
+    [move] = plan(AGENT, *NODES, WEB, FAILING).moves
     assert (move.lands_on, move.doubt.endswith("does not start (CrashLoopBackOff)")) == (None, True)
 
 
@@ -116,3 +121,29 @@ def test_a_starting_peer_that_is_a_victim_too_is_waited_for(name):
     starting = pod(name, 500, "a", ready=False, created=NOW)
     found = plan(AGENT, *NODES, pod("web-1", 500, "a"), starting)
     assert (found.goes_down, [each.pod.name for each in found.moves if each.waits_for_a_peer]) == ([], ["web-1"])
+
+
+def test_a_spare_that_did_not_start_shows_what_a_replacement_would_meet():
+    vetoed = workload("web", replicas=1, allows_surge=True, surge_veto="it failed", spare_failed=True)
+    assert plan(AGENT, *NODES, WEB, vetoed, surge=True, max_stranded=0).blocker is Blocker.LIMIT
+
+
+@pytest.mark.parametrize(
+    ("others", "moved", "lands_on"),
+    [
+        ([], (), "b"),
+        ([], DOWN, None),
+        ([pod("old-1", 0, "b", ready_since=NOW - 99)], DOWN, None),
+        ([pod("new-1", 0, "b", ready_since=NOW - 1)], DOWN, "b"),
+        (
+            [pod("api-1", 0, "b", ready=False, trouble=FAILING.trouble), pod("log-1", 0, "b", kind="DaemonSet")],
+            (),
+            None,
+        ),
+        ([pod("api-1", 0, "b", ready=False, trouble=FAILING.trouble), pod("old-1", 0, "b")], (), "b"),
+    ],
+)
+def test_nobody_is_said_to_land_on_a_node_where_pods_do_not_start(others, moved, lands_on):
+    cluster = Cluster([AGENT, *NODES, FAILING, pod("only-1", 1000, "a"), *others])
+    [move] = plan_for(AGENT, cluster, Policy(), NOW, others=OtherRescues(moved=moved)).moves
+    assert move.lands_on == lands_on

@@ -6,7 +6,7 @@ import pytest
 
 from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.model.pods import Owner, Pod
+from rescheduler.core.model.pods import Owner, Pod, Trouble
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.move import Move
 from rescheduler.core.rescue.ledger import HOUR, MOST_VACANCIES, Eviction, Ledger, Share
@@ -167,3 +167,12 @@ def test_a_preemption_is_noticed_after_its_replacement_is_made(story, on, expect
     story.after(workload("top", "Deployment", replicas=4), web("new", on, -1))
     story.ledger = Ledger().with_vacancies(vacancy_after(observed, a_rescue(), Ledger(), story.cluster, NOW))
     assert story.after() == expected
+
+
+def test_a_replacement_that_has_a_node_counts_once_it_fails_and_until_it_is_ready(story):
+    story.evict("1")
+    starting = web("new", "b", 1, ready=False)
+    assert story.after(starting) == []
+    assert story.after(replace(starting, trouble=Trouble(NOW, "ImagePullBackOff"))) == ["web-new"]
+    assert story.after(starting, now=NOW + HOUR) == ["web-new"]
+    assert (story.after(replace(starting, ready=True)), story.ledger.vacancies) == ([], ())
