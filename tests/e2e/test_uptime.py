@@ -88,6 +88,20 @@ def test_one_failed_pull_is_waited_out(plane, run_rescheduler):
         assert (node_of(plane, "one"), fewest_ready(readiness.records()[LOGIN])) == ("a", 1)
 
 
+@pytest.mark.parametrize("limit", ["--surge-timeout=4s", "--pod-scheduled-timeout=4s"])
+def test_an_only_replica_whose_spare_does_not_start_is_not_said_to_land(plane, run_rescheduler, limit):
+    login = o.deployment("login", "2", terminationGracePeriodSeconds=1)
+    login["metadata"]["annotations"] = {"rescheduler.io/surge": "true"}
+    fill(plane, {"a": [login], "b": []})
+    plane.start_pods(starts.NO_IMAGE, node="b")
+    rescheduler = run_rescheduler("--surge", "--max-stranded=0", limit)
+
+    with Readiness(plane) as readiness:
+        plane.create(agent("one", "a"))
+        rescheduler.wait_log("audit", record="blocked", outcome="limit")
+        assert fewest_ready(readiness.records()[LOGIN]) == 1
+
+
 def test_a_node_where_our_victim_does_not_start_gets_no_second_database(plane, run_rescheduler):
     fill(plane, {"a": [o.stateful_set("first", "2")], "b": [o.stateful_set("second", "2")]})
     plane.create(o.node("broken", "4"))

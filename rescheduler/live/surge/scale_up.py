@@ -120,6 +120,10 @@ class Surges:
                     workload = surge.checked.workload
                     await self._wait_until_available(surge)
                 await self._wait_for_budgets(victims)
+        except asyncio.CancelledError:
+            for surge in (each for each in surges if each.trouble):  # the next plan must know what this one saw
+                self._failed(surge.checked.workload, SpareFailed(f"its spare did not start ({surge.trouble})"))
+            raise
         except TimeoutError as error:
             why = "".join(f" ({each.trouble})" for each in surges if each.trouble and each.checked.workload == workload)
             late = SpareFailed(f"no spare was Available within {format_duration(self._timeout)}{why}")

@@ -69,6 +69,7 @@ def test_the_document_of_a_running_pod():
         "evictable": True,
         "needsSurge": False,
         "goesDown": [],
+        "stranded": [],
         "protection": None,
         "landsOn": "node-b",
         "strandedBecause": None,
