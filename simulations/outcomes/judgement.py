@@ -173,7 +173,7 @@ def _harm(state: State, happened: list[Disruption]) -> Iterator[str]:
         if each.is_ours and each.workload.protected:
             yield f"{each}, although {each.workload.protected}"
         elif each.is_ours and each is last_loss[each.workload.name] and state.has_failed(each.workload):
-            yield f"{each}, and its Job failed"
+            yield from () if each.workload.may_fail else [f"{each}, and its Job failed"]
 
 
 def _stranded_state(state: State, happened: list[Disruption]) -> Iterator[str]:

@@ -50,6 +50,7 @@ class Workload:
     from_cron_job: bool = False
     min_ready: int = 0  # its minReadySeconds, set once it runs
     has_opted_in: bool = False  # a Job to being interrupted, or a StatefulSet to being stranded
+    may_fail: bool = False  # a Job, all of whose pods accept that their work ends for good
 
     @property
     def kind(self) -> str:
@@ -107,6 +108,7 @@ def add_owners_wishes(dice: Dice, workload: Workload) -> None:
     elif workload.kind == "Job" and not workload.has_opted_in:
         annotations |= (word := dice.pick({}, {}, _MAY_EVICT, _SAFE_TO_EVICT))
         workload.has_opted_in, workload.protected = bool(word), None if word else "its Job has not opted in"
+        workload.may_fail = word == _MAY_EVICT
 
 
 def shutdown(dice: Dice) -> Json:

@@ -10,7 +10,10 @@ from rescheduler.core.eviction.departures import charge, evict, vacate
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.quotas import charge_quotas, charged
 from rescheduler.core.eviction.replacement import replacement_of, replacement_uid
+from rescheduler.core.eviction.usable_nodes import open_nodes, usable_nodes
 from rescheduler.core.forecast.placement import place
+from rescheduler.core.forecast.places import places_for
+from rescheduler.core.forecast.scheduling import likeliest_node
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.plans.move import Move, Preempted
@@ -58,6 +61,16 @@ def expect_replacement(lost: Move | Preempted, world: World) -> list[Promise]:
     else:
         cluster.put(replacement)
     return [Promise(replacement.uid, lost.when)] if lost.lands_on else []
+
+
+def with_a_free_landing(lost: Move | Preempted, world: World) -> Move | Preempted:
+    """Return the loss with another landing, if its own has been taken and there is one. That is then kept instead."""
+    cluster = world.cluster
+    nodes = places_for(new := replacement_of(lost.pod, cluster), usable_nodes(cluster), world) if lost.lands_on else 0
+    others = nodes & open_nodes(cluster, world.policy)
+    if not others or nodes & cluster.nodes.named([lost.lands_on]):
+        return lost
+    return replace(lost, lands_on=likeliest_node(new, others, world))
 
 
 def expect_spare(move: Move, world: World) -> None:

@@ -4,6 +4,7 @@ Planners propose, and this decides, for a rescue and a drain alike. It sets up t
 who arrives, and who else could be drawn in.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -112,10 +113,11 @@ class Forecast:
         self._open = usable_nodes(cluster) & ~self._held.every
         frees_other_room = target and any(victim.node != target.name for victim in victims)
         ahead = waiting.wanting_room if frees_other_room else waiting.with_room
-        self._ahead = [pod for pod in ahead if pod.uid in cluster.pending]
         plain = [victim for victim in victims if victim not in proposal.surged]
         self.replacements = [self._replacement_for(each, plain) for each in plain]
         """One for each victim that has no spare, in the order of eviction."""
+        self._outranked = self._outranked_nominees() if target else []
+        self._ahead = [pod for pod in ahead if pod.uid in cluster.pending and pod not in self._outranked]
         if len(plain) > 1:
             by_uid = {each.pod.uid: each for each in self.replacements}
             self.replacements = [by_uid[pod.uid] for pod in self._order.pods]
@@ -192,6 +194,13 @@ class Forecast:
         if not is_on_a_ready_node(victim, cluster) and is_replaced_once_gone(victim, cluster):
             return arrival._replace(when=When.LATER, doubt="its node is not Ready, so it would not finish terminating")
         return arrival._replace(doubt=arrival.doubt or why_it_may_not_start(victim, cluster, self._world.now))
+
+    def _outranked_nominees(self) -> list[Pod]:
+        """Return the pods that still wait for the room they preempted for, which a replacement could take."""
+        top = max((each.pod.spec.priority for each in self._made), default=-math.inf)
+        lesser = [pod for pod in self._judge.waiting.nominees if pod.spec.priority < top]
+        being_freed = {pod.node for pod in self._judge.leaving} if lesser else ()
+        return [pod for pod in lesser if pod.nominated_node in being_freed]
 
     @cached_property
     def _order(self) -> EvictionOrder:
@@ -299,9 +308,10 @@ class Forecast:
         if target is None:
             return []
         displaced = [
-            Arrival(pod, When.AT_ONCE, pod.uid)
+            Arrival(pod, When.AT_ONCE if is_kept_out else When.ONCE_GONE, pod.uid)
             for pod in self._nominees
-            if pod.uid in cluster.pending and cluster.nodes.named([pod.nominated_node]) & self._held.own
+            if pod.uid in cluster.pending
+            and ((is_kept_out := cluster.nodes.named([pod.nominated_node]) & self._held.own) or pod in self._outranked)
         ]
         freed = (alike for alike in self._held_back if waiting.can_preempt_on(alike[0], target))
         pods = (pod for alike in freed for pod in alike[: len(target.pods)] if pod.uid in self._cluster.pending)

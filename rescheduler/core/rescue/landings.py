@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.execution.replacements import REMEMBERED, SETTLE, Fate, Loss, Replacements
-from rescheduler.core.forecast.apply import apply_preemptions, expect_replacement
+from rescheduler.core.forecast.apply import apply_preemptions, expect_replacement, with_a_free_landing
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import siblings_of
 from rescheduler.core.model.pods import Pod
@@ -99,7 +99,7 @@ class Landings:
             if has_departed(uid, cluster) and is_untried and not loss.is_overdue(cluster, now):
                 if made:
                     cluster.remove(Pod, made.uid)
-                promises += expect_replacement(loss.lost, world)
+                promises += expect_replacement(with_a_free_landing(loss.lost, world), world)
         for rescue in self._rescues.values():
             if rescue.ending:
                 promises += apply_preemptions(rescue.plan, world)

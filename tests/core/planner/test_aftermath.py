@@ -332,3 +332,13 @@ def test_a_pod_that_a_move_makes_harmful_to_lose_is_tried_though_an_earlier_move
         workload("job", "Job", failures_left=1),
     )
     assert plan(critical(2000, node_selector=target), *values).blocker is Blocker.UNSAFE
+
+
+@pytest.mark.parametrize(("priority", "blocker"), [(5, None), (50, Blocker.UNSAFE)])
+def test_a_replacement_must_not_take_the_room_of_a_lesser_pod_that_would_then_preempt_again(priority, blocker):
+    nominee = pod("api-1", 1000, priority=10, nominated_node="b", unschedulable_since=NOW)
+    preempted = pod("low-1", 1000, "b", deletion_deadline=NOW + 5)
+    victim, bare = pod("web-1", 1000, "a", priority=priority, may_preempt=False), pod("bare", 1000, "c", owner=None)
+    nodes = (node(name, 1000) for name in "abc")
+    pending = critical(1000, node_selector={HOSTNAME: "a"})
+    assert plan(pending, *nodes, nominee, preempted, victim, bare).blocker is blocker

@@ -8,7 +8,7 @@ from rescheduler.core.model.policy import Policy
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.landings import Landings
 from rescheduler.core.rescue.machine import Phase
-from tests.core.build import NOW, pod, workload
+from tests.core.build import NOW, node, pod, workload
 from tests.core.rescue.rescues import ONE, TWO, a_rescue, with_moves
 
 
@@ -117,3 +117,11 @@ def test_a_landing_stays_reserved_until_the_scheduler_has_tried_the_replacement(
 
     assert reserved(pod("web-2", 1000)) == ["b"]
     assert reserved(pod("web-2", 1000, unschedulable_since=NOW)) == []
+
+
+def test_a_replacement_whose_landing_was_taken_is_promised_another():
+    scene = Scene(node("b", 1000), node("d", 1000), pod("newcomer-1", 1000, "b"))
+    scene.evict(ONE)
+    with scene.cluster.trial():
+        [(uid, _)] = scene.landings.expect_unseen(World(scene.cluster, Policy(), NOW))
+        assert scene.cluster.pods[uid].node == "d"
