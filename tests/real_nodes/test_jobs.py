@@ -71,17 +71,17 @@ def test_a_plain_job_is_complete_if_its_pod_exits_0_before_the_job_controller_lo
     assert fate(plane, pod) == "Complete"
 
 
-def test_a_rescue_evicts_a_plain_job_and_one_that_opts_in_but_no_other(plane, run_rescheduler):
-    guarded = {"fails-on-1": FAILS_ON_1, "ignores": IGNORES_DISRUPTION, "waits": WAITS, "no-retry": NO_RETRY}
+def test_a_rescue_evicts_a_job_that_expects_it_and_one_that_opts_in_but_no_other(plane, run_rescheduler):
+    guarded = {"plain": {}, "fails-on-1": FAILS_ON_1, "waits": WAITS, "no-retry": NO_RETRY}
     willing = job("willing", 1, FAILS_ON_1, "400m", seconds="0", annotations={"rescheduler.io/evict": "true"})
     plane.create(o.gentle_class())
     plane.arrange(
         {
             "a": [job(name, 0, spec, "250m") for name, spec in guarded.items()],
-            "b": [job("plain", 143, {}, "400m", seconds="0"), willing],
+            "b": [job("ignores", 143, IGNORES_DISRUPTION, "400m", seconds="0"), willing],
         }
     )
-    pods = {name: plane.pods(name)[0] for name in ("plain", "willing")}
+    pods = {name: plane.pods(name)[0] for name in ("ignores", "willing")}
     rescheduler = run_rescheduler()
 
     plane.create(o.critical_deployment("kept-out", "200m", nodeSelector={o.HOST: "a"}))
@@ -91,7 +91,7 @@ def test_a_rescue_evicts_a_plain_job_and_one_that_opts_in_but_no_other(plane, ru
     plane.create(o.critical_deployment(cpu="1", nodeSelector={o.HOST: "b"}))
     assert node_of(plane, "critical") == "b"
     victims = rescheduler.wait_log("audit", record="planned")["victims"]
-    assert {each["owner"]: each["stranded"] for each in victims} == {"Job/plain": False, "Job/willing": True}
-    assert {name: fate(plane, pod) for name, pod in pods.items()} == {"plain": "again", "willing": "Failed"}
-    assert node_of(plane, "plain") == "c"
-    assert plane.removed_apps() == ["plain", "willing"]
+    assert {each["owner"]: each["stranded"] for each in victims} == {"Job/ignores": False, "Job/willing": True}
+    assert {name: fate(plane, pod) for name, pod in pods.items()} == {"ignores": "again", "willing": "Failed"}
+    assert node_of(plane, "ignores") == "c"
+    assert plane.removed_apps() == ["ignores", "willing"]
