@@ -111,6 +111,7 @@ def _vacancy(vacancy: Vacancy, names: Anonymizer) -> Vacancy:
         vacancy.newest,
         vacancy.size,
         vacancy.preempted,
+        vacancy.was_ready,
     )
 
 
