@@ -1,13 +1,12 @@
 """The harm that following a piece of advice would do. All advice says it, and is ranked by it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
 from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.eviction.state import must_land
-from rescheduler.core.model.pods import Mark, Pod
+from rescheduler.core.eviction.state import has_state
+from rescheduler.core.model.pods import Pod
 from rescheduler.core.planner.vacate_rules import EMPTY_DIR
 from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.plans.plan import Plan
@@ -77,8 +76,7 @@ def _harms_of(lost: Move | Preempted) -> Iterator[Harm]:
     if isinstance(lost, Move) and not lost.is_replaced_elsewhere:
         return
     if lost.lands_on is None:
-        has_state = must_land(replace(pod, marks=Mark.NONE))  # whether or not its owner allows this
-        kind = HarmKind.STRANDED_STATE if has_state else HarmKind.STRANDED
+        kind = HarmKind.STRANDED_STATE if has_state(pod) else HarmKind.STRANDED
         yield Harm(kind, pod.key, lost.doubt if isinstance(lost, Move) else None)
     if lost.goes_down and pod.owner:
         yield Harm(HarmKind.GOES_DOWN, lost.goes_down)

@@ -38,7 +38,7 @@ from rescheduler.core.scheduler.scoring import best_nodes
 
 _MOST_PREEMPTIONS_TRIED = 4  # of those that tie
 _STEPS_PER_NODE_PREEMPTED = 16
-SHARED_DISK = "it shares a ReadWriteOnce disk with another pod, and nothing keeps the two on one node"
+_SHARED_DISK = "it shares a ReadWriteOnce disk with another pod, and nothing keeps the two on one node"
 _REFUSED = "a kubelet would refuse its replacement on the node that the scheduler prefers"
 
 
@@ -262,7 +262,7 @@ class Future:
         elif broken := next((each.name for each in best if each.bit & self.broken), None):
             self._doubts.setdefault(arrival.origin, f"the scheduler prefers {broken}, on which new pods do not start")
         elif self._may_miss_its_disk(pod, nodes | node.bit):
-            self._doubts.setdefault(arrival.origin, SHARED_DISK)
+            self._doubts.setdefault(arrival.origin, _SHARED_DISK)
         if node.name in self._preempted_on:
             self._without_room.add(arrival.origin)
         self._bind(arrival, node.name)

@@ -14,8 +14,9 @@ from rescheduler.core.plans.world import World
 def running(pod: Pod) -> Pod:
     """Return a forecast pod as it will be once it has started and is Ready."""
     marks = pod.marks & ~Mark.EXPECTED
-    placed = replace(pod, unschedulable_since=None, nominated_node=None)
-    return replace(placed, marks=marks, started=True, ready=True, ready_since=0.0)
+    return replace(
+        pod, unschedulable_since=None, nominated_node=None, marks=marks, started=True, ready=True, ready_since=0.0
+    )
 
 
 def recover(plan: Plan, world: World) -> None:
