@@ -41,6 +41,7 @@ settings:
   taintKey: status-taint.cluster-autoscaler.kubernetes.io/rescheduler
   surgeTimeout: 5m
   requestTimeout: 30s
+  chunkSize: 250
   watchTimeout: 30s
   leaderElect: true
   leaderElectLeaseDuration: 15s

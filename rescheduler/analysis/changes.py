@@ -147,8 +147,8 @@ def promotions(pod: Pod, policy: Policy) -> Iterator[Changes]:
 def relaxations(pod: Pod) -> Iterator[Change]:
     """Yield a change for each of the pod's own scheduling constraints that could be given up."""
     spec = pod.spec
-    if spec.gated:
-        yield Change(Lever.UNGATE, "have its scheduling gates removed", _to_spec(gated=False))
+    if spec.gates:
+        yield Change(Lever.UNGATE, "have its scheduling gates removed", _to_spec(gates=()))
     if not goes_with_its_node(pod):
         for key, value in sorted(spec.node_selector.items()):
             yield Change(Lever.PLACEMENT, f"drop {key}={value} from its node selector", _without_selector(key))
@@ -222,6 +222,11 @@ def add_node(like: Node, name: str = _NEW_NODE) -> Change:
 
     size = describe_requests(FrozenMap({each: like.allocatable.get(each, 0) for each in (CPU, MEMORY)}))
     return Change(Lever.ADD_NODE, f"add a node like {like.name} ({size})", add)
+
+
+def may_be_changed(budget: Budget) -> bool:
+    """False for a budget that no other number would mend, or whose operator would undo that, and a spare too."""
+    return not (budget.is_operated or budget.failure)
 
 
 def relax_budget(budget: Budget, more: int) -> Change:

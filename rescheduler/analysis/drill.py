@@ -17,7 +17,7 @@ from rescheduler.analysis.simulator import Simulator, Step, count_stranded, pree
 from rescheduler.analysis.stops import NOT_CREATED, Advice
 from rescheduler.analysis.what_if import AS_IT_IS, WhatIf, recount_added_budgets, set_stage, still_short
 from rescheduler.analysis.workloads import another_replica, workloads_of
-from rescheduler.core.eviction.missing_pods import Lack
+from rescheduler.core.eviction.refusals import Lack
 from rescheduler.core.forecast.recovery import recover
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import workload_name

@@ -51,7 +51,7 @@ def _missing(victim: Pod, peers: list[Pod], world: World) -> Iterator[Pod]:
     owner, present = controller_of(victim, world.cluster), {each.ordinal for each in (victim, *peers)}
     if owner is None or not owner.ordered or None in present:
         return
-    for ordinal in range(owner.first_ordinal, owner.first_ordinal + (owner.replicas or 0)):
+    for ordinal in owner.ordinals():
         if ordinal not in present:
             name, labels = f"{owner.name}-{ordinal}", FrozenMap(victim.labels | {POD_INDEX: str(ordinal)})
             spec = replace(victim.spec, claims=())

@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from rescheduler.analysis.simulator import Simulator, Step
-from rescheduler.core.eviction.owner_response import PER_NODE_KINDS, When, unready_predecessor
+from rescheduler.core.eviction.owner_response import When, unready_predecessor
 from rescheduler.core.forecast.arrival import Arrival, replacement_for
 from rescheduler.core.forecast.recovery import count_healthy, recover
 from rescheduler.core.forecast.scheduling import schedule
 from rescheduler.core.index.owners import job_of
 from rescheduler.core.model.nodes import NO_EXECUTE, NO_SCHEDULE, UNREACHABLE, Node, Taint
+from rescheduler.core.model.operators import PER_NODE_KINDS
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import queue_order
 from rescheduler.core.plans.goal import Goal

@@ -27,7 +27,7 @@ def not_judged_among(pods: Iterable[Pod], policy: Policy, now: float) -> tuple[N
 
 def waits_in_vain(pod: Pod, now: float) -> bool:
     """True if a real pod is marked unschedulable or has long been pending, since not every scheduler marks its pods."""
-    if pod.node or pod.spec.gated or Mark.EXPECTED in pod.marks:
+    if pod.node or pod.spec.gates or Mark.EXPECTED in pod.marks:
         return False
     return pod.unschedulable_since is not None or now > pod.created + STARTUP_SECONDS
 

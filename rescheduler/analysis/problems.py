@@ -12,6 +12,7 @@ from rescheduler.analysis.not_judged import waits_in_vain
 from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.analysis.stops import NOT_CREATED, Advice, advice_on_lack, kubectl
 from rescheduler.core.eviction.missing_pods import Shortfall
+from rescheduler.core.eviction.refusals import Lack
 from rescheduler.core.eviction.starting import STARTUP_SECONDS, is_starting
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import lineage
@@ -25,6 +26,7 @@ from rescheduler.core.rescue.turn import begins_by_waiting
 from rescheduler.core.rescue.vacancies import Unfilled
 from rescheduler.core.scheduler.filters.node_affinity import wanted_nodes
 from rescheduler.core.scheduler.fit import LOST, NO_SUCH_NODE, NOT_READY, Fit, out_of_service
+from rescheduler.core.scheduler.kubelet import why_rejected
 from rescheduler.core.scheduler.profile import shape_of
 from rescheduler.core.scheduler.ties import nodes_in_question, own_node
 from rescheduler.core.scheduler.unmodelled import unmodelled_need
@@ -108,7 +110,8 @@ def problems_of(
     problems = [_problem(group, simulator, stranded) for group in groups.values()]
     for each in (each for each in lacking if is_asked(each.pod)):
         lack, reason = each.refusal
-        finding = Finding(State.NOT_CREATED, lack, reason, advice_on_lack(lack, each.pod, simulator.policy))
+        state = State.FAILING if lack is Lack.REJECTED else State.NOT_CREATED
+        finding = Finding(state, lack, reason, advice_on_lack(lack, each.pod, simulator.policy))
         owners = {owner.uid for owner in lineage(each.pod, cluster)}
         unmade = tuple(lost for lost in stranded if not lost.replacement and lost.vacancy.workload_uid in owners)
         problem = _problem([(each.pod, finding)], simulator, ())
@@ -166,15 +169,16 @@ class _Examiner:
         self._out_of_service = out_of_service(self._cluster)
 
     def finding_for(self, pod: Pod) -> Finding | None:
+        if not pod.started and pod.unschedulable_since is None and (rejected := why_rejected(pod, self._cluster)):
+            return Finding(State.FAILING, Lack.REJECTED, rejected, advice_on_lack(Lack.REJECTED, pod, self._policy))
         if pod.node:
             return self._of_bound(pod)
         step = self._steps.get(pod.uid)
         if step and step.stop and step.blocker == NOT_CREATED:
             return Finding(State.NOT_CREATED, NOT_CREATED, step.stop.reason, step.stop.advice)
-        if pod.spec.gated:
-            return Finding(
-                State.WAITING, "gated", "it has scheduling gates", _describe(pod, "see whose they are"), False
-            )
+        if pod.spec.gates:
+            reason = f"it has scheduling gates: {', '.join(pod.spec.gates)}"
+            return Finding(State.WAITING, "gated", reason, _describe(pod, "see whose they are"), False)
         if unknown := why_not_judged(pod, self._policy):
             cause = "gang" if self._policy.is_for_kube_scheduler(pod) else "other_scheduler"
             reason = f"it waits for a node, and is not judged, since {unknown}"

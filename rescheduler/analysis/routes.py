@@ -73,7 +73,7 @@ def _freeing(kept: Kept, levers: set[Lever], case: Case, going: Sequence[Pod]) -
                 break
     if barred is None:
         return lifted, []
-    if barred.rule is not Rule.BUDGET or barred.budget is None:
+    if barred.rule is not Rule.BUDGET or barred.budget is None or not changes.may_be_changed(barred.budget):
         return None
     if Lever.SURGE in levers:
         workload = scalable_owner(victim, simulator.cluster)

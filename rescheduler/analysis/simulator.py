@@ -9,8 +9,8 @@ from itertools import groupby
 from rescheduler.analysis.controller import UNKNOWN, Controller
 from rescheduler.analysis.stops import NOT_CREATED, Stop, advice_on_lack
 from rescheduler.core.eviction.departures import is_leaving
-from rescheduler.core.eviction.missing_pods import NotCreated, why_not_admitted
 from rescheduler.core.eviction.quotas import charged
+from rescheduler.core.eviction.refusals import NotCreated, why_not_admitted
 from rescheduler.core.eviction.replacement import replacement_uid
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.apply import apply

@@ -4,7 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from rescheduler.analysis.harms import Harms, harms_in
-from rescheduler.core.eviction.missing_pods import Lack
+from rescheduler.core.eviction.refusals import Lack
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import CRITICAL_CLASS, Policy
 from rescheduler.core.plans.plan import Plan
@@ -44,6 +44,9 @@ def advice_on_lack(lack: Lack, pod: Pod, policy: Policy) -> Advice:
             return Advice("raise the quota, or ask for less", kubectl(*here, "describe", "resourcequota"))
         case Lack.PRIORITY_CLASS:
             return Advice("create that class, or name another in the template", kubectl("get", "priorityclasses"))
+        case Lack.REJECTED:
+            failed = kubectl(*here, "get", "pods", "-o", "wide", "--field-selector", "status.phase=Failed")
+            return Advice("describe one of its failed pods, and mend or cordon that node", failed)
         case Lack.PREDECESSOR:
             return Advice("look at that pod's node and finalizers", kubectl(*here, "get", "pods", "-o", "wide"))
     if lack is Lack.ADMISSION and pod.spec.priority_class == CRITICAL_CLASS and not policy.is_critical(pod):

@@ -9,14 +9,8 @@ from rescheduler.analysis.controller import Presence
 from rescheduler.analysis.node_loss import Displaced, goes_with_its_node, lose_nodes, lost_with
 from rescheduler.analysis.rollout import roll
 from rescheduler.analysis.simulator import Simulator, Step
-from rescheduler.core.eviction.missing_pods import (
-    Lack,
-    NotCreated,
-    Shortfall,
-    shortfalls,
-    why_never_admitted,
-    why_not_admitted,
-)
+from rescheduler.core.eviction.missing_pods import Shortfall, shortfalls, why_class_is_barred
+from rescheduler.core.eviction.refusals import NotCreated, why_never_admitted, why_not_admitted
 from rescheduler.core.index.cluster import Cluster, Value
 from rescheduler.core.index.owners import pods_of, workload_name
 from rescheduler.core.model.budgets import Budget
@@ -130,12 +124,12 @@ def _with_injected_scheduler(pods: Collection[Pod], cluster: Cluster) -> list[Po
 def _never_admitted(added: dict[str, Pod], simulator: Simulator) -> list[Step]:
     """Take out of `added` the pods that a rule refuses whatever happens, and return their steps."""
     refusals: dict[object, NotCreated | None] = {}
-    steps = []
+    steps, has_the_chart = [], simulator.controller.presence is not Presence.ABSENT
     for pod in list(added.values()):
         if (alike := pod.owner or pod.uid) not in refusals:
-            refusals[alike] = why_never_admitted(pod, simulator.cluster, simulator.policy)
-        refusal, has_no_chart = refusals[alike], simulator.controller.presence is Presence.ABSENT
-        if refusal and not (refusal.lack is Lack.ADMISSION and has_no_chart):
+            barred = why_class_is_barred(pod, simulator.cluster, simulator.policy) if has_the_chart else None
+            refusals[alike] = why_never_admitted(pod, pod.spec, simulator.cluster) or barred
+        if refusal := refusals[alike]:
             steps.append(simulator.refused(added.pop(pod.uid), refusal))
     return steps
 

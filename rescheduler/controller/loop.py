@@ -243,7 +243,7 @@ class Loop:
             return
         current = context.is_current()
         self._housekeeping_at = now + (context.settings.housekeeping_interval if current else _STALE_RETRY)
-        context.view.expire_charges()
+        context.view.expire()
         lacking = shortfalls(context.view.cluster, context.policy, now)
         context.report.not_created([each for each in lacking if context.policy.is_critical(each.pod)])
         context.report.keep_only(context.view.cluster.pending.__contains__, self._follow_up.landings.__contains__)

@@ -2,19 +2,23 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 import structlog
 
 from rescheduler.core.drain.record import running_drains
+from rescheduler.core.eviction.hand_over import asked_by_evicting
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.execution.backlog import Outside
 from rescheduler.core.execution.replies import ReplyStatus
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.model.admission import Answer
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Workload
+from rescheduler.core.planner.vacate_rules import pods_to_move
+from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.ledger import Ledger
@@ -25,6 +29,7 @@ from rescheduler.kube.errors import KubeError
 from rescheduler.kube.permissions import Permission, missing_permissions, require_permissions
 from rescheduler.kube.watch import Watch
 from rescheduler.kube.writes import all_of
+from rescheduler.live.dry_runs import ask_about_replacements
 from rescheduler.live.execution.evictions import Evictor
 from rescheduler.live.ledger_store import LedgerStore
 from rescheduler.live.machines import MachineCheckedActions
@@ -125,19 +130,36 @@ async def watching(
         for owner in order.snapshot.all(Workload).values():
             if not source_of(owner.api_version, owner.kind):  # a custom resource, which no watch shows
                 view.show_owner(owner.uid, owner)
+        for answer in order.snapshot.all(Answer).values():
+            view.cluster.put(answer)
         yield WatchedCluster(client, order, view, ledger, watches)
         for task in running:
             task.cancel()
 
 
+async def ask_admission(
+    connection: ConnectionSettings, goal: Goal, cluster: Cluster, progress: Callable[[int, int], None]
+) -> list[str]:
+    """Put into the cluster what the API server says of the replacements. Return what it was not asked about."""
+    async with connect(connection, read_only=False) as client:
+        asked = await ask_about_replacements(client, pods_to_move(goal, cluster), cluster, progress)
+    for answer in asked.answers:
+        cluster.put(answer)
+    return asked.not_asked
+
+
 async def refusals(order: DrainOrder) -> dict[str, str]:
-    """Send each eviction as a dry run, and return by UID what admission refuses. Budgets are for the forecast."""
+    """Send each eviction as a dry run, and return by UID what admission refuses.
+
+    Budgets are for the forecast, and an operator that moves a pod itself is meant to refuse.
+    """
     async with connect(order.connection, read_only=False) as client:
         await require_permissions(client, eviction_rights(order))
         view = View(order.snapshot.minor_version, order.policy.taint_key)
         evictor, seconds, found = Evictor(client, view, WATCH_TIMEOUT, time.time), order.connection.request_timeout, {}
         for node in order.nodes:
-            pods = [move.pod for move in order.evictions if move.pod.node == node]
+            moves = (move for move in order.evictions if move.pod.node == node)
+            pods = [move.pod for move in moves if not asked_by_evicting(move.pod, move.hand_over)]
             replies = await all_of(evictor.dry_run(pod, order.settings.grace_period_of(pod), seconds) for pod in pods)
             for pod, reply in zip(pods, replies, strict=True):
                 if reply.status is not ReplyStatus.DONE and "disruption budget" not in reply.detail:

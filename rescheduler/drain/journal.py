@@ -93,7 +93,8 @@ class Journal:
                 result.in_doubt.append(each.move.pod.key)
                 continue
             if not has_left_its_node(each.move.pod.uid, self._cluster):
-                result.left[each.move.pod.key] = "it is evicted, and has yet to finish terminating"
+                mover, evicted = each.awaited_operator, "it is evicted, and has yet to finish terminating"
+                result.left[each.move.pod.key] = f"{mover} has yet to move it" if mover else evicted
             new = self._cluster.pods.get(each.loss.replacement.uid) if each.loss.replacement else None
             if not (new and new.ready):
                 result.unsettled.append(each.move.pod.key)

@@ -31,7 +31,6 @@ from rescheduler.schema.settings.common import ConnectionSettings
 Params = Mapping[str, str] | None
 
 ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-PAGE_SIZE = 250
 
 _READ_ATTEMPTS = 4
 _LONGEST_READ_BACKOFF_SECONDS = 5.0
@@ -69,14 +68,14 @@ class _Dropped(Unreachable):
 class Client:
     """Requests to one API server, made by `connect`. If it is read-only, a write raises WriteRefused."""
 
-    def __init__(self, target: Target, transport: Transport, timeout: float, *, read_only: bool) -> None:
+    def __init__(self, target: Target, transport: Transport, settings: ConnectionSettings, *, read_only: bool) -> None:
         self.server = target.server
         self.context = target.context
         self.namespace = target.namespace
         self.in_cluster = target.in_cluster
         self.read_only = read_only
         self._transport = transport
-        self._timeout = timeout
+        self._timeout, self._chunk_size = settings.request_timeout, settings.chunk_size
 
     async def get(self, path: str, params: Params = None, *, timeout: float | None = None) -> Json:
         """Return the JSON at `path`. A 429, a 5xx or a dropped connection is retried, up to four attempts in all."""
@@ -126,7 +125,7 @@ class Client:
 
         A page's items are cleared when the next is asked for, so only one page is ever in memory.
         """
-        query = {"limit": str(PAGE_SIZE), **(params or {})}
+        query = {"limit": str(self._chunk_size), **(params or {})}
         while True:
             reply = await self.get(path, query)
             if "items" not in reply or "metadata" not in reply:
@@ -254,6 +253,6 @@ async def connect(settings: ConnectionSettings, *, read_only: bool = False) -> A
     transport = Transport(target, settings.request_timeout)
     try:
         await transport.open()
-        yield Client(target, transport, settings.request_timeout, read_only=read_only)
+        yield Client(target, transport, settings, read_only=read_only)
     finally:
         await transport.close()

@@ -1,8 +1,8 @@
 """Tells the planner what no watch does: the custom resources that own pods.
 
-They are read only while a critical pod is stuck or a cordon may need a surge. Without `--surge` that means virtual
-machines alone. All reading is done in a task of its own, so an aggregated API that hangs delays a plan once, and
-briefly.
+They are read only while a critical pod is stuck or a cordon may need a surge. Without `--surge` that means only those
+that own pods themselves. All reading is done in a task of its own, so an aggregated API that hangs delays a plan once,
+and briefly.
 """
 
 import asyncio
@@ -12,8 +12,10 @@ from contextlib import suppress
 
 import structlog
 
+from rescheduler.core.eviction.assumed_owners import assumed_owners
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import lineage
+from rescheduler.core.model.operators import PER_NODE_KINDS
 from rescheduler.core.model.pods import Owner
 from rescheduler.core.model.policy import Policy, Prefer
 from rescheduler.core.model.workloads import Workload
@@ -68,7 +70,8 @@ class CustomOwners:
         cluster = await self._view.when_readable()
         if not plan.moves and (plan.blocker is None or plan.blocker in _BEYOND_HELP):
             return False
-        wanted = set(_machines(cluster))
+        is_in_doubt = plan.cost is None or plan.cost.stranded
+        wanted = set(_own_owners(cluster) if is_in_doubt else _machines(cluster))
         if self._policy.surge and _might_surge(plan, cluster, self._policy):
             self._goes_down |= bool(plan.goes_down)
             wanted.update(_nearest_owners(cluster, without_a_budget=self._goes_down))
@@ -83,7 +86,7 @@ class CustomOwners:
     def _wanted(self, cluster: Cluster) -> set[Wanted]:
         is_stuck = bool(stuck_critical_pods(cluster, self._policy))
         self._goes_down &= is_stuck
-        wanted = set(_machines(cluster)) if is_stuck else set()
+        wanted = set(_own_owners(cluster)) if is_stuck else set()
         if self._policy.surge and (is_stuck or (self._on_cordon and cluster.nodes.cordoned)):
             wanted.update(_nearest_owners(cluster, without_a_budget=self._goes_down))
         return wanted
@@ -106,6 +109,9 @@ class CustomOwners:
                 for namespace, owner in above
                 if self._policy.surge and _is_custom(owner) and owner.uid not in found
             }
+        if found:
+            read_already = {uid for uid, each in found.items() if each and each.replicas is not None}
+            found |= {each.uid: each for each in assumed_owners(await self._view.when_readable(), read_already)}
         for uid in self._looked_up | found.keys():
             self._view.show_owner(uid, found.get(uid))
         self._looked_up = set(found)
@@ -121,6 +127,8 @@ class CustomOwners:
                 resources[api_version, kind] = await namespaced_resource(self._client, api_version, kind)
             if not (resource := resources[api_version, kind]):
                 return []
+            if not (resource.scalable or self._policy.surge or is_machine(api_version, kind)):
+                return []  # it would tell no more than the reference to it does
             uids = {owner.uid for owner in owners}
             return [each async for each in owners_in(self._client, resource, kind, namespace, uids)]
         except KubeError as error:
@@ -128,7 +136,7 @@ class CustomOwners:
             if not (resource and isinstance(error, Forbidden)):
                 log.warning("owners_not_read", kind=kind, namespace=namespace, error=str(error))
                 return list(filter(None, (cluster.all(Workload).get(owner.uid) for owner in owners)))
-            if resource.scalable:
+            if resource.scalable and self._policy.surge:
                 return _stand_ins(namespace, owners, resource, cluster)
             if any(cluster.by_owner.get(owner.uid) for owner in owners):  # a Deployment below is judged by itself
                 self._report_once(Permission("list", resource.plural, resource.group), kind, namespace)
@@ -182,12 +190,16 @@ def _is_custom(owner: Owner) -> bool:
     return owner.kind != "Node" and source_of(owner.api_version, owner.kind) is None
 
 
-def _machines(cluster: Cluster) -> Iterator[Wanted]:
-    """Yield the VirtualMachineInstance of each launcher pod."""
+def _own_owners(cluster: Cluster) -> Iterator[Wanted]:
+    """Yield the custom resources that own pods themselves, but for those that run one on each node."""
     for siblings in cluster.by_owner.values():
         pod = next(iter(siblings.values()))
-        if pod.owner and is_machine(pod.owner.api_version, pod.owner.kind):
+        if pod.owner and _is_custom(pod.owner) and pod.owner.kind not in PER_NODE_KINDS:
             yield pod.namespace, pod.owner
+
+
+def _machines(cluster: Cluster) -> Iterator[Wanted]:
+    return (each for each in _own_owners(cluster) if is_machine(each[1].api_version, each[1].kind))
 
 
 def _nearest_owners(cluster: Cluster, *, without_a_budget: bool) -> Iterator[Wanted]:

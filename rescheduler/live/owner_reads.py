@@ -1,12 +1,13 @@
 """Reads owners of any kind from the API server, always within one namespace and with `list` rather than `get`."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from rescheduler.core.model.workloads import Workload
 from rescheduler.kube.client import Client
 from rescheduler.kube.discovery import Resource
 from rescheduler.kube.errors import Forbidden, NotFound, ServerError
-from rescheduler.schema.kubernetes.custom_owners import parse_custom_owner
+from rescheduler.schema.kubernetes.custom_owners import parse_custom_owner, with_its_size
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.kubernetes.kinds import kind_of
 from rescheduler.schema.kubernetes.workloads import bare_workload
@@ -38,22 +39,21 @@ async def workload_of(client: Client, resource: Resource, kind: str, item: Json)
     """
     if (built_in := kind_of(resource.api_version, kind)) and isinstance(value := built_in.parse(item).value, Workload):
         return value
-    spec = item["spec"] if isinstance(item.get("spec"), dict) else {}
-    if resource.scalable and "replicas" not in spec:
-        spec = spec | await _size_kept_elsewhere(client, resource, item)
-    workload = parse_custom_owner(item | {"apiVersion": resource.api_version, "kind": kind, "spec": spec})
+    workload = parse_custom_owner(await with_its_scale(client, resource, kind, item))
     if workload is None or (workload.replicas is not None and not resource.scalable):
         return bare_workload(resource.api_version, kind, item["metadata"])
     return workload
 
 
-async def _size_kept_elsewhere(client: Client, resource: Resource, item: Json) -> Json:
-    """Return `{"replicas": n}` from `/scale`, or `{}` if that cannot be read.
+async def with_its_scale(client: Client, resource: Resource, kind: str, item: Json) -> Json:
+    """Return a custom resource with its kind and, if `/scale` must be asked and can be, with `spec.replicas`.
 
-    A custom resource may map `/scale` to any field. The server answers 500 while that field is unset.
+    It may map `/scale` to any field. The server answers 500 while that field is unset.
     """
-    path = f"{resource.path(item['metadata']['namespace'])}/{item['metadata']['name']}/scale"
-    try:
-        return {"replicas": (await client.get(path)).get("spec", {}).get("replicas", 0)}
-    except (Forbidden, NotFound, ServerError):
-        return {}
+    spec = item["spec"] if isinstance(item.get("spec"), dict) else {}
+    item = with_its_size(item | {"apiVersion": resource.api_version, "kind": kind, "spec": spec})
+    if resource.scalable and "replicas" not in item["spec"]:
+        with suppress(Forbidden, NotFound, ServerError):
+            scale = await client.get(f"{resource.path(item['metadata']['namespace'])}/{item['metadata']['name']}/scale")
+            return item | {"spec": spec | {"replicas": scale.get("spec", {}).get("replicas", 0)}}
+    return item

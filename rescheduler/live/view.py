@@ -18,14 +18,15 @@ from rescheduler.core.drain.record import DrainRecord
 from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.index.cluster import Cluster, Value, identity
 from rescheduler.core.model.budgets import Budget
-from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.pods import Pod, Rejections
 from rescheduler.core.model.workloads import Workload
+from rescheduler.core.scheduler.kubelet import REJECTIONS_COUNT_FOR, with_rejection
 from rescheduler.kube.client import Client
 from rescheduler.kube.watch import Sink, Watch
 from rescheduler.live.node_holds import NodeTaints, node_taints
 from rescheduler.live.write_versions import WriteVersions, version_of
 from rescheduler.schema.kubernetes.fields import Json
-from rescheduler.schema.kubernetes.kinds import NODE, Kind
+from rescheduler.schema.kubernetes.kinds import NODE, POD, Kind, rejection_in
 from rescheduler.schema.stored.drain import copies_on, drain_on
 
 Listener = Callable[[Value | None, Value | None], None]
@@ -56,7 +57,7 @@ class View:
 
     def sink(self, kind: Kind) -> Sink:
         """Return the sink through which this kind's watch updates the view."""
-        return _NodeSink(self, kind) if kind is NODE else _KindSink(self, kind)
+        return {NODE: _NodeSink, POD: _PodSink}.get(kind, _KindSink)(self, kind)
 
     def watches(self, client: Client, kinds: Iterable[Kind], timeout: float) -> dict[str, Watch]:
         """Return a watch for each kind, by its resource's name. They update the view once they are run."""
@@ -138,13 +139,14 @@ class View:
         """Tell the planner why this workload must not be surged. None lifts the veto."""
         self._in_turn(partial(self._veto, uid, why, spare_failed))
 
-    def expire_charges(self) -> None:
-        """Drop the budget charges whose time is up.
+    def expire(self) -> None:
+        """Drop the budget charges and the kubelets' rejections whose time is up.
 
-        They need a time limit because a relist can skip the one version of a budget that names our victim.
+        Charges need a time limit because a relist can skip the one version of a budget that names our victim.
         """
         now = time.monotonic()
         self._in_turn(partial(self._drop_charges, lambda _, until: until <= now))
+        self._in_turn(self._forget_old_rejections)
 
     def _in_turn(self, change: Callable[[], None]) -> None:
         """Apply the change now, or after the plan that is being made."""
@@ -219,6 +221,16 @@ class View:
             if self.listener:
                 self.listener(before, value)
 
+    def _remember(self, rejected: Rejections) -> None:
+        """A rejection outlives its pod, since some owners delete that at once."""
+        if time.time() < rejected.latest + REJECTIONS_COUNT_FOR:
+            self._set(Rejections, rejected.name, with_rejection(rejected, self.cluster))
+
+    def _forget_old_rejections(self) -> None:
+        for each in list(self.cluster.all(Rejections).values()):
+            if time.time() >= each.latest + REJECTIONS_COUNT_FOR:
+                self._set(Rejections, each.name, None)
+
     def _veto(self, uid: str, why: str | None, spare_failed: bool) -> None:
         if why:
             self._vetoes[uid] = why, spare_failed
@@ -275,6 +287,13 @@ class _KindSink:
 
     def sweep(self, seen: Set[str]) -> None:
         self._view._in_turn(partial(self._view._sweep, self._kind, seen))
+
+
+class _PodSink(_KindSink):
+    def put(self, item: Json) -> None:
+        super().put(item)
+        if rejected := rejection_in(item):
+            self._view._in_turn(partial(self._view._remember, rejected))
 
 
 class _NodeSink(_KindSink):

@@ -1,6 +1,6 @@
 """What the API server's default admission plug-ins do to a new pod or claim."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rescheduler.core.eviction.replacement import class_for
@@ -9,9 +9,7 @@ from rescheduler.core.model.nodes import NO_EXECUTE
 from rescheduler.core.model.pods import PriorityClass
 from rescheduler.core.model.policy import CRITICAL_CLASS, CRITICAL_PRIORITY
 from rescheduler.core.model.storage import Claim, StorageClass, Volume
-from rescheduler.schema.kubernetes import kinds
-from rescheduler.schema.kubernetes.fields import Json, namespace_of
-from rescheduler.schema.kubernetes.kinds import Source
+from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.kubernetes.pod_specs import SYSTEM_CLASSES
 
 STANDARD_CLASSES = {
@@ -25,20 +23,19 @@ _TOLERATED_AT_FIRST = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unrea
 class Admission:
     """Admits new pods and claims to a snapshot's cluster. Raises ValueError where the API server would refuse."""
 
-    def __init__(self, cluster: Cluster, rules: Mapping[Source, Sequence[Json]]) -> None:
+    def __init__(self, cluster: Cluster, runtime_classes: Sequence[Json]) -> None:
         self._cluster = cluster
-        self._rules = rules
+        self.runtime_classes = list(runtime_classes)  # the first of a name counts
         self.warnings: list[str] = []
 
-    def admit(self, spec: Json, namespace: str) -> None:
-        """Fill in the spec's priority, default tolerations and resources, and RuntimeClass fields, in place."""
+    def admit(self, spec: Json) -> None:
+        """Fill in the spec's priority, default tolerations and RuntimeClass fields, in place."""
         chosen = self._priority_class(spec.get("priorityClassName"))
         spec |= {"priorityClassName": chosen.name, "priority": chosen.value}
         if not chosen.may_preempt:
             spec["preemptionPolicy"] = "Never"
         tolerations = spec.setdefault("tolerations", [])
         tolerations += ({"key": key, "operator": "Exists", "effect": NO_EXECUTE} for key in _TOLERATED_AT_FIRST)
-        self._default_resources(spec, namespace)
         if name := spec.get("runtimeClassName"):
             self._apply_runtime_class(spec, name)
 
@@ -57,26 +54,8 @@ class Admission:
                 return PriorityClass(name, pod.spec.priority, pod.spec.may_preempt)
         raise ValueError(f"neither the snapshot nor the manifest has the PriorityClass {name}")
 
-    def _default_resources(self, spec: Json, namespace: str) -> None:
-        """Fill in requests and limits from the namespace's LimitRanges.
-
-        A missing request defaults to the container's own limit first, and only then to a LimitRange's default.
-        """
-        ranges = (each for each in self._rules[kinds.LIMIT_RANGE] if namespace_of(each["metadata"]) == namespace)
-        entries = (entry for each in ranges for entry in each.get("spec", {}).get("limits", ()))
-        rules = [entry for entry in entries if entry["type"] == "Container"]
-        for container in (*spec["containers"], *spec.get("initContainers", ())):
-            resources = container.setdefault("resources", {})
-            limits = resources.get("limits", {})
-            requests = limits | resources.get("requests", {})
-            for rule in rules:
-                default_limits = rule.get("max", {}) | rule.get("default", {})
-                limits = default_limits | limits
-                requests = rule.get("min", {}) | default_limits | rule.get("defaultRequest", {}) | requests
-            resources |= {"requests": requests, "limits": limits}
-
     def _apply_runtime_class(self, spec: Json, name: str) -> None:
-        runtime = next((each for each in self._rules[kinds.RUNTIME_CLASS] if each["metadata"]["name"] == name), None)
+        runtime = next((each for each in self.runtime_classes if each["metadata"]["name"] == name), None)
         if runtime is None:
             self.warnings.append(
                 f"the RuntimeClass {name} is missing, so its overhead and node selector are not counted; "

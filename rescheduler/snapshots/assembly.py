@@ -10,12 +10,15 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
+from rescheduler.core.eviction.assumed_owners import assumed_owners
+from rescheduler.core.eviction.missing_pods import pods_lacking
 from rescheduler.core.index.cluster import ASSUMED_MINOR_VERSION, NEWEST_MINOR_VERSION, Cluster, Value
-from rescheduler.core.model.pods import Owner, Pod, PriorityClass
+from rescheduler.core.model.pods import Owner, Pod, PriorityClass, Rejections
 from rescheduler.core.model.resources import Resources
 from rescheduler.core.model.workloads import Workload
+from rescheduler.core.scheduler.kubelet import REJECTIONS_COUNT_FOR, with_rejection
 from rescheduler.schema.kubernetes import kinds
-from rescheduler.schema.kubernetes.create_failures import FAILED_CREATE, latest_failures
+from rescheduler.schema.kubernetes.create_failures import FAILED_CREATE, recent_failures
 from rescheduler.schema.kubernetes.custom_owners import parse_custom_owner
 from rescheduler.schema.kubernetes.fields import DEFAULT_NAMESPACE, Json, stand_in_uid, timestamp
 from rescheduler.schema.kubernetes.kinds import Kind, Parsed, Source
@@ -55,11 +58,13 @@ class Assembly:
         self._latest: dict[Source, dict[str, Any]] = {source: {} for source in kinds.SOURCES}
         self._versions: dict[Source, dict[str, int]] = defaultdict(dict)
         self._custom: dict[str, Workload] = {}
+        self._rejections: list[Rejections] = []
         self._unprioritised: set[str] = set()  # pods that name a class, but were never admitted
         self._by_totals: dict[str, Resources | None] = {}  # `resized`, for the pods that count differently by totals
         self._listed: set[Source] = set()  # kinds that are known to be listed in full
         self._unreadable: dict[str, None] = {}
         self._recording: Recording | None = None
+        self._has_security_contexts = True
         self._heartbeat = 0.0
         self._kubelet_minor = 0
         self._count = 0
@@ -113,6 +118,8 @@ class Assembly:
         self._latest[source][key] = value
         if source is kinds.POD:
             self._unprioritised.discard(key)
+            if value is None and (rejection := kinds.rejection_in(item)):
+                self._rejections.append(rejection)
         if warning:
             self._unreadable[f"{origin}: {warning}"] = None
         elif type(value) is Pod:
@@ -155,6 +162,7 @@ class Assembly:
         self._listed.update(source for source in kinds.SOURCES if source.resource not in made.unrecorded)
         if self._recording is None or made.time > self._recording.time:
             self._recording = made
+        self._has_security_contexts &= bool(made.security_contexts)
         self.warnings += unrecorded_warnings(made)
 
     def finish(self, origin: str) -> Snapshot:
@@ -172,13 +180,27 @@ class Assembly:
         for value in self._values(cluster):
             cluster.put(value)
             memory.check()
+        now = self._now(cluster)
+        self._add_evidence(cluster, now)
         unreadable = list(self._unreadable)
         if rest := unreadable[_MOST_UNREADABLE_NAMED:]:
             unreadable[_MOST_UNREADABLE_NAMED:] = [f"{len(rest)} more objects cannot be read in full"]
         warnings = (*self.warnings, *unreadable, *gaps_in(cluster, self._listed))
-        admission = {source: list(self._latest[source].values()) for source in (kinds.LIMIT_RANGE, kinds.RUNTIME_CLASS)}
+        runtime_classes = list(self._latest[kinds.RUNTIME_CLASS].values())
         controller = self._recording.controller if self._recording else None
-        return Snapshot(cluster, self._now(cluster), tuple(dict.fromkeys(warnings)), admission, controller)
+        return Snapshot(cluster, now, tuple(dict.fromkeys(warnings)), runtime_classes, controller)
+
+    def _add_evidence(self, cluster: Cluster, now: float) -> None:
+        """Add what only the whole cluster shows: which refusals still hold, and how large the unread owners are."""
+        workloads = cluster.all(Workload)
+        for uid, message in recent_failures(self._latest[kinds.EVENT].values(), now).items():
+            if (workload := workloads.get(uid)) and not workload.create_failure and pods_lacking(workload, cluster):
+                cluster.put(replace(workload, create_failure=message))
+        for each in self._rejections:
+            if now < each.latest + REJECTIONS_COUNT_FOR:
+                cluster.put(with_rejection(each, cluster))
+        for owner in list(assumed_owners(cluster, workloads)):
+            cluster.put(owner)
 
     def _now(self, cluster: Cluster) -> float:
         """Return the time of the recording or, with no header, the latest time seen on a node or a pod."""
@@ -190,7 +212,8 @@ class Assembly:
         )
         # A pod can be deleted with a longer grace period than its own, so the heartbeats bound what that tells.
         deleted = min(max(began, default=0.0), self._heartbeat + _HEARTBEAT_PERIOD if self._heartbeat else math.inf)
-        return max(self._heartbeat, deleted, *stuck, *(pod.created for pod in cluster.pods.values()))
+        made = (*(pod.created for pod in cluster.pods.values()), *(each.latest for each in self._rejections))
+        return max(self._heartbeat, deleted, *stuck, *made)
 
     def _values(self, cluster: Cluster) -> Iterator[Value]:
         """Yield every value for the caller to put into `cluster`.
@@ -202,6 +225,8 @@ class Assembly:
             values = filter(None, self._latest[kind].values())
             if kind.value_type is Workload:
                 workloads += values
+            elif kind is kinds.NAMESPACE and not self._has_security_contexts:
+                yield from (replace(each, pod_security=None) for each in values)
             elif kind is not kinds.POD:
                 yield from values
         owners = _Owners(workloads, self._custom.values())
@@ -218,10 +243,7 @@ class Assembly:
                 pod = replace(pod, uid=stand_in_uid("Pod", pod.namespace, pod.name))
             owner = owners.resolve(pod.owner, pod.namespace)
             yield pod if owner is pod.owner else replace(pod, owner=owner)
-        failures = latest_failures(self._latest[kinds.EVENT].values())
-        for workload in owners.workloads():
-            event = None if workload.create_failure else failures.get(workload.uid)
-            yield replace(workload, create_failure=event[0], failed_at=event[1]) if event else workload
+        yield from owners.workloads()
 
     def _prioritised(self, pod: Pod, cluster: Cluster) -> Pod:
         name = pod.spec.priority_class

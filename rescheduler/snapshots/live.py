@@ -1,17 +1,18 @@
 """Lists a live cluster a page at a time, without writing to it."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Protocol
 
 from rescheduler.kube.client import Client, connect
 from rescheduler.kube.discovery import Resource, namespaced_resource
 from rescheduler.kube.errors import Forbidden, NotFound, ServerError
+from rescheduler.live.owner_reads import with_its_scale
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.custom_owners import is_machine, slim_custom_owner
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.kubernetes.kinds import Source
-from rescheduler.schema.kubernetes.pods import FINISHED
+from rescheduler.schema.kubernetes.pods import FINISHED, is_rejected
 from rescheduler.schema.settings.common import ConnectionSettings
 from rescheduler.schema.settings.installed import ControllerSettings
 from rescheduler.schema.stored.snapshot_header import Recording
@@ -22,6 +23,7 @@ from rescheduler.snapshots.snapshot import Snapshot
 _INDISPENSABLE = (kinds.NODE, kinds.POD, kinds.BUDGET)
 _MAY_BE_THE_CONTROLLER = {source.path: source.name for source in (kinds.POD, kinds.DEPLOYMENT)}
 _OwnerKind = tuple[str, str]
+_Slimmer = Callable[[list[Json]], Awaitable[list[Json]]]  # cuts a page down to what is recorded
 
 
 class Progress(Protocol):
@@ -51,11 +53,11 @@ async def list_cluster(
     owner_kinds: set[_OwnerKind] = set()
     sightings: list[Sighting] = []
 
-    async def record(resource: str, path: str, params: Json, slim: Callable[[Json], Json | None]) -> None:
+    async def record(resource: str, path: str, params: Json, slim: _Slimmer) -> None:
         done = 0
         progress(resource, done, None)
         async for page in client.pages(path, params):
-            kept = list(filter(None, map(slim, page.items)))
+            kept = await slim(page.items)
             owner_kinds.update(*map(_custom_owner_kinds, kept))
             if kind := _MAY_BE_THE_CONTROLLER.get(path):
                 sightings.extend(filter(None, (sighting_in(kind, item) for item in page.items)))
@@ -79,7 +81,7 @@ async def list_cluster(
         tried.add(owner_kind)
         if resource := await _owner_resource(client, api_version, kind):
             try:
-                await record(resource.plural, resource.path(), {}, _custom_slimmer(api_version, kind))
+                await record(resource.plural, resource.path(), {}, _custom_slimmer(client, resource, kind))
             except (Forbidden, NotFound, ServerError):
                 unrecorded.append(f"{resource.plural}.{resource.group}")
     found = (
@@ -87,23 +89,26 @@ async def list_cluster(
         if controller.ignore_controller
         else await find_controller(client, sightings, controller.controller_namespace)
     )
-    return Recording(time=began, server_version=version.text, unrecorded=tuple(unrecorded), controller=found)
+    return Recording(
+        time=began, server_version=version.text, unrecorded=tuple(unrecorded), security_contexts=True, controller=found
+    )
 
 
-def _slimmer(source: Source) -> Callable[[Json], Json | None]:
-    def slim(item: Json) -> Json | None:
-        kept = source.slim(item)
-        if source is kinds.POD and kept.get("status", {}).get("phase") in FINISHED:
-            return None
-        return {"apiVersion": source.api_version, "kind": source.name, **kept}
+def _slimmer(source: Source) -> _Slimmer:
+    def is_of_use(item: Json) -> bool:
+        return source is not kinds.POD or item.get("status", {}).get("phase") not in FINISHED or is_rejected(item)
+
+    async def slim(page: list[Json]) -> list[Json]:
+        named = {"apiVersion": source.api_version, "kind": source.name}
+        return [named | item for item in map(source.slim, page) if is_of_use(item)]
 
     return slim
 
 
-def _custom_slimmer(api_version: str, kind: str) -> Callable[[Json], Json | None]:
-    def slim(item: Json) -> Json | None:
-        owner = slim_custom_owner(item | {"apiVersion": api_version, "kind": kind})
-        return None if owner is None else dict(owner)
+def _custom_slimmer(client: Client, resource: Resource, kind: str) -> _Slimmer:
+    async def slim(page: list[Json]) -> list[Json]:
+        owners = [slim_custom_owner(await with_its_scale(client, resource, kind, item)) for item in page]
+        return [dict(each) for each in owners if each]
 
     return slim
 

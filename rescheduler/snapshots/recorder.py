@@ -71,6 +71,7 @@ def _anonymous(made: Recording, anonymizer: Anonymizer) -> Recording:
         server_version=made.server_version.partition("-")[0].partition("+")[0],
         unrecorded=tuple(dict.fromkeys(name if name in built_in else "custom resources" for name in made.unrecorded)),
         anonymized=True,
+        security_contexts=made.security_contexts,
         controller=made.controller and renamed_controller(made.controller, anonymizer),
     )
 

@@ -1,11 +1,10 @@
 """The cluster at one moment."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.schema.kubernetes.fields import Json
-from rescheduler.schema.kubernetes.kinds import Source
 from rescheduler.schema.stored.controller import ControllerRecord
 
 
@@ -14,7 +13,7 @@ class Snapshot:
     cluster: Cluster
     now: float  # from the data, never from the clock, so that a file always gives the same plans
     warnings: tuple[str, ...]
-    admission: Mapping[Source, Sequence[Json]]  # the LimitRanges and RuntimeClasses, which `--add` applies
+    runtime_classes: Sequence[Json]  # which `--add` applies
     controller: ControllerRecord | None = None  # None: not recorded
 
     @property

@@ -8,7 +8,7 @@ from prometheus_client.core import Metric, UnknownMetricFamily
 from prometheus_client.registry import Collector
 
 from rescheduler import __version__
-from rescheduler.core.eviction.missing_pods import Lack
+from rescheduler.core.eviction.refusals import Lack
 from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.plans.plan import Blocker, Outcome
 from rescheduler.core.rescue.brakes import Brake

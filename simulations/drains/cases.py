@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from simulations import objects
 from simulations.agreement.dice import Dice
 from simulations.objects import Json
+from simulations.outcomes.admission import Rules
 from simulations.outcomes.scenario import Scenario, scenario
 from simulations.outcomes.workloads import Workload
 
@@ -45,6 +46,9 @@ def case(seed: int) -> Case:
     failure_rate, spares_jobs = dice.pick(0, 0.3), dice.chance(0.5)
     flags = *_FLAGS, *surge, _OVERRIDE if spares_jobs else f"{_OVERRIDE},job"
     one_by_one = ("--max-parallel=1",) if dice.chance(0.5) else ()
+    built.rules.has_been_refused = False  # so only asking the API server shows the policy
+    if is_easy and dice.chance(0.4):
+        built.rules = Rules()
     return Case(built, names, new, (*flags, *one_by_one), failure_rate, spares_jobs)
 
 

@@ -1,5 +1,6 @@
 """Short constructors for Kubernetes objects. Each returns a plain dictionary that the caller may edit."""
 
+from simulations.objects.admission import POD_SECURITY, RESTRICTED_CONTEXT, limit_range, refusing_policy, webhook
 from simulations.objects.base import HOST, ZONE, Json, has_condition, manifest
 from simulations.objects.cluster import GENTLE_CLASS, gentle_class, namespace, node, priority_class, quota, taint
 from simulations.objects.storage import DRIVER, bound_claim, claim, mount, storage_class, volume
@@ -33,8 +34,10 @@ __all__ = [
     "GENTLE_CLASS",
     "HOST",
     "NEVER",
+    "POD_SECURITY",
     "READY_SECONDS",
     "REFUSED_FOR",
+    "RESTRICTED_CONTEXT",
     "SHUTDOWN_SECONDS",
     "TOLERATE_ALL",
     "ZONE",
@@ -50,6 +53,7 @@ __all__ = [
     "gentle_class",
     "has_condition",
     "job",
+    "limit_range",
     "manifest",
     "mount",
     "namespace",
@@ -57,6 +61,7 @@ __all__ = [
     "pod",
     "priority_class",
     "quota",
+    "refusing_policy",
     "replica_set",
     "replication_controller",
     "spread_over",
@@ -65,4 +70,5 @@ __all__ = [
     "taint",
     "template",
     "volume",
+    "webhook",
 ]

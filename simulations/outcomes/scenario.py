@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from simulations import objects
 from simulations.agreement.dice import Dice
 from simulations.objects import CRITICAL, GENTLE_CLASS, HOST, ZONE, Json
+from simulations.outcomes.admission import Rules, rules_for
 from simulations.outcomes.workloads import Workload, add_owners_wishes, resident, shutdown, workload_name
 
 PRIORITY_CLASSES = (
@@ -28,6 +29,7 @@ class Scenario:
     nodes: list[Json] = field(default_factory=list)
     residents: list[Workload] = field(default_factory=list)
     limits: list[Json] = field(default_factory=list)  # budgets and quotas, made once the residents run
+    rules: Rules = field(default_factory=Rules)  # likewise
     arrivals: list[Workload] = field(default_factory=list)
 
     @property
@@ -91,6 +93,7 @@ class _Generator:
             built.arrivals.append(self._queued())
         for each in built.residents:
             add_owners_wishes(dice, each)
+        built.rules = rules_for(dice, built.residents, [built.prefix + team for team in _TEAMS])
         return built
 
     def _room(self, node: str) -> int:

@@ -8,6 +8,7 @@ from simulations.control_plane import ControlPlane
 from simulations.control_plane.api import STRATEGIC_MERGE
 from simulations.control_plane.workloads import daemon_node
 from simulations.objects import Json, has_condition
+from simulations.outcomes.admission import enforce
 from simulations.outcomes.scenario import PRIORITY_CLASSES, Scenario
 from simulations.outcomes.workloads import Workload, workload_name
 from simulations.waiting import wait_for
@@ -43,6 +44,7 @@ def set_up(plane: ControlPlane, scenarios: Sequence[Scenario]) -> None:
             path = plane.path("Pod", workload.namespace, f"{workload.name}-0", "status")
             plane.request("PATCH", path, unready, STRATEGIC_MERGE)
     plane.create(*(limit for each in scenarios for limit in each.limits))
+    enforce(plane, [each.rules for each in scenarios])
     plane.wait_budgets()
     wait_for(lambda: all(quota["status"].get("used") for quota in plane.items("ResourceQuota")), "the quotas' status")
 

@@ -102,7 +102,7 @@ def test_replacements_that_grow_share_their_quota(left, blocked):
         (pod("web-1", 100, "a", priority_class="gone"), PriorityClass("system-node-critical", 2_000_001_000)),
         (pod("web-1", 100, "a"), Namespace("default", deleting=True)),
         (pod("web-1", 100, "a"), Quota("default", "limits", FrozenMap(), FrozenMap({"memory": 1}))),
-        (pod("web-1", 100, "a"), replace(OPTED_IN, template=Template(pod("any", 100, gated=True).spec))),
+        (pod("web-1", 100, "a"), replace(OPTED_IN, template=Template(pod("any", 100, gates=("quota",)).spec))),
     ],
 )
 def test_a_spare_meets_all_that_a_replacement_would(web, more):

@@ -84,7 +84,7 @@ REMEDIES = {
         {},
         ["set its topology spread to ScheduleAnyway"],
     ),
-    "gates": (critical(100, gated=True), [node("a", 2000)], {}, ["have its scheduling gates removed"]),
+    "gates": (critical(100, gates=("quota",)), [node("a", 2000)], {}, ["have its scheduling gates removed"]),
     "request": (
         critical(2000),
         [node("a", 3650), AGENT, pod("web-1", 1000, "a")],

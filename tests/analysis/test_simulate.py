@@ -61,7 +61,9 @@ def test_the_cap_stops_no_plan_and_counts_system_pods_apart():
 
 def test_pods_that_are_passed_over_are_named_with_the_reason():
     stuck = pod("batch-1", 1000, unschedulable_since=NOW)
-    result = run(*full_nodes("a"), critical(1000, "gated", gated=True), critical(1000, "tenant", namespace="x"), stuck)
+    result = run(
+        *full_nodes("a"), critical(1000, "gated", gates=("quota",)), critical(1000, "tenant", namespace="x"), stuck
+    )
     assert result.steps == ()
     gated, tenant, ordinary = result.notes
     assert gated.endswith("it has scheduling gates: kube-system/gated.")

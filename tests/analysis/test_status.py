@@ -77,7 +77,7 @@ def test_plans_share_what_is_left_of_the_cap():
         (critical(2000), ("blocked", "no_node", True)),
         (stuck("api-1"), ("pending", "unschedulable", True)),
         (stuck("api-1", 0), ("waiting", "scheduler", False)),
-        (stuck("api-1", gated=True), ("waiting", "gated", False)),
+        (stuck("api-1", gates=("quota",)), ("waiting", "gated", False)),
         (stuck("api-1", scheduler="volcano"), ("pending", "other_scheduler", True)),
         (stuck("api-1", nominated_node="a"), ("waiting", "room", False)),
         (pod("api-1", 0, created=NOW - 600), ("pending", "not_tried", True)),

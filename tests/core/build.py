@@ -6,9 +6,9 @@ from hypothesis import settings
 
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.budgets import Budget
-from rescheduler.core.model.frozen import FrozenMap, shared
+from rescheduler.core.model.frozen import EMPTY, FrozenMap, shared
 from rescheduler.core.model.nodes import HOSTNAME, ZONE, Node, Toleration
-from rescheduler.core.model.pods import AffinityTerm, Owner, Pod, PodSpec
+from rescheduler.core.model.pods import AffinityTerm, Container, Owner, Pod, PodSpec
 from rescheduler.core.model.policy import CRITICAL_CLASS, Policy
 from rescheduler.core.model.selectors import EVERYTHING, Selector
 from rescheduler.core.model.workloads import Workload
@@ -35,6 +35,7 @@ def pod(name, cpu, on=None, *, more=None, namespace="default", kind="ReplicaSet"
     spec = {key: rest.pop(key) for key in list(rest) if key in _SPEC_FIELDS}
     if "node_selector" in spec:
         spec["node_selector"] = FrozenMap(spec["node_selector"])
+    spec.setdefault("containers", (Container("main", amounts(cpu, more, pods=0), spec.get("limits", EMPTY)),))
     rest.setdefault("owner", Owner("apps/v1", kind, app, app))
     rest.setdefault("labels", FrozenMap({"app": app}))
     return Pod(name, namespace, name, shared(PodSpec(amounts(cpu, more), **spec)), node=on, **rest)

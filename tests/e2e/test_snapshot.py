@@ -13,7 +13,6 @@ from dataclasses import replace
 from rescheduler.cli.main import invoke
 from rescheduler.core.index.cluster import Value
 from rescheduler.core.model.workloads import Workload
-from rescheduler.kube import client
 from rescheduler.schema.kubernetes.kinds import KINDS, POD, SOURCES
 from rescheduler.snapshots.manifests.reader import read_additions
 from rescheduler.snapshots.reader import read_snapshot
@@ -59,7 +58,7 @@ def test_snapshots_and_dumps_name_the_victims_that_run_evicts(plane, run_resched
         return [f"{pod['namespace']}/{pod['name']}" for pod in pods]
 
     fill(plane)
-    monkeypatch.setattr(client, "PAGE_SIZE", 2)
+    monkeypatch.setenv("RESCHEDULER_CHUNK_SIZE", "2")
     plain, twin, dump = tmp_path / "plain.json", tmp_path / "twin.json.gz", tmp_path / "dump.yaml"
     with FaultProxy(plane.kubeconfig) as proxy:
         assert (record(proxy.kubeconfig, plain), record(proxy.kubeconfig, twin, "--anonymize")) == (0, 0)

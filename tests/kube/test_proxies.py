@@ -8,6 +8,7 @@ import trustme
 
 from rescheduler.kube import errors
 from rescheduler.kube.client import connect
+from rescheduler.kube.proxies import proxy_for
 from rescheduler.schema.settings.common import ConnectionSettings
 from simulations.control_plane.ports import free_port
 from simulations.tools import kubernetes_program
@@ -137,3 +138,33 @@ async def test_a_proxy_that_cannot_be_used_is_named_without_its_password(behind,
         with pytest.raises(errors.KubeError, match=words) as refusal:
             await read(behind(proxy))
         assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "url", "is_direct"),
+    [
+        ("*.example", "https://api.example", True),
+        ("*.example", "https://example", False),
+        (".example", "https://example", False),
+        ("example", "https://api.example", True),
+        ("example", "https://counterexample", False),
+        ("other, * ,more", "https://api.example", True),
+        ("API.example:443", "https://api.example", True),
+        ("api.example:443", "https://api.example:6443", False),
+        ("192.0.2.0/24", "https://192.0.2.7:6443", True),
+        ("192.0.2.7:6443", "https://192.0.2.7:6443", True),
+        ("[2001:db8::1]:443", "https://[2001:db8::1]", True),
+        ("2001:db8::1", "https://[2001:db8::1]:6443", True),
+        ("", "https://api.example", False),
+    ],
+)
+def test_no_proxy_is_read_as_kubectl_reads_it_and_the_upper_case_variable_wins(monkeypatch, no_proxy, url, is_direct):
+    variables = {
+        "HTTPS_PROXY": "upper:1",
+        "https_proxy": "lower:1",
+        "NO_PROXY": no_proxy,
+        "no_proxy": "*" * bool(no_proxy),
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert proxy_for(url) == (None if is_direct else "http://upper:1")

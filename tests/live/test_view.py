@@ -63,12 +63,12 @@ def test_a_budget_is_charged_once_until_its_status_has_named_the_victim():
 def test_a_charge_ends_with_a_refusal_or_with_time():
     view, victim = a_view()
     view.expect_eviction(victim, 60)
-    view.expire_charges()
+    view.expire()
     assert allowed(view) == 1
     view.eviction_refused(victim)
     assert allowed(view) == 2
     view.expect_eviction(victim, 0)
-    view.expire_charges()
+    view.expire()
     assert allowed(view) == 2
 
 

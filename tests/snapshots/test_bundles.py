@@ -89,7 +89,8 @@ def values(snapshot):
 def test_a_place_gives_the_kind(layout, items, bundle):
     snapshot = read_snapshot([bundle(layout(items))])
     assert values(snapshot) == values(snapshot_of(items))
-    assert ["only some pods and budgets" in each for each in snapshot.warnings] == [True] * (layout is insights)
+    lacks = {insights: "only some pods and budgets", must_gather: "lacks most namespaces"}
+    assert [lacks[layout] in each for each in snapshot.warnings] == [True] * (layout in lacks)
 
 
 @pytest.mark.parametrize("layout", [troubleshoot, insights, must_gather])
@@ -104,7 +105,7 @@ def test_files_that_hold_nothing_needed_cost_one_warning(items, bundle):
         "cluster-resources/custom-resource-definitions.json": '{"items": [{"metadata": {"name": "widgets"}}]}',
         "cluster-resources/custom-resources/nodes.example.com/a.json": '{"metadata": {"name": "z"}}',
         "cluster-resources/pods/logs/default/web-1/main.log": "{ not json",
-        "cluster-resources/services-errors.json": '{"shop": "forbidden"}',
+        "cluster-resources/ingresses-errors.json": '{"shop": "forbidden"}',
         "probe/probe.json": json.dumps(bare(objects.pod("probe"))),
         "summary.json": '{"items": [{"count": 1}]}',
         "analysis.json": "[]",

@@ -27,7 +27,19 @@ subjects:
 {{/* Everything that a plan depends on. Takes root and verbs. */}}
 {{- define "rescheduler.rules.read" -}}
 - apiGroups: [""]
-  resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, resourcequotas]
+  resources:
+    - limitranges
+    - namespaces
+    - nodes
+    - persistentvolumeclaims
+    - persistentvolumes
+    - pods
+    - replicationcontrollers
+    - resourcequotas
+    - services
+  verbs: {{ .verbs }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   verbs: {{ .verbs }}
 - apiGroups: [apps]
   resources: [daemonsets, deployments, replicasets, statefulsets]

@@ -59,6 +59,7 @@ data:
   dry-run: "true"
   surge: "false"
   surge-on-cordon: "false"
+  chunk-size: "250"
   hold: "soft"
   housekeeping-interval: "10s"
   initial-delay: "0s"
@@ -90,7 +91,19 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, resourcequotas]
+    resources:
+      - limitranges
+      - namespaces
+      - nodes
+      - persistentvolumeclaims
+      - persistentvolumes
+      - pods
+      - replicationcontrollers
+      - resourcequotas
+      - services
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
@@ -217,6 +230,7 @@ spec:
             - --surge=false
             - --surge-on-cordon=false
             - --listen-address=:9235
+            - --chunk-size=250
             - --hold=soft
             - --housekeeping-interval=10s
             - --initial-delay=0s

@@ -14,11 +14,13 @@ from rescheduler.analysis.simulator import Simulator
 from rescheduler.analysis.stops import Advice
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.departures import is_on_a_ready_node
+from rescheduler.core.eviction.hand_over import hand_over_of, name_of_operator
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.forecast.places import places_for
 from rescheduler.core.forecast.scheduling import offer_room
+from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.nodes import ZONE
 from rescheduler.core.model.pods import Pod
@@ -40,6 +42,8 @@ from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Obstacle
 from rescheduler.core.plans.world import World
+
+_FOR_A_SPARE = (Rule.BUDGET, Rule.WEBHOOK)  # the rules that a spare can satisfy
 
 
 class BlockedPod(NamedTuple):
@@ -67,7 +71,7 @@ class Unblocker:
     def blockers_on(self, name: str, first: Obstacle) -> list[BlockedPod]:
         """Return all that blocks a cordoned node. `first` is the obstacle that the plan met there."""
         goal, world = replace(self._goal, vacate=(name,)), self._world
-        stuck = filter(None, (why_it_never_leaves(pod, world) for pod in leaving_pods(goal, self._cluster)))
+        stuck = filter(None, (why_it_never_leaves(pod, goal, world) for pod in leaving_pods(goal, world)))
         found = [BlockedPod(each, (self._advice_on_terminating(each.pod),)) for each in stuck]
         for pod in in_order_of_eviction(pods_to_move(goal, self._cluster), ~self._added, world):
             if pod.uid in self._cluster.pods:
@@ -86,21 +90,22 @@ class Unblocker:
         rules = [each for each in rules_against(pod, self._world) if each.rule not in goal.overridden]
         if rules and is_left_to_finish(pod, rules, self._cluster):
             return []
-        blockers = [BlockedPod(each, _override(each)) for each in rules]
+        blockers = [BlockedPod(each, _override(each) or _untried_advice(each, self._cluster)) for each in rules]
         goal = replace(goal, overridden=goal.overridden | {each.rule for each in rules})
         if not must_move(pod, goal):
             return blockers
         supposed: tuple[Change, ...] = ()
         found = by_chance or self._move(pod, goal, supposed, ~self._added)
-        if isinstance(found, Obstacle) and found.rule == Rule.BUDGET:
-            budget = found
-            for supposed in self._ways_past_the_budget(pod, budget):
+        if isinstance(found, Obstacle) and found.rule in _FOR_A_SPARE:
+            refusal = found
+            for supposed in self._ways_past(refusal):
                 found = self._move(pod, goal, supposed, ~self._added)
-                if not (isinstance(found, Obstacle) and found.rule == Rule.BUDGET):
+                if not (isinstance(found, Obstacle) and found.rule in _FOR_A_SPARE):
                     break
             else:
                 supposed = ()
-            blockers.append(BlockedPod(budget, tuple(each.advice for each in supposed)))
+            remedy = tuple(each.advice for each in supposed) or _untried_advice(refusal, self._cluster)
+            blockers.append(BlockedPod(refusal, remedy))
         if isinstance(found, Obstacle) and found.rule in (STRANDED, NOT_SAFE):
             obstacle, (found, remedy) = found, self._with_more_room(pod, goal, supposed)
             blockers.append(BlockedPod(obstacle, remedy))
@@ -138,12 +143,16 @@ class Unblocker:
                 self._judges[key] = Judge(goal, replace(self._world, policy=case.simulator.policy))
             return move_for(pod, self._judges[key], self._stranded, among=among)
 
-    def _ways_past_the_budget(self, pod: Pod, obstacle: Obstacle) -> Iterator[tuple[Change, ...]]:
-        budgets = budgets_over(pod, self._cluster)
+    def _ways_past(self, obstacle: Obstacle) -> Iterator[tuple[Change, ...]]:
+        """Of budgets that overlap, an operator's is the one that stays."""
+        budgets = sorted(budgets_over(obstacle.pod, self._cluster), key=lambda each: not each.is_operated)
         if budgets[1:]:
-            yield tuple(map(changes.narrow_budget, budgets[1:]))
+            if not budgets[1].is_operated:
+                yield tuple(map(changes.narrow_budget, budgets[1:]))
             return
-        if workload := scalable_owner(pod, self._cluster):
+        if obstacle.budget and not changes.may_be_changed(obstacle.budget):
+            return
+        if workload := scalable_owner(obstacle.pod, self._cluster):
             yield tuple(changes.surge_for(workload, self._world.policy))
         if obstacle.budget:
             yield (changes.relax_budget(obstacle.budget, 1),)
@@ -177,6 +186,23 @@ class Unblocker:
 def _override(obstacle: Obstacle) -> tuple[Advice, ...]:
     flag = flag_for(obstacle.rule)
     return (Advice(f"give {flag}", harms=harms_of_waiving([obstacle.rule], obstacle.pod)),) if flag else ()
+
+
+def _untried_advice(obstacle: Obstacle, cluster: Cluster) -> tuple[Advice, ...]:
+    """Return what only the pod's or the budget's owner can do, and we therefore cannot simulate."""
+    budget = obstacle.budget
+    if obstacle.rule == Rule.NOT_MIGRATABLE:
+        return (Advice("see why its machine is not LiveMigratable, and mend that or stop the machine"),)
+    if obstacle.rule == Rule.WEBHOOK:
+        return (Advice("run a second replica on another node, or leave its namespace out of the webhook"),)
+    if budget and budget.failure and not budget.is_operated:
+        return (Advice("give that budget a whole number as minAvailable, which needs no owner that can be scaled"),)
+    if budget is None or not budget.is_operated:
+        return ()
+    operator = name_of_operator(budget.owner) if budget.owner else "an operator"
+    text = f"{operator} writes that budget and would undo a change, so see what it needs to let the pod go"
+    may_relent = hand_over_of(obstacle.pod, cluster, of_any_operator=True)
+    return (Advice(f"{text}. If a cordon or an eviction is enough, give --wait-for-operators" if may_relent else text),)
 
 
 def _with_harms(remedy: tuple[Advice, ...], allowed: Move | Obstacle) -> tuple[Advice, ...]:

@@ -14,13 +14,13 @@ from rescheduler.core.eviction.surge import obstacle_of
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.nodes import Node
-from rescheduler.core.model.pods import Pod
-from rescheduler.core.model.policy import Policy
+from rescheduler.core.model.pods import Mark, Pod
+from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.resources import size_of
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload
 from rescheduler.core.planner.vacate import can_move_in_turn, in_order_of_eviction, plan_to_vacate, play_out
 from rescheduler.core.planner.vacate_order import can_be_spared
-from rescheduler.core.planner.vacate_rules import NOT_SAFE, REFUSED, STRANDED, pods_to_move
+from rescheduler.core.planner.vacate_rules import NOT_SAFE, REFUSED, STRANDED, pods_on, pods_to_move
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move, going_down
 from rescheduler.core.plans.plan import Obstacle
@@ -53,6 +53,7 @@ class DrainForecast:
     any_order: bool | None  # None: a node is blocked in any case
     replacing: bool
     all_moves: tuple[Move, ...]  # in the order of eviction, which goes back and forth between the nodes of a wave
+    skipped: tuple[Pod, ...] = ()  # by Cluster API's label
 
     @property
     def blocked(self) -> list[NodeForecast]:
@@ -139,7 +140,10 @@ def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> Drai
         elif not blocked:
             any_order = can_move_in_turn([move.pod for move in reversed(run.moves)], goal, afresh)
     nodes, waves = (*run.drained.values(), *blocked), tuple(map(tuple, run.waves))
-    return DrainForecast(nodes, waves, unblocker.new_nodes, any_order, replacing, tuple(run.moves))
+    skipped = sorted(
+        (pod for pod in pods_on(goal.vacate, cluster) if Mark.LEFT_BY_DRAINS in pod.marks), key=queue_order
+    )
+    return DrainForecast(nodes, waves, unblocker.new_nodes, any_order, replacing, tuple(run.moves), tuple(skipped))
 
 
 def skipping_the_blocked(forecast: DrainForecast, goal: Goal, world: World) -> DrainForecast:

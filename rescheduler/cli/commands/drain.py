@@ -32,6 +32,7 @@ from rescheduler.cli.streams import drop_unwritable_output
 from rescheduler.cli.what_if import known_nodes, node_names
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.workloads import Workload
+from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 from rescheduler.errors import BadInput
@@ -94,14 +95,19 @@ def command(
         nodes = [each.node for each in forecasts]
         return DrainOrder(connection, settings, policy, snapshot.cluster, nodes, moves, waves, controller.namespace)
 
+    def forecast_on(taken: "Snapshot", nodes: Sequence[str]) -> DrainForecast:
+        if settings.ask_admission and not filenames:
+            _ask_admission(connection, settings.goal(nodes), taken.cluster)
+        return forecast_drain(settings.goal(nodes), World(taken.cluster, policy, taken.now), replacing=replace)
+
     def forecast_afresh() -> tuple["Snapshot", DrainForecast]:
         fresh = load_snapshot(None, None, connection, installed)
         still_there = known_nodes(names, fresh.cluster)
-        return fresh, forecast_drain(settings.goal(still_there), World(fresh.cluster, policy, fresh.now))
+        return fresh, forecast_on(fresh, still_there)
 
     if undo:
         return _undo(order_for(map(NodeForecast, names)), output)
-    forecast = forecast_drain(settings.goal(names), World(snapshot.cluster, policy, snapshot.now), replacing=replace)
+    forecast = forecast_on(snapshot, names)
     if forecast.blocked and not only_forecasts:
         if _scale_back_leftovers(order_for(forecast.nodes)):
             snapshot, forecast = forecast_afresh()  # the spares took room that the pods need
@@ -132,6 +138,17 @@ def _selected(text: str, cluster: Cluster) -> tuple[str, ...]:
     if not nodes:
         raise BadInput(f"no node matches {text}; `kubectl get nodes --show-labels` lists their labels")
     return tuple(state.name for state in cluster.nodes.states(nodes))
+
+
+def _ask_admission(connection: ConnectionSettings, goal: Goal, cluster: Cluster) -> None:
+    from rescheduler.drain.connection import ask_admission
+
+    with console.counting("Asking the API server") as count:
+        not_asked = asyncio.run(ask_admission(connection, goal, cluster, count))
+    for each in not_asked:
+        console.warn(
+            f"a webhook or a policy may refuse a replacement, since we did not ask the API server about {each}"
+        )
 
 
 def _show(forecast: DrainForecast, output: OutputOrPage) -> None:

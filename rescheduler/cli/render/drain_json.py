@@ -18,6 +18,7 @@ def drain_document(forecast: DrainForecast) -> Document:
         "nodes": [_node(each) for each in sorted(forecast.nodes, key=lambda each: each.node)],
         "waves": forecast.waves,
         "goesDown": forecast.goes_down,
+        "skipped": [pod.key for pod in forecast.skipped],
         "anyOrder": forecast.any_order,
         "newNodes": [
             {"zone": zone, "like": like, "count": count} for (zone, like), count in forecast.new_nodes.most_common()
@@ -61,9 +62,15 @@ def _move(move: Move) -> Document:
         "surge": move.surge and move.surge.key,
         "budget": move.budget,
         "strandedBecause": move.doubt if move.is_replaced_elsewhere else None,
-        "waitsFor": "completion" if move.is_awaited else "other_pods" if move.is_per_node else None,
+        "waitsFor": _waits_for(move),
+        "operator": move.hand_over and move.hand_over.operator,
         **preempted_fields(move.preempts),
     }
+
+
+def _waits_for(move: Move) -> str | None:
+    causes = {"completion": move.is_awaited, "other_pods": move.is_per_node, "operator": move.hand_over}
+    return next(filter(causes.get, causes), None)
 
 
 def _blocker(blocker: BlockedPod) -> Document:

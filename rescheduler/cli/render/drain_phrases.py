@@ -10,6 +10,7 @@ from rescheduler.analysis.opt_ins import MAY_EVICT
 from rescheduler.cli.render.harm_phrases import warnings
 from rescheduler.cli.render.page import Tone
 from rescheduler.cli.render.phrases import landing, sentence
+from rescheduler.core.model.operators import CLUSTER_API_DRAIN
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.plans.move import Move
 
@@ -38,7 +39,8 @@ def gist(node: NodeForecast) -> str:
 def fate(move: Move) -> str:
     if move.lands_on is None and move.is_waived:
         return f"nowhere: {move.doubt}" if move.doubt else "not known"
-    return landing(move) + ", with no Ready pod meanwhile" * bool(move.goes_down and move.lands_on)
+    once = f", once {move.hand_over.operator} lets it go" if move.hand_over else ""
+    return landing(move) + once + ", with no Ready pod meanwhile" * bool(move.goes_down and move.lands_on)
 
 
 def alike_blockers(node: NodeForecast) -> list[list[BlockedPod]]:
@@ -71,6 +73,14 @@ def facts(forecast: DrainForecast, most: int | None) -> Iterator[tuple[str, str]
             f"{some_of(awaited, most)} to finish, for up to --wait-timeout once the other pods have moved. "
             f"A Job opts in to losing its work with the annotation {MAY_EVICT} on its pods",
         )
+    by_operator: dict[str, list[str]] = {}
+    for move in forecast.moves:
+        if move.hand_over:
+            by_operator.setdefault(move.hand_over.operator, []).append(move.pod.key)
+    for operator, pods in by_operator.items():
+        yield "Waits for", f"{operator} to let {some_of(pods, most)} go, for up to --wait-timeout"
+    if forecast.skipped:
+        yield "Stays", f"{some_of([pod.key for pod in forecast.skipped], most)}: labelled {CLUSTER_API_DRAIN}=skip"
     for number, wave in enumerate(forecast.waves[:most], start=1):
         yield f"Wave {number}", some_of(wave, most)
     if hidden := len(forecast.waves[most:]) if most else 0:

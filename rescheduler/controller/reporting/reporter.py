@@ -8,7 +8,8 @@ import structlog
 from rescheduler.controller.reporting import audit_records
 from rescheduler.controller.reporting.audit_records import PlanRecords
 from rescheduler.controller.reporting.events import Events
-from rescheduler.core.eviction.missing_pods import Lack, Shortfall
+from rescheduler.core.eviction.missing_pods import Shortfall
+from rescheduler.core.eviction.refusals import Lack
 from rescheduler.core.execution.replacements import Fate
 from rescheduler.core.execution.replies import EvictionResult, Reply
 from rescheduler.core.model.pods import Pod

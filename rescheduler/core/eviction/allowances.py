@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from rescheduler.core.eviction.machines import budgets_of_machine
 from rescheduler.core.eviction.owner_response import failures_left, may_fail_its_job
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.index.cluster import Cluster
@@ -13,9 +14,6 @@ from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.resources import size_of
 from rescheduler.core.model.workloads import Workload
-
-# KubeVirt guards each migratable machine with a budget, so that an eviction migrates it instead of killing it.
-_MIGRATION_GUARD = "kubevirt-disruption-budget-"
 
 
 class Charge(NamedTuple):
@@ -31,11 +29,7 @@ def budgets_over(victim: Pod, cluster: Cluster) -> list[Budget]:
     if not victim.started or Mark.EXPECTED in victim.marks:
         return []
     budgets = cluster.budgets_of(victim)
-    if budgets and Mark.MACHINE in victim.marks:
-        if any(owner.migrates for owner in cluster.owners_of(victim)):
-            return []  # KubeVirt's webhook answers first, and starts a migration
-        return [budget for budget in budgets if not budget.name.startswith(_MIGRATION_GUARD)]
-    return budgets
+    return budgets_of_machine(victim, budgets, cluster) if budgets and Mark.MACHINE in victim.marks else budgets
 
 
 def refusal_by(budgets: list[Budget], victim: Pod, spares: int = 0) -> Protection | None:
@@ -44,6 +38,9 @@ def refusal_by(budgets: list[Budget], victim: Pod, spares: int = 0) -> Protectio
         names = " and ".join(budget.key for budget in budgets)
         return Protection(Rule.BUDGET, f"the budgets {names} overlap, so the Eviction API refuses it", budgets[0])
     for budget in budgets:
+        if budget.charges(victim) and budget.failure:
+            detail = f"the budget {budget.key} cannot be computed, and so allows nothing ({budget.failure})"
+            return Protection(Rule.BUDGET, detail, budget)
         if budget.charges(victim) and budget.stale:
             return Protection(Rule.BUDGET, f"the status of the budget {budget.key} is out of date", budget)
         if budget.charges(victim) and budget.allowed_with(spares) < 1:

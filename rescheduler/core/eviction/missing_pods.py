@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from enum import StrEnum
 from functools import cache
 from typing import NamedTuple
 
+from rescheduler.core.admission.limit_ranges import with_defaults
 from rescheduler.core.eviction.departures import is_on_a_ready_node, is_overdue
-from rescheduler.core.eviction.owner_response import missing_class
-from rescheduler.core.eviction.quotas import quota_refusal, unmet_quota_rule
+from rescheduler.core.eviction.refusals import Lack, NotCreated, lack_in, why_not_admitted
 from rescheduler.core.eviction.replacement import class_for, replacement_of
 from rescheduler.core.eviction.starting import STARTUP_SECONDS
 from rescheduler.core.index.cluster import Cluster
@@ -17,26 +16,11 @@ from rescheduler.core.model.frozen import Labels
 from rescheduler.core.model.pods import Mark, Owner, Pod
 from rescheduler.core.model.policy import CRITICAL_CLASS, Policy
 from rescheduler.core.model.workloads import PAUSED, Workload
+from rescheduler.core.scheduler.kubelet import why_rejected
 
 _MAKE_PODS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job")
 _MOST_HELD_UP = 3  # of one workload: as many as a few evictions might let in
 _CONTROLLER_LAG = 60  # seconds within which a workload's controller makes a pod that is due
-_EVENT_LIFE = 1500  # a controller tries again within 1,000 s, and a repeated Event is let through every 300 s
-
-
-class Lack(StrEnum):
-    """Why a workload cannot make a pod. The values are stable: metrics and JSON carry them."""
-
-    QUOTA = "quota"
-    PRIORITY_CLASS = "priority_class"
-    ADMISSION = "admission"
-    PREDECESSOR = "predecessor"  # an earlier pod, which must be gone first
-    UNKNOWN = "unknown"
-
-
-class NotCreated(NamedTuple):
-    lack: Lack
-    reason: str
 
 
 class Shortfall(NamedTuple):
@@ -48,20 +32,11 @@ class Shortfall(NamedTuple):
     refusal: NotCreated
 
 
-def why_not_admitted(pod: Pod, cluster: Cluster) -> NotCreated | None:
-    """Return why the API server would not create this pod now, as far as classes and quotas tell."""
-    if reason := missing_class(pod.spec, cluster):
-        return NotCreated(Lack.PRIORITY_CLASS, reason)
-    return NotCreated(Lack.QUOTA, reason) if (reason := quota_refusal(pod, cluster)) else None
+def why_class_is_barred(pod: Pod, cluster: Cluster, policy: Policy) -> NotCreated | None:
+    """Return the refusal by the chart's policy, which keeps our class to trusted namespaces.
 
-
-def why_never_admitted(pod: Pod, cluster: Cluster, policy: Policy) -> NotCreated | None:
-    """Return the rule that refuses every pod like this one.
-
-    The chart's policy keeps our class to trusted namespaces. A pod of that class in this one shows that it does not.
+    A pod of that class in the pod's namespace shows that it does not.
     """
-    if reason := unmet_quota_rule(pod.spec, pod.namespace, cluster):
-        return NotCreated(Lack.QUOTA, reason)
     if pod.spec.priority_class != CRITICAL_CLASS or pod.namespace in policy.trusted_namespaces:
         return None
     neighbours = (each for each in cluster.pods.values() if each.namespace == pod.namespace)
@@ -69,13 +44,6 @@ def why_never_admitted(pod: Pod, cluster: Cluster, policy: Policy) -> NotCreated
         return None
     reason = f"the class {CRITICAL_CLASS} is kept to trusted namespaces, and {pod.namespace} is not one"
     return NotCreated(Lack.ADMISSION, reason)
-
-
-def lack_in(message: str) -> Lack:
-    """Return the kind of refusal that the API server's message tells of."""
-    if "exceeded quota" in message or "failed quota" in message:
-        return Lack.QUOTA
-    return Lack.PRIORITY_CLASS if "no PriorityClass" in message else Lack.ADMISSION
 
 
 def shortfalls(cluster: Cluster, policy: Policy, now: float) -> Iterator[Shortfall]:
@@ -153,7 +121,8 @@ def _next_pod(workload: Workload, pods: list[Pod], cluster: Cluster) -> Pod | No
         return replacement_of(max(pods, key=lambda pod: (pod.created, pod.name)), cluster)
     if (template := workload.template) is None:
         return None
-    spec, owner = template.spec, Owner(workload.api_version, workload.kind, workload.name, workload.uid)
+    spec = with_defaults(template.spec, workload.namespace, cluster)
+    owner = Owner(workload.api_version, workload.kind, workload.name, workload.uid)
     if chosen := class_for(spec.priority_class, cluster):
         spec = replace(spec, priority=chosen.value, priority_class=chosen.name, may_preempt=chosen.may_preempt)
     marks = Mark.EXPECTED | (Mark.ASKS_CRITICAL if template.asks_critical else Mark.NONE)
@@ -169,11 +138,13 @@ def _why_short(
         return _behind(stuck, cluster)
     if workload.ordered and any(each.terminating or not (each.node and each.ready) for each in pods):
         return None
-    deduced = why_not_admitted(pod, cluster) or why_never_admitted(pod, cluster, policy)
-    if (said := workload.create_failure) and now < workload.failed_at + _EVENT_LIFE:
+    deduced = why_not_admitted(pod, cluster) or why_class_is_barred(pod, cluster, policy)
+    if said := workload.create_failure:
         lack = lack_in(said)
         is_same = deduced is not None and deduced.lack is lack is not Lack.ADMISSION
         return deduced if is_same else NotCreated(lack, f"the API server refuses its pods: {said}")
+    if rejected := why_rejected(pod, cluster):
+        return NotCreated(Lack.REJECTED, rejected)
     waits_for_each = workload.kind == "StatefulSet" and workload.min_ready
     patience = _CONTROLLER_LAG + (workload.min_ready + STARTUP_SECONDS if waits_for_each else 0)
     is_early = now < max([workload.created, *(each.created for each in pods)]) + patience

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from rescheduler.core.eviction.quotas import quota_shortage, unmet_quota_rule
+from rescheduler.core.eviction.quotas import quota_shortage
+from rescheduler.core.eviction.refusals import why_replacement_is_refused
 from rescheduler.core.eviction.replacement import replacement_spec, template_of
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of, is_owned_by, job_of, scalable_owner, siblings_of
 from rescheduler.core.model.nodes import Namespace
-from rescheduler.core.model.pods import Mark, Owner, Pod, PodSpec, PriorityClass
+from rescheduler.core.model.operators import PER_NODE_KINDS, Pods, injected_gate, operator_of
+from rescheduler.core.model.pods import Mark, Owner, Pod, PodSpec
 from rescheduler.core.model.policy import KNOWN_PROFILES
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.scheduler.filters.node_affinity import names_its_nodes
 
-PER_NODE_KINDS = ("DaemonSet", "ExtendedDaemonSetReplicaSet", "InstanceManager")  # also Kruise's, Datadog's, Longhorn's
 _IN_A_GANG = "it is part of a gang, whose scheduling we do not model"
-_SYSTEM_CLASS = "system-node-critical"  # every cluster has it, so a list of classes without it is not complete
 
 
 class When(IntEnum):
@@ -48,7 +48,7 @@ def response_to(pod: Pod, cluster: Cluster, together_with: Sequence[Pod] = ()) -
     spec = replacement_spec(pod, cluster)
     if refusal := _refusal_by_admission(pod, spec, cluster, leaving):
         return Response(When.LATER, refusal)
-    if doubt := why_no_landing_is_shown(spec) or (_IN_A_GANG if Mark.GANG in pod.marks else None):
+    if doubt := why_no_landing_is_shown(pod, spec) or (_IN_A_GANG if Mark.GANG in pod.marks else None):
         response = Response(response.when, response.doubt or doubt)
     if shortage := quota_shortage(leaving, cluster, after_they_leave=False):
         doubt = f"{shortage}, and other pods wait for it" if _others_lack_pods(pod, cluster) else None
@@ -56,8 +56,10 @@ def response_to(pod: Pod, cluster: Cluster, together_with: Sequence[Pod] = ()) -
     return response
 
 
-def why_no_landing_is_shown(spec: PodSpec) -> str | None:
-    """Return, as a clause, why a new pod of this spec may stay pending even where the filters find it a place."""
+def why_no_landing_is_shown(pod: Pod, spec: PodSpec) -> str | None:
+    """Return, as a clause, why its replacement, of this spec, may stay pending even where the filters find a place."""
+    if gates := ", ".join(spec.gates) or injected_gate(pod):
+        return f"its replacement gets the scheduling gate {gates}, and nothing shows that this will be lifted"
     if spec.uses_dra:
         return "it has resource claims (DRA), and we cannot show that its devices exist elsewhere"
     return spec.unmodelled and f"it has {spec.unmodelled}, which we do not model"
@@ -67,8 +69,23 @@ def is_replaced_once_gone(pod: Pod, cluster: Cluster) -> bool:
     """True if a terminating pod's replacement is still to be made. Most owners have made it already."""
     if job := job_of(pod, cluster):
         return job.waits_for_exit
-    is_stateful = pod.owner is not None and pod.owner.kind == "StatefulSet"
-    return is_stateful and When.AT_ONCE < response_to(pod, cluster).when < When.LATER
+    return _keeps_its_name(pod) and When.AT_ONCE < response_to(pod, cluster).when < When.LATER
+
+
+def _keeps_its_name(pod: Pod) -> bool:
+    if pod.owner is None or pod.owner.kind == "StatefulSet":
+        return pod.owner is not None
+    return (operator := operator_of(pod.owner)) is not None and operator.pods is Pods.MADE_AGAIN
+
+
+def is_known_to_be_replaced(pod: Pod) -> bool:
+    """True if the table of operators or the pod's annotation says that its custom owner makes it again.
+
+    The table does not vouch for the work of a pod that runs once.
+    """
+    operator = operator_of(pod.owner)
+    by_table = operator is not None and operator.pods in (Pods.REPLACED, Pods.MADE_AGAIN) and not pod.spec.runs_once
+    return pod.owner is not None and not pod.owner.is_built_in and (by_table or Mark.REPLACED in pod.marks)
 
 
 def is_per_node(pod: Pod, cluster: Cluster) -> bool:
@@ -94,7 +111,7 @@ def unready_predecessor(pod: Pod, cluster: Cluster) -> str | None:
         if not (sibling.node and sibling.ready) or sibling.terminating:
             return f"its StatefulSet first waits for {sibling.original.name} to be Ready"
         ready.add(ordinal)
-    if own is not None and (owner.first_ordinal if owner else 0) + len(ready) < own:
+    if own is not None and len(ready) < ((owner.place_of(own) or 0) if owner else own):
         return "its StatefulSet first waits for a pod of a lower ordinal, which is missing"
     return None
 
@@ -154,20 +171,17 @@ def _by_job(pod: Pod, job: Workload | None, evictions: int, cluster: Cluster) ->
 
 
 def _by_stateful_set(pod: Pod, owner: Workload | None, cluster: Cluster) -> Response:
-    if (
-        owner
-        and owner.replicas
-        and pod.ordinal is not None
-        and not 0 <= pod.ordinal - owner.first_ordinal < owner.replicas
-    ):
+    if owner and not owner.wants_ordinal(pod.ordinal):
         return Response(When.NEVER, "its StatefulSet no longer wants this ordinal")
     waiting = unready_predecessor(pod, cluster)
     return Response(When.LATER, waiting) if waiting else Response(When.ONCE_GONE)
 
 
 def _by_custom_owner(pod: Pod, owner: Owner, cluster: Cluster) -> Response:
-    """Only a replica count, or a machine that migrates, shows that a custom resource makes a pod again."""
-    if any(each.replicas or each.migrates for each in cluster.owners_of(pod)):
+    """A claim needs evidence: a replica count, a machine that migrates, the table of operators, or an annotation."""
+    if _keeps_its_name(pod):
+        return Response(When.ONCE_GONE)
+    if is_known_to_be_replaced(pod) or any(each.replicas or each.migrates for each in cluster.owners_of(pod)):
         return Response(When.AT_ONCE)
     if names_its_nodes(pod.spec):
         return _on_the_same_node(Rule.PINNED, "its owner runs it on this very node")
@@ -187,19 +201,12 @@ def _on_the_same_node(rule: Rule, detail: str) -> Response:
     return Response(When.NEVER, detail, Protection(rule, detail))
 
 
-def missing_class(spec: PodSpec, cluster: Cluster) -> str | None:
-    """Return, as a clause, the PriorityClass for lack of which admission would refuse a pod of this spec."""
-    classes, name = cluster.all(PriorityClass), spec.priority_class
-    is_missing = name and name not in classes and _SYSTEM_CLASS in classes
-    return f"the PriorityClass {name} does not exist" if is_missing else None
-
-
 def _refusal_by_admission(pod: Pod, spec: PodSpec, cluster: Cluster, leaving: list[Pod]) -> str | None:
-    if missing := missing_class(spec, cluster):
-        return missing
+    if refusal := why_replacement_is_refused(pod, spec, cluster):
+        return refusal
     if spec.scheduler != pod.spec.scheduler and spec.scheduler not in KNOWN_PROFILES:
         return f"its template now names the scheduler {spec.scheduler}"
-    return unmet_quota_rule(spec, pod.namespace, cluster) or quota_shortage(leaving, cluster, after_they_leave=True)
+    return quota_shortage(leaving, cluster, after_they_leave=True)
 
 
 def _others_lack_pods(pod: Pod, cluster: Cluster) -> bool:

@@ -4,10 +4,11 @@ The rules are here, except for what follows from its owner, in `owner_response`,
 its peers, in `uptime`, and for budgets, in `allowances`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
+from rescheduler.core.admission.webhooks import webhook_lost_with
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by
-from rescheduler.core.eviction.owner_response import PER_NODE_KINDS, response_to
+from rescheduler.core.eviction.owner_response import response_to
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.uptime import why_out_of_turn
 from rescheduler.core.eviction.work import losses_of
@@ -15,6 +16,7 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import job_of
 from rescheduler.core.index.volumes import claims_of, volume_of
 from rescheduler.core.model.nodes import Namespace
+from rescheduler.core.model.operators import CLUSTER_API_DRAIN, PER_NODE_KINDS
 from rescheduler.core.model.pods import SYSTEM_PRIORITY, Mark, Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.storage import Volume
@@ -24,6 +26,8 @@ _HARMFUL_MARKS = {
     Mark.UNREADABLE: Protection(Rule.UNMODELLED, "it could not be read"),
     Mark.MIRROR: Protection(Rule.MIRROR, "it is a mirror pod"),
     Mark.DO_NOT_EVICT: Protection(Rule.OPTED_OUT, "it is marked not to be evicted"),
+    Mark.LEFT_BY_DRAINS: Protection(Rule.OPTED_OUT, f"it has the label {CLUSTER_API_DRAIN}=skip"),
+    Mark.LEFT_TO_FINISH: Protection(Rule.OPTED_OUT, f"it has the label {CLUSTER_API_DRAIN}=wait-completed"),
 }
 
 
@@ -59,7 +63,19 @@ def harm_of_losing(pod: Pod, cluster: Cluster, policy: Policy, now: float) -> Pr
     """Apply the rules that guard against harm, whoever removes the pod. No plan may make the scheduler break one."""
     if policy.is_critical(pod):
         return Protection(Rule.CRITICAL, "it is critical")
-    return _harm_by_priority_or_mark(pod) or next(_harm_by_circumstance(pod, cluster, policy, now), None)
+    return (
+        _harm_by_priority_or_mark(pod)
+        or next(_harm_by_circumstance(pod, cluster, policy, now), None)
+        or protection_of_webhook(pod, cluster)
+    )
+
+
+def protection_of_webhook(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> Protection | None:
+    """Return the protection of a webhook's last Ready pod, leaving aside those whose UIDs are in `gone`."""
+    if Mark.MAY_EVICT in pod.marks or (name := webhook_lost_with(pod, cluster, gone)) is None:
+        return None
+    detail = f"it is the last Ready pod of the webhook {name}, which fails closed and would refuse its replacement"
+    return Protection(Rule.WEBHOOK, detail)
 
 
 def _harm_by_circumstance(pod: Pod, cluster: Cluster, policy: Policy, now: float) -> Iterator[Protection]:
@@ -77,7 +93,10 @@ def _harm_by_circumstance(pod: Pod, cluster: Cluster, policy: Policy, now: float
 
 
 def every_protection(pod: Pod, cluster: Cluster, policy: Policy, now: float) -> list[Protection]:
-    """Return all that guards the pod or keeps us from forecasting its landing, but for budgets and being critical."""
+    """Return all that guards the pod or keeps us from forecasting its landing, but for being critical.
+
+    Budgets and webhooks are left out too, since a spare can satisfy those.
+    """
     found = (
         *(each for mark, each in (_HARMFUL_MARKS.items() if pod.marks else ()) if mark in pod.marks),
         *_harm_by_circumstance(pod, cluster, policy, now),

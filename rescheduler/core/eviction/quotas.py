@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 from rescheduler.core.eviction.replacement import replacement_spec
 from rescheduler.core.index.cluster import Cluster
@@ -79,15 +80,16 @@ def charged(quota: Quota, spec: PodSpec, pods: int) -> Quota:
 
 
 def unmet_quota_rule(spec: PodSpec, namespace: str, cluster: Cluster) -> str | None:
-    """Return, as a clause, the quota that requires a request or a limit which a new pod of this spec does not set.
+    """Return, as a clause, the quota that requires a request or a limit which a container of this spec does not set.
 
-    A LimitRange might fill the value in, but the controller does not read those.
+    A pod that has resources of its own is exempt.
     """
-    for key, quota in sorted(cluster.quotas.get(namespace, {}).items()):
-        for name in (CPU, MEMORY) if _covers(quota, spec) else ():
-            for bounded, own, word in (quota.left, spec.requests, "request"), (quota.limits_left, spec.limits, "limit"):
+    for key, quota in () if spec.is_sized_whole else sorted(cluster.quotas.get(namespace, {}).items()):
+        for name, each in product((CPU, MEMORY), spec.containers) if _covers(quota, spec) else ():
+            for bounded, own, word in (quota.left, each.requests, "request"), (quota.limits_left, each.limits, "limit"):
                 if name in bounded and name not in own:
-                    return f"the quota {key} requires a {resource_label(name)} {word}, and the pod sets none"
+                    unset = "the pod" if len(spec.containers) == 1 else "one of the pod's containers"
+                    return f"the quota {key} requires a {resource_label(name)} {word}, and {unset} sets none"
     return None
 
 

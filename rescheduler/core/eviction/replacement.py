@@ -5,10 +5,13 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
+from rescheduler.core.admission.limit_ranges import with_containers, with_defaults
+from rescheduler.core.eviction.machines import with_cpu_needs
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of
+from rescheduler.core.model.admission import Answer
 from rescheduler.core.model.frozen import FrozenMap, shared
-from rescheduler.core.model.pods import DEFAULT_SCHEDULER, Mark, Pod, PodSpec, PriorityClass
+from rescheduler.core.model.pods import DEFAULT_SCHEDULER, Container, Mark, Pod, PodSpec, PriorityClass, Violation
 from rescheduler.core.model.resources import Resources, is_extended
 from rescheduler.core.model.selectors import NodeSelector, NodeTerm
 from rescheduler.core.model.workloads import Template
@@ -27,10 +30,32 @@ def template_of(pod: Pod, cluster: Cluster) -> Template | None:
     return owner.template
 
 
+def question_of(pod: Pod, cluster: Cluster) -> str:
+    """Return a key that is equal for pods whose replacements are. Only a template makes that so, and no ordinal."""
+    is_alike = pod.owner and pod.owner.kind != "StatefulSet" and template_of(pod, cluster)
+    return pod.owner.uid if pod.owner and is_alike else f"{pod.namespace}/{pod.original.name}"
+
+
+def answer_for(pod: Pod, cluster: Cluster) -> Answer | None:
+    """Return what the API server said of the pod's replacement, if it was asked."""
+    answers = cluster.all(Answer)
+    answer = answers.get(question_of(pod, cluster)) if answers else None
+    return answer if answer and answer.template == template_of(pod, cluster) else None
+
+
 def replacement_spec(pod: Pod, cluster: Cluster) -> PodSpec:
     """Return the spec that the pod's replacement will have after admission."""
-    template = template_of(pod, cluster)
-    spec = _admitted(template.spec, pod.spec) if template else pod.spec
+    answer = answer_for(pod, cluster)
+    spec = answer.spec if answer else _expected_spec(pod, cluster)
+    return with_cpu_needs(spec, pod, cluster) if Mark.MACHINE in pod.marks else spec
+
+
+def _expected_spec(pod: Pod, cluster: Cluster) -> PodSpec:
+    if template := template_of(pod, cluster):
+        spec = _admitted(with_defaults(template.spec, pod.namespace, cluster), pod.spec)
+    else:
+        spec = pod.spec
+    spec = with_defaults(spec, pod.namespace, cluster)
     current = class_for(spec.priority_class, cluster)
     if current is None or (current.value, current.may_preempt) == (spec.priority, spec.may_preempt):
         return spec
@@ -73,11 +98,14 @@ def replacement_uid(pod: Pod) -> str:
 
 
 def _as_filtered(spec: PodSpec) -> PodSpec:
-    """Return the spec without the requests that DRA may serve, for which a node needs nothing allocatable."""
-    if not spec.uses_dra:
+    """Return the spec as the scheduler will meet it: with its gates lifted, and without what DRA may serve.
+
+    A node needs nothing allocatable for that.
+    """
+    if not (spec.uses_dra or spec.gates):
         return spec
-    requests = FrozenMap({name: amount for name, amount in spec.requests.items() if not is_extended(name)})
-    return shared(replace(spec, requests=shared(requests)))
+    requests = {name: amount for name, amount in spec.requests.items() if not (spec.uses_dra and is_extended(name))}
+    return shared(replace(spec, requests=shared(FrozenMap(requests)), gates=()))
 
 
 def smaller_replacement_of(pod: Pod, cluster: Cluster) -> Pod | None:
@@ -86,7 +114,9 @@ def smaller_replacement_of(pod: Pod, cluster: Cluster) -> Pod | None:
     We cannot tell a sidecar, which comes back, from a resize or an edit of the template, which does not.
     """
     template, largest = template_of(pod, cluster), replacement_of(pod, cluster)
-    requests = shared(FrozenMap(largest.requests | template.spec.requests)) if template else largest.requests
+    if template is None or answer_for(pod, cluster):
+        return None
+    requests = shared(FrozenMap(largest.requests | with_defaults(template.spec, pod.namespace, cluster).requests))
     if requests == largest.requests:
         return None
     return replace(largest, spec=_as_filtered(shared(replace(largest.spec, requests=requests))))
@@ -100,10 +130,13 @@ def _admitted(template: PodSpec, old: PodSpec) -> PodSpec:
     constrain the same label the template wins, since it may have changed. A StatefulSet's claims follow the ordinal.
     """
     spread_keys = {each.topology_key for each in template.spread}
+    resized = with_containers(old, _containers(template, old))
     return replace(
-        old,
-        requests=_larger(template.requests, old.requests),
-        limits=_larger(template.limits, old.limits),
+        resized,
+        requests=_larger(template.requests, resized.requests),
+        limits=_larger(template.limits, resized.limits),
+        violations=_violations(template, old),
+        inline_drivers=_both(template.inline_drivers, old.inline_drivers),
         priority_class=template.priority_class or old.priority_class,
         tolerations=_both(template.tolerations, old.tolerations),
         host_ports=_both(template.host_ports, old.host_ports),
@@ -116,12 +149,33 @@ def _admitted(template: PodSpec, old: PodSpec) -> PodSpec:
         preferred_pods=_both(template.preferred_pods, old.preferred_pods),
         preferred_spread=template.preferred_spread or old.preferred_spread,
         os=template.os or old.os,
-        gated=template.gated,
+        gates=template.gates,
         node_features=template.node_features | old.node_features,
         uses_dra=template.uses_dra or old.uses_dra,
         scheduler=old.scheduler if template.scheduler == DEFAULT_SCHEDULER else template.scheduler,
         unmodelled=template.unmodelled or old.unmodelled,
     )
+
+
+def _containers(template: PodSpec, old: PodSpec) -> tuple[Container, ...]:
+    """Return the template's containers with whatever values they were given besides, and those that were injected."""
+    known = {each.name: each for each in old.containers}
+    containers = dict(known) if _has_injected_containers(old, template) else {}
+    for each in template.containers:
+        before = known.get(each.name, each)
+        requests, limits = FrozenMap(before.requests | each.requests), FrozenMap(before.limits | each.limits)
+        containers[each.name] = replace(each, requests=requests, limits=limits)
+    return tuple(containers.values())
+
+
+def _violations(template: PodSpec, old: PodSpec) -> frozenset[Violation]:
+    """What the template omits and the old pod has was filled in. An injected container brings its own."""
+    own = frozenset(each for each in template.violations if not each.is_omission or each in old.violations)
+    return own | old.violations if _has_injected_containers(old, template) else own
+
+
+def _has_injected_containers(old: PodSpec, template: PodSpec) -> bool:
+    return {each.name for each in template.containers} < {each.name for each in old.containers}
 
 
 def _larger(one: Resources, other: Resources) -> Resources:

@@ -22,6 +22,8 @@ class Rule(StrEnum):
     GANG = "gang"
     GROUP = "group"  # that restarts as one
     MACHINE = "machine"
+    NOT_MIGRATABLE = "not_migratable"  # a machine that must migrate
+    WEBHOOK = "webhook"  # it is the last pod of one that would have to admit its replacement
     HOST_PATH = "host_path"
     STATE = "state"  # it would be stranded, which only the forecast can tell
     ORDERED = "ordered"  # its StatefulSet has a pod away already

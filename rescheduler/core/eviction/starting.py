@@ -7,6 +7,13 @@ from rescheduler.core.model.pods import Mark, Pod
 STARTUP_SECONDS = 300  # a pod that is still not Ready after this long is not just starting
 _FIRST_RETRY_SECONDS = 25  # by when a kubelet has tried a new pod's pull or container again, after its back-off of 10 s
 _LASTING = ("BackOff", "ConfigError", "InvalidImageName", "ErrImageNeverPull")
+_NOT_SET_UP = (
+    "ImagePullBackOff",
+    "ErrImagePull",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "CreateContainerConfigError",
+)
 _ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing")
 
 
@@ -25,6 +32,11 @@ def may_yet_start(pod: Pod, now: float) -> bool:
 def why_failing(pod: Pod) -> str | None:
     """Return the kubelet's word for what keeps a container from running, unless it is only being started."""
     return None if pod.trouble is None or pod.trouble.waiting in _ORDINARY_WAITS else pod.trouble.waiting
+
+
+def cannot_be_set_up(pod: Pod) -> bool:
+    """True if the kubelet cannot pull one of the pod's images, or lacks a Secret or a ConfigMap for it."""
+    return why_failing(pod) in _NOT_SET_UP
 
 
 def is_available(pod: Pod, cluster: Cluster, now: float) -> bool:

@@ -9,13 +9,13 @@ from itertools import islice
 from rescheduler.core.eviction.departures import is_leaving, is_on_a_ready_node
 from rescheduler.core.eviction.missing_pods import pods_lacking
 from rescheduler.core.eviction.owner_response import When, is_replaced_once_gone, response_to
+from rescheduler.core.eviction.replacement import template_of
 from rescheduler.core.eviction.rules import Protection, Rule
-from rescheduler.core.eviction.starting import is_available, may_yet_start, why_failing
+from rescheduler.core.eviction.starting import cannot_be_set_up, is_available, may_yet_start, why_failing
 from rescheduler.core.eviction.state import sharing_a_disk
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of, is_owned_by, peers_of, siblings_of
 from rescheduler.core.model.pods import Mark, Pod
-from rescheduler.core.model.workloads import Workload
 
 _MOST_READ_AGAIN = 3
 _RETRY_SECONDS = 10.0  # within which the scheduler, or a controller, acts on a pod again
@@ -77,7 +77,9 @@ def why_out_of_turn(pod: Pod, cluster: Cluster, now: float, *, may_wait: bool = 
     controller = controller_of(pod, cluster)
     if controller is None or not controller.ordered or not serves(pod):
         return None
-    members = [each for each in (pod, *peers_of(pod, cluster, terminating=True)) if _is_wanted(each, controller)]
+    members = [
+        each for each in (pod, *peers_of(pod, cluster, terminating=True)) if controller.wants_ordinal(each.ordinal)
+    ]
     up = {each.original.name for each in members if each is pod or _is_up(each, cluster)}
     coming = {each.original.name for each in members if may_wait and _is_on_its_way(each, cluster, now)}
     is_any_lost = any(each.original.name not in up | coming for each in members)
@@ -87,17 +89,40 @@ def why_out_of_turn(pod: Pod, cluster: Cluster, now: float, *, may_wait: bool = 
 
 
 def why_it_may_not_start(pod: Pod, cluster: Cluster, now: float) -> str | None:
-    """Return the doubt about a last Ready pod's replacement, if a twin or a spare did not start."""
-    if not is_last_ready(pod, cluster):
-        return None
+    """Return the doubt about a Ready pod's replacement, if a twin or a spare did not start.
+
+    A twin that cannot pull or configure itself shows what any replacement will meet. One that crashes may have reasons
+    of its own, so only the last Ready pod is not risked then.
+    """
+    if is_last_ready(pod, cluster):
+        return _why_the_last_may_not_start(pod, cluster, now)
+    troubled = cluster.troubled_by_owner.members(pod.owner.uid) if pod.owner and pod.ready else []
+    for twin in sorted(troubled, key=lambda each: each.name):
+        if cannot_be_set_up(twin) and _is_down(twin, cluster, now) and _shows_what_comes(twin, pod, cluster):
+            return f"its twin on {twin.node} does not start ({why_failing(twin)}), and its replacement would meet that"
+    return None
+
+
+def _why_the_last_may_not_start(pod: Pod, cluster: Cluster, now: float) -> str | None:
     if any(owner.spare_failed for owner in cluster.owners_of(pod)):
         return "it is the last Ready pod of its workload, and its spare did not start"
     for twin in sorted(siblings_of(pod, cluster), key=lambda each: each.name):
-        is_down = not (twin.ready or twin.terminating or twin.replaces or _is_on_its_way(twin, cluster, now))
-        if is_down and is_on_a_ready_node(twin, cluster):
+        if _is_down(twin, cluster, now):
             cause = why_failing(twin) or "it is not Ready"
             return f"it is the last Ready pod of its workload, and its twin on {twin.node} does not start ({cause})"
     return None
+
+
+def _is_down(twin: Pod, cluster: Cluster, now: float) -> bool:
+    is_excused = twin.ready or twin.terminating or twin.replaces or _is_on_its_way(twin, cluster, now)
+    return not is_excused and is_on_a_ready_node(twin, cluster)
+
+
+def _shows_what_comes(twin: Pod, pod: Pod, cluster: Cluster) -> bool:
+    """False if the twin is of another revision, or a sibling has started since, which puts the blame on its node."""
+    since = max(twin.created, twin.trouble.since if twin.trouble else 0.0)
+    has_started = (each.ready and each.created > since and not each.replaces for each in siblings_of(pod, cluster))
+    return template_of(twin, cluster) == template_of(pod, cluster) and not any(has_started)
 
 
 def _is_being_removed(pod: Pod, cluster: Cluster) -> bool:
@@ -115,13 +140,6 @@ def _is_up(pod: Pod, cluster: Cluster) -> bool:
     return serves(pod) and is_on_a_ready_node(pod, cluster) and not _is_being_removed(pod, cluster)
 
 
-def _is_wanted(pod: Pod, stateful_set: Workload) -> bool:
-    """False for a pod that a scale-down has condemned. A custom StatefulSet may skip ordinals, so all of its count."""
-    if pod.ordinal is None or stateful_set.replicas is None or not is_owned_by(pod, "StatefulSet"):
-        return True
-    return 0 <= pod.ordinal - stateful_set.first_ordinal < stateful_set.replicas
-
-
 def _is_on_its_way(pod: Pod, cluster: Cluster, now: float) -> bool:
     if Mark.EXPECTED in pod.marks:  # one with no node is stranded, unless its turn with the scheduler is to come
         return pod.ready if pod.node else pod.replaces is not None and pod.replaces.terminating
@@ -129,7 +147,7 @@ def _is_on_its_way(pod: Pod, cluster: Cluster, now: float) -> bool:
         return _is_yet_to_be_replaced(pod, cluster, now)
     if pod.node is None:
         is_tried_again = pod.unschedulable_since is None or now < pod.unschedulable_since + _RETRY_SECONDS
-        return not pod.spec.gated and (is_tried_again or pod.nominated_node is not None)
+        return not pod.spec.gates and (is_tried_again or pod.nominated_node is not None)
     if not is_on_a_ready_node(pod, cluster):
         return False
     if pod.ready:

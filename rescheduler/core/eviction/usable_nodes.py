@@ -8,14 +8,19 @@ from rescheduler.core.model.policy import Policy
 from rescheduler.core.scheduler.fit import out_of_service
 from rescheduler.core.scheduler.kubelet import refusing_nodes, why_refused
 
-_GOING_AWAY = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
+GOING_AWAY = (
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "autoscaling.gke.io/defrag-candidate",
+)
 _NOT_READY = Taint("node.kubernetes.io/not-ready")
 
 
 def usable_nodes(cluster: Cluster) -> NodeSet:
     """Return the nodes that are Ready, not cordoned, not going away, and whose pods we could all read."""
     nodes = cluster.nodes
-    unusable = nodes.not_ready | nodes.cordoned | nodes.deleting | nodes.unreadable | nodes.tainted(*_GOING_AWAY)
+    unusable = nodes.not_ready | nodes.cordoned | nodes.deleting | nodes.unreadable | nodes.tainted(*GOING_AWAY)
     return nodes.everyone & ~unusable
 
 
@@ -38,8 +43,8 @@ def targets_for(pod: Pod, curable: NodeSet, cluster: Cluster) -> NodeSet:
     if usable == curable or any(_is_large_enough(state.node, pod) for state in nodes.states(usable)):
         return usable
     tolerated = (taint for taint in nodes.by_taint if tolerates(pod.spec.tolerations, taint))
-    may_go_away = union(nodes.by_taint[taint] for taint in tolerated if taint.key in _GOING_AWAY)
-    curable &= ~(nodes.deleting | nodes.tainted(*_GOING_AWAY)) | may_go_away
+    may_go_away = union(nodes.by_taint[taint] for taint in tolerated if taint.key in GOING_AWAY)
+    curable &= ~(nodes.deleting | nodes.tainted(*GOING_AWAY)) | may_go_away
     curable &= ~nodes.unreadable & ~nodes.tainted(UNREACHABLE)
     return curable if tolerates(pod.spec.tolerations, _NOT_READY) else curable & ~nodes.not_ready
 

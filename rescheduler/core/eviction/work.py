@@ -7,9 +7,10 @@ A pod that would be made again is not harmless to evict for that. What its owner
 from collections.abc import Iterator
 
 from rescheduler.core.eviction.allowances import why_not_together
+from rescheduler.core.eviction.machines import protection_of_machine
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import controller_of, job_of
+from rescheduler.core.index.owners import job_of
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.selectors import Selector
 
@@ -27,6 +28,8 @@ def losses_of(pod: Pod, cluster: Cluster) -> Iterator[Protection]:
     group = _group_of(pod)
     if Mark.MAY_EVICT not in pod.marks:
         yield from _unless_waived(pod, group, cluster)
+    if Mark.MACHINE in pod.marks and (protection := protection_of_machine(pod, cluster)):
+        yield protection
     if group and (overspent := why_not_together(_members(pod, group[0], cluster), cluster)) and overspent.budget:
         yield Protection(Rule.BUDGET, f"{group[1]}, and for that {overspent.detail}", overspent.budget)
 
@@ -38,8 +41,6 @@ def _unless_waived(pod: Pod, group: tuple[str, str] | None, cluster: Cluster) ->
         yield Protection(Rule.GROUP, group[1])
     if _would_be_cut_short(pod, cluster):
         yield Protection(Rule.JOB, "its Job has not said that it may be interrupted, and its work would be lost")
-    if Mark.MACHINE in pod.marks and (why := _why_it_would_stop(pod, cluster)):
-        yield Protection(Rule.MACHINE, why)
     if pod.spec.host_data:
         yield Protection(Rule.HOST_PATH, "it writes to a hostPath, whose data would stay behind")
 
@@ -64,9 +65,3 @@ def _would_be_cut_short(pod: Pod, cluster: Cluster) -> bool:
     """
     job = job_of(pod, cluster)
     return job is not None and not (job.expects_disruption or pod.spec.priority < 0 or Mark.SAFE_TO_EVICT in pod.marks)
-
-
-def _why_it_would_stop(pod: Pod, cluster: Cluster) -> str | None:
-    if (machine := controller_of(pod, cluster)) is None:
-        return "it runs a virtual machine, and without its VirtualMachineInstance nothing shows that it would migrate"
-    return None if machine.migrates else "it runs a virtual machine that would not be migrated"

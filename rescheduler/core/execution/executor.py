@@ -35,7 +35,7 @@ from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 
 _STALL_SECONDS = 20.0  # for which every pod that is left may be held up, since a status can lag
-_OUTAGE_SECONDS = 60.0  # for which the API server may fail us, or refuse one pod: some operators relent
+_OUTAGE_SECONDS = 60.0  # for which the API server may fail us, or refuse one pod
 _TRIES_WITH_A_SPARE = 5  # its budget may lag, and the spare took long to start
 _MOST_SURGES = 3  # for one pod. Whoever keeps undoing them is not to be fought
 
@@ -157,8 +157,13 @@ class Executor:
         return self._backlog.pods(self.under_way.values(), cluster)
 
     def _failed(self, each: UnderWay, reply: Reply, now: float) -> None:
-        """Stop if a pod has long been failing. Send one that is refused back to the queue, or try it again."""
+        """Stop if a pod has long been failing. Send one that is refused back to the queue, or try it again.
+
+        A refusal by which an operator takes the move on is no failure. It is asked again, in case it has not.
+        """
         execution, self.why_left[each.move.pod.uid] = each.execution, reply.detail
+        if reply.refused and each.awaited_operator:
+            return
         if self._backlog.failed(each.move, reply, now) > _OUTAGE_SECONDS:
             self.stop(reply.detail, now)
         elif reply.status is ReplyStatus.RETRY or (execution.in_doubt and reply.result):
@@ -186,7 +191,7 @@ class Executor:
         if each.execution.remaining:
             self._stranded -= move.stranded
             self._backlog.called_off(move)
-        elif fate := each.fate(self._wholeness, world):
+        elif fate := each.fate(self._wholeness, self._goal, world):
             self.moved += 1
             if each.loss.replacement and fate is Fate.LANDED and is_owed_a_pod(move, world.cluster, world.now):
                 self._trust = self._trust.after(move, each.loss.replacement.node)
@@ -216,6 +221,9 @@ class Executor:
             self._strand_or_stop(setback.reason, world.now)
             if not self._is_stopping:
                 self._wholeness.excuse(setback.workload_uid)
+        for each in self.under_way.values():
+            if each.awaited_operator and world.now > each.loss.counts_from + self._wait_timeout:
+                return self._out_of_patience(f"{each.awaited_operator} to move {each.move.pod.key}")
         if self._leftovers and world.now > self._began + _OUTAGE_SECONDS:
             return "a workload that an earlier drain scaled up cannot be scaled back"
         return why_nodes_cannot_be_emptied(self._goal, world)
@@ -272,7 +280,7 @@ class Executor:
             return []
         queue = self.queue(cluster)
         self.queued = len(queue)
-        is_any_leaving = any(is_on_a_ready_node(pod, cluster) for pod in leaving_pods(self._goal, cluster))
+        is_any_leaving = any(is_on_a_ready_node(pod, cluster) for pod in leaving_pods(self._goal, world))
         is_busy = bool(self.under_way or self._wholeness.short or is_any_leaving)
         self.awaited = self._replacement_awaited(cluster)
         if not queue:
@@ -287,7 +295,7 @@ class Executor:
         if is_busy or found.moves:
             self._idle_since = now
         elif waiting and now > self._idle_since + self._wait_timeout:
-            self.stop(f"the --wait-timeout of {roughly(self._wait_timeout)} has passed, waiting for {waiting}", now)
+            self.stop(self._out_of_patience(waiting), now)
         if is_busy or found.moves or found.waiting:
             self._stalled_since = now
         elif now > self._stalled_since + _STALL_SECONDS:
@@ -298,11 +306,16 @@ class Executor:
         self.queued -= len(found.moves)
         return [self._begin(move, world) for move in found.moves]
 
+    def _out_of_patience(self, awaited: str) -> str:
+        return f"the --wait-timeout of {roughly(self._wait_timeout)} has passed, waiting for {awaited}"
+
     def _replacement_awaited(self, cluster: Cluster) -> str | None:
         for each in self.under_way.values():
             pod = each.move.pod
             if each.execution.in_flight is Action.SURGE:
                 return f"the spare of {pod.key} to become Available"
+            if operator := each.awaited_operator:
+                return f"{operator} to move {pod.key}"
             if each.has_departed:
                 is_gone = has_left_its_node(pod.uid, cluster)
                 return f"the replacement of {pod.key} to become Available" if is_gone else f"{pod.key} to terminate"

@@ -37,6 +37,7 @@ from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.owners import is_owned_by, peers_of, workload_of, workload_uid_of
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import EMPTY
+from rescheduler.core.model.operators import Relents, operator_of
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.planner.vacate_pod import move_for
@@ -104,7 +105,7 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
             elif reason := _why_after_another(pod, queued, moving, given):
                 found.held_up[pod.uid] = reason
             elif isinstance(move := _as_announced(move_for(pod, judge, stranded), world, given), Obstacle):
-                found.held_up[pod.uid] = move.reason
+                (found.waiting if _may_relent(move) else found.held_up)[pod.uid] = move.reason
                 continue
             elif move.is_per_node and pod.node in busy_nodes:
                 continue
@@ -135,8 +136,14 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
 
 def _nodes_with_other_pods(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstances) -> set[str | None]:
     """Return the nodes whose per-node pods are still needed, by a pod that has yet to leave or to be replaced."""
-    pods = (*queue, *leaving_pods(goal, world.cluster), *(each.move.pod for each in given.under_way))
+    pods = (*queue, *leaving_pods(goal, world), *(each.move.pod for each in given.under_way))
     return {pod.node for pod in pods if not is_per_node(pod, world.cluster)}
+
+
+def _may_relent(obstacle: Obstacle) -> bool:
+    """True under a budget that its operator steers by. In the midst of a hand-over, that can lack a pod for long."""
+    operator = operator_of(obstacle.budget.owner) if obstacle.budget else None
+    return operator is not None and operator.relents is not Relents.NEVER
 
 
 def _keeps_a_disk_from_another(pod: Pod, cluster: Cluster) -> bool:
@@ -145,12 +152,12 @@ def _keeps_a_disk_from_another(pod: Pod, cluster: Cluster) -> bool:
 
 
 def _why_not_evicted_yet(move: Move, moving: Sequence["_Moving"], world: World, given: Circumstances) -> str | None:
-    """Return what a move waits for that the forecast let it: its Job, its budget, or a pod that goes with it."""
+    """Return what a move waits for that the forecast let it: its Job, its operator, or a pod that goes with it."""
     cluster = world.cluster
     if move.is_awaited:
         return move.doubt
-    if move.is_per_node and (refusal := refusal_by(budgets_over(move.pod, cluster), move.pod)):
-        return f"it serves its node, and {refusal.detail} yet"
+    if move.hand_over and not move.hand_over.asks:
+        return f"{move.hand_over.operator} has yet to relax the budget {move.budget}"
     waits = (_why_wait(_Candidate.of(each.pod, moving, cluster), world, given) for each in move.together)
     return next(filter(None, waits), None)
 
@@ -278,7 +285,7 @@ def _on_their_way(under_way: Sequence[UnderWay], world: World) -> list[Pod]:
 
 
 def _is_untried(pod: Pod) -> bool:
-    return pod.node is None and pod.unschedulable_since is None and not pod.spec.gated
+    return pod.node is None and pod.unschedulable_since is None and not pod.spec.gates
 
 
 def _surplus_of(move: Move, cluster: Cluster) -> list[Pod]:

@@ -18,6 +18,7 @@ from rescheduler.core.plans.move import Move, Preempted
 
 # The scheduler retries a pod at once or, after many failures, within ten seconds.
 SETTLE_AS_FORECAST, SETTLE, GIVE_UP = 2.0, 15.0, 60.0
+GATED = 30.0  # within which whoever has gated a pod lets it through, unless it lacks something
 REMEMBERED = 900.0  # for so long a replacement that stays pending could still preempt because of us
 
 
@@ -65,6 +66,8 @@ class Loss:
         if replacement.node:
             return Fate.LANDED
         if is_stuck(replacement) and waited >= (SETTLE if self.lost.lands_on else SETTLE_AS_FORECAST):
+            return Fate.STRANDED
+        if replacement.spec.gates and waited >= GATED:
             return Fate.STRANDED
         return Fate.UNKNOWN if waited >= (REMEMBERED if replacement.nominated_node else GIVE_UP) else None
 

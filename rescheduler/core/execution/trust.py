@@ -96,7 +96,11 @@ class Gate:
         return {node for node in landings if node and node not in self._trust.good_nodes}
 
     def _wave_of(self, pod: Pod) -> int:
-        return self._trust.wave_of.get(pod.node or "", 0)
+        """A hand-over is in the last wave, since its operator may wait for pods of any other to move."""
+        planned, waves = self._planned.get(pod.uid), self._trust.wave_of
+        if planned and planned.hand_over and not planned.is_per_node:
+            return max(waves.values(), default=0)
+        return waves.get(pod.node or "", 0)
 
 
 def _is_on_trial(move: Move) -> bool:

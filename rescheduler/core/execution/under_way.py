@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rescheduler.core.eviction.hand_over import asked_by_evicting
 from rescheduler.core.eviction.missing_pods import pods_lacking
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.execution.move import Execution, next_action
@@ -9,6 +10,7 @@ from rescheduler.core.execution.replacements import SETTLE, Fate, Loss, has_left
 from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.execution.wholeness import Wholeness
 from rescheduler.core.index.owners import controller_of
+from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 
@@ -31,10 +33,18 @@ class UnderWay:
         """True if its replacement may be made, and has yet to be bound."""
         return self.move.when < When.LATER and not (self.loss.replacement and self.loss.replacement.node)
 
-    def fate(self, wholeness: Wholeness, world: World) -> Fate | None:
+    @property
+    def awaited_operator(self) -> str | None:
+        """The operator that has been asked to move the pod, until the pod is leaving."""
+        is_asked = self.move.pod.uid in self.execution.results and not self.has_departed
+        return asked_by_evicting(self.move.pod, self.move.hand_over) if is_asked else None
+
+    def fate(self, wholeness: Wholeness, goal: Goal, world: World) -> Fate | None:
         """Return what became of the replacement, once the pod has left and its workload has what it is owed."""
         cluster, move, loss = world.cluster, self.move, self.loss
-        if not has_left_its_node(move.pod.uid, cluster):
+        if not (
+            has_left_its_node(move.pod.uid, cluster) or goal.has_given_up_on(cluster.pods[move.pod.uid], world.now)
+        ):
             return None
         replacement = cluster.pods.get(loss.replacement.uid) if loss.replacement else None
         if self.workload_uid in wholeness.short and not (replacement and wholeness.counts(replacement, world)):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import is_leaving
 from rescheduler.core.eviction.starting import is_available, should_be_ready_after, why_failing
-from rescheduler.core.execution.replacements import GIVE_UP, SETTLE, is_stuck
+from rescheduler.core.execution.replacements import GATED, GIVE_UP, SETTLE, is_stuck
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import family_of, pods_of, workload_of
 from rescheduler.core.model.pods import Pod
@@ -216,6 +216,9 @@ class Wholeness:
             where = f" on {pod.node}" if pod.node else ""
             if (cause := why_failing(pod)) and now > self._failing_since.setdefault(pod.uid, now) + GIVE_UP:
                 yield Setback(workload.uid, f"the replacement {pod.key} does not start ({cause}){where}")
+            elif pod.spec.gates and now > self._coming_since.setdefault(pod.uid, now) + GATED:
+                gated = f"is held by the scheduling gate {', '.join(pod.spec.gates)}"
+                yield Setback(workload.uid, f"the replacement {pod.key} {gated}", finds_no_node=True)
             elif is_stuck(pod) and now > recovery.stuck_since.setdefault(pod.uid, now) + SETTLE:
                 yield Setback(workload.uid, f"the replacement {pod.key} finds no node", finds_no_node=True)
             elif now > self._coming_since.setdefault(pod.uid, now) + self._start_timeout + workload.min_ready:

@@ -20,7 +20,7 @@ from rescheduler.core.eviction.uptime import is_last_ready, why_out_of_turn
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.aftermath import Aftermath, Chance
 from rescheduler.core.forecast.arrival import Arrival, replacement_for
-from rescheduler.core.forecast.placement import is_refused_on_any, place
+from rescheduler.core.forecast.placement import place, why_refused_on_any
 from rescheduler.core.forecast.places import may_fit_after, places_for
 from rescheduler.core.forecast.ties import TieBreak
 from rescheduler.core.index.node_sets import NodeSet
@@ -31,6 +31,7 @@ from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.plans.move import Preempted
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.fit import Fit
+from rescheduler.core.scheduler.kubelet import rejecting_nodes
 from rescheduler.core.scheduler.preemption import KnownWays, Preemptor, could_preempt_at_all
 from rescheduler.core.scheduler.preemption_on_node import Preemption
 from rescheduler.core.scheduler.profile import shape_of
@@ -39,7 +40,6 @@ from rescheduler.core.scheduler.scoring import best_nodes
 _MOST_PREEMPTIONS_TRIED = 4  # of those that tie
 _STEPS_PER_NODE_PREEMPTED = 16
 _SHARED_DISK = "it shares a ReadWriteOnce disk with another pod, and nothing keeps the two on one node"
-_REFUSED = "a kubelet would refuse its replacement on the node that the scheduler prefers"
 
 
 class Depth(Enum):
@@ -252,9 +252,9 @@ class Future:
             node = self.break_tie(best) if self.break_tie and matters else best[0]
         else:
             return False
-        if is_refused_on_any(pod, best, cluster):
-            self._doubts.setdefault(arrival.origin, _REFUSED)
-            if is_refused_on_any(pod, [node], cluster):
+        if refusal := why_refused_on_any(pod, best, cluster):
+            self._doubts.setdefault(arrival.origin, refusal)
+            if rejecting_nodes(pod, cluster) & node.bit:
                 self._nodes[arrival.origin] = node.name  # it is bound, but fails at once and so keeps no room
                 return True
         elif waiting := arrival.when > When.AT_ONCE and unready_predecessor(pod, cluster):
@@ -289,7 +289,7 @@ class Future:
     def _choose_preemption(self, pod: Pod, reachable: NodeSet) -> Preemption | None:
         """Return one of the ways in which the scheduler might preempt for the pod. The worst comes first."""
         world, cluster = self.world, self._cluster
-        if pod.spec.gated or not could_preempt_at_all(pod, cluster):
+        if pod.spec.gates or not could_preempt_at_all(pod, cluster):
             return None
         fit = Fit(pod, cluster, world.policy.taint_key, reachable)
         preemptor = Preemptor(pod, fit, cluster, self._earlier_budgets, self._is_delicate, self.known_ways)

@@ -11,7 +11,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.volume_binding import reserve_volumes
 from rescheduler.core.scheduler.fit import placed
-from rescheduler.core.scheduler.kubelet import refusing_nodes
+from rescheduler.core.scheduler.kubelet import refusing_nodes, why_refused
 from rescheduler.core.scheduler.scoring import best_nodes
 
 
@@ -21,13 +21,18 @@ def place(pod: Pod, node: str, cluster: Cluster) -> None:
     cluster.put(placed(pod, node))
 
 
-def is_refused_on_any(pod: Pod, states: Iterable[NodeState], cluster: Cluster) -> bool:
-    """True if a kubelet would refuse the pod on one of these nodes.
+def why_refused_on_any(pod: Pod, states: Iterable[NodeState], cluster: Cluster) -> str | None:
+    """Return, as a clause about the pod that it replaces, why the pod would not start on one of these nodes.
 
-    A refused pod is made again and sent to the same best node, so it may never run.
+    A rejected pod is made again and sent to the same best node, so it may never run.
     """
     refusing = refusing_nodes(pod, cluster)
-    return bool(refusing) and any(refusing & state.bit for state in states)
+    state = next((each for each in states if each.bit & refusing), None) if refusing else None
+    if state is None:
+        return None
+    return (
+        f"the scheduler prefers {state.name}, where its replacement would not start: {why_refused(pod, state, cluster)}"
+    )
 
 
 def land(
@@ -40,7 +45,7 @@ def land(
         landings[pod.uid] = None
         nodes = places_for(pod, open_nodes, world)
         world.steps.spend_on_placing(1, nodes.bit_count())
-        if nodes and not is_refused_on_any(pod, best := best_nodes(pod, cluster, nodes, policy), cluster):
+        if nodes and not why_refused_on_any(pod, best := best_nodes(pod, cluster, nodes, policy), cluster):
             node = landings[pod.uid] = (break_tie(best) if break_tie else best[0]).name
             place(pod, node, cluster)
     return landings

@@ -16,7 +16,7 @@ from rescheduler.core.scheduler.profile import conflict_keys, costs_one_node_at_
 def places_for(pod: Pod, open_nodes: NodeSet, world: World) -> NodeSet:
     """Return those of the nodes where the scheduler could bind the pod now."""
     with_room = open_nodes & world.cluster.nodes.with_room(pod.requests)  # first, as it is cheaper than the filters
-    if not with_room or pod.spec.gated:
+    if not with_room or pod.spec.gates:
         return 0
     return Fit(pod, world.cluster, world.policy.taint_key, with_room).nodes()
 

@@ -22,7 +22,7 @@ from rescheduler.core.scheduler.profile import conflict_keys, may_conflict, shap
 def waiting_pods(cluster: Cluster, policy: Policy) -> Iterator[Pod]:
     """Yield the pending pods that kube-scheduler is trying to place. Its profiles share one queue."""
     for pod in cluster.pending.values():
-        if policy.is_for_kube_scheduler(pod) and not (pod.spec.gated or pod.terminating):
+        if policy.is_for_kube_scheduler(pod) and not (pod.spec.gates or pod.terminating):
             yield pod
 
 

@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 
 from rescheduler.core.index.labels import Groups, PodsByLabel, SelectorIndex, TermIndex
 from rescheduler.core.index.nodes import NodeIndex
+from rescheduler.core.model.admission import Answer, LimitRange, MutatingWebhooks, Service, ValidatingWebhooks
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import FrozenMap, Labels
 from rescheduler.core.model.nodes import Namespace, Node
-from rescheduler.core.model.pods import Owner, Pod, PriorityClass
+from rescheduler.core.model.pods import Owner, Pod, PriorityClass, Rejections
 from rescheduler.core.model.storage import (
     AttachLimits,
     Attachment,
@@ -29,6 +30,7 @@ from rescheduler.core.model.workloads import Autoscaler, Quota, Workload
 Value = (
     Pod | Node | Budget | Namespace | PriorityClass | Workload | Autoscaler | Quota
     | Claim | Volume | StorageClass | AttachLimits | Attachment | StorageDriver | StorageCapacity
+    | LimitRange | ValidatingWebhooks | MutatingWebhooks | Service | Answer | Rejections
 )  # fmt: skip
 V = TypeVar("V", bound=Value)
 _Change = tuple[type[Value], str, Value | None]  # with the value that was there before
@@ -64,6 +66,8 @@ class Cluster:
         self.terminating: dict[str, Pod] = {}  # only those that have a node
         self.with_devices: dict[str, Pod] = {}  # through DRA; only those that have a node
         self.troubled: dict[str, Pod] = {}  # those whose kubelet reports a container that is not running
+        self.troubled_by_owner: Groups[str, Pod] = Groups()
+        self.rejections: Groups[str, Rejections] = Groups()  # by the owner's uid
         self.nominated: Groups[str, Pod] = Groups()  # by node
         self.by_owner: Groups[str, Pod] = Groups()  # by the owner's uid, pending ones too
         self.children: Groups[str, Workload] = Groups()  # by the owner's uid, as a Deployment's ReplicaSets
@@ -76,7 +80,9 @@ class Cluster:
         self.attachments: Groups[str, Attachment] = Groups()  # by node
         self.detaching: dict[str, Attachment] = {}
         self.unclaimed: Groups[str, Volume] = Groups()  # by storage class
-        self.quotas: Groups[str, Quota] = Groups()  # by namespace
+        self.quotas: Groups[str, Quota] = Groups()  # by namespace, as is the next
+        self.limit_ranges: Groups[str, LimitRange] = Groups()
+        self.with_driver: Groups[str, AttachLimits] = Groups()  # by the name of a CSI driver
         for value in values:
             self.put(value)
 
@@ -188,6 +194,13 @@ class Cluster:
             self.children.set_member(value.owner.uid, key, value, present)
         elif isinstance(value, Quota):
             self.quotas.set_member(value.namespace, key, value, present)
+        elif isinstance(value, LimitRange):
+            self.limit_ranges.set_member(value.namespace, key, value, present)
+        elif isinstance(value, Rejections):
+            self.rejections.set_member(value.owner_uid, key, value, present)
+        elif isinstance(value, AttachLimits):
+            for driver in value.installed:
+                self.with_driver.set_member(driver, key, value, present)
         elif isinstance(value, Volume):
             self.unclaimed.set_member(value.storage_class, key, value, present and value.available)
 
@@ -210,6 +223,7 @@ class Cluster:
             _set_entry(self.terminating, uid, pod, present)
         if pod.trouble and pod.trouble.waiting:
             _set_entry(self.troubled, uid, pod, present)
+            self.troubled_by_owner.set_member(pod.owner.uid if pod.owner else uid, uid, pod, present)
         if spec.claims or spec.ephemeral_volumes:
             for name in pod.claim_names:
                 self.by_claim.set_member(f"{pod.namespace}/{name}", uid, pod, present)

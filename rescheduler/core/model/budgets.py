@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.pods import Owner, Pod
 from rescheduler.core.model.selectors import Selector
 
 
@@ -22,6 +22,9 @@ class Budget:
     disrupted: frozenset[str] = frozenset()  # names in status.disruptedPods
     min_available: int | str | None = None  # a string is a percentage: "50%"
     max_unavailable: int | str | None = None
+    failure: str | None = None  # why the disruption controller cannot compute it, in its own words
+    owner: Owner | None = None  # a custom resource
+    is_operated: bool = False  # an operator writes it, and would undo a change
 
     @property
     def key(self) -> str:
@@ -49,7 +52,7 @@ class Budget:
 
         The rule is worked out again, since a percentage grows with the number of replicas.
         """
-        if not spares:
+        if not spares or self.failure:
             return self.allowed
         return self.counting(self.healthy + spares, self.expected + spares).allowed
 

@@ -57,3 +57,5 @@ class Namespace:
     name: str
     labels: Labels = EMPTY
     deleting: bool = False
+    pod_security: str | None = None  # the level that it enforces, unless that is `privileged`
+    pod_security_version: int | None = None  # a minor version. None: the server's

@@ -1,7 +1,8 @@
 """Pods. Everything that siblings have in common is in `PodSpec`, so that they can share one."""
 
+import math
 from dataclasses import dataclass, field
-from enum import Flag, auto
+from enum import Enum, Flag, auto
 
 from rescheduler.core.model.frozen import EMPTY, Labels
 from rescheduler.core.model.nodes import Toleration
@@ -57,9 +58,36 @@ class EphemeralVolume:
     access_modes: frozenset[str] = frozenset()
 
 
+class Role(Enum):
+    APP = auto()
+    INIT = auto()
+    SIDECAR = auto()  # an init container that keeps running
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    """What one container declares. Quotas and LimitRanges look at each."""
+
+    name: str
+    requests: Resources = EMPTY  # with explicit zeros, as are the limits
+    limits: Resources = EMPTY
+    role: Role = Role.APP
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Violation:
+    """One way in which a spec falls short of a Pod Security level."""
+
+    level: str  # the laxest that forbids it
+    what: str  # a noun phrase: "a privileged container"
+    is_omission: bool = False  # a mutating webhook, or OpenShift, may fill the field in
+    since: int = 0  # the minor versions of the level that forbid it, with `until` the first that no longer does
+    until: float = math.inf
+
+
 @dataclass(frozen=True, slots=True)
 class PodSpec:
-    """The parts of a pod's spec that bear on scheduling and eviction."""
+    """The parts of a pod's spec that bear on admission, scheduling and eviction."""
 
     requests: Resources = ONE_POD  # as the spec declares them; see `Pod.requests`
     limits: Resources = EMPTY  # only a quota on limits reads them
@@ -69,7 +97,7 @@ class PodSpec:
     priority_class: str = ""
     may_preempt: bool = True  # False: preemptionPolicy Never
     scheduler: str = DEFAULT_SCHEDULER
-    gated: bool = False
+    gates: tuple[str, ...] = ()  # the names of its schedulingGates
     grace_period: int = 30
     runs_once: bool = False  # its restartPolicy is not Always
     has_deadline: bool = False  # activeDeadlineSeconds, by which a quota can select it
@@ -92,6 +120,10 @@ class PodSpec:
     node_features: frozenset[str] = frozenset()  # which a node must declare to run it
     uses_dra: bool = False  # it has resource claims: its own, or one that the scheduler made for an extended resource
     unmodelled: str | None = None  # any other constraint that we cannot simulate, as a noun phrase
+    containers: tuple[Container, ...] = ()
+    is_sized_whole: bool = False  # it has pod-level resources
+    violations: frozenset[Violation] = frozenset()
+    inline_drivers: tuple[str, ...] = ()  # of the CSI volumes that it names without a claim
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,9 +136,13 @@ class Owner:
     uid: str
 
     @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
     def is_built_in(self) -> bool:
         """False for a custom resource, even one that shares a built-in kind's name, as Volcano's Job does."""
-        return self.api_version.rpartition("/")[0] in ("", "apps", "batch")
+        return self.group in ("", "apps", "batch")
 
 
 class Mark(Flag):
@@ -122,6 +158,9 @@ class Mark(Flag):
     MACHINE = auto()  # it runs a virtual machine, which an eviction stops unless `Workload.migrates`
     UNREADABLE = auto()  # it could not be parsed, so nobody knows how full its node is
     PREEMPTED = auto()  # the scheduler has chosen it as a victim
+    REPLACED = auto()  # whoever runs it says that its owner, a custom resource, makes it again
+    LEFT_BY_DRAINS = auto()  # by Cluster API's label, as is the next
+    LEFT_TO_FINISH = auto()
     EXPECTED = auto()  # it exists, or is on its node, only in a forecast
 
 
@@ -188,6 +227,24 @@ class Pod:
     def claim_names(self) -> tuple[str, ...]:
         """The names of all its PersistentVolumeClaims, including those of its ephemeral volumes."""
         return self.spec.claims + tuple(f"{self.name}-{volume.name}" for volume in self.spec.ephemeral_volumes)
+
+
+@dataclass(frozen=True, slots=True)
+class Rejections:
+    """The latest pods of one owner that one node's kubelet has rejected."""
+
+    owner_uid: str
+    node: str
+    reason: str  # the last one's, such as TopologyAffinityError
+    pods: tuple[tuple[float, str], ...]  # when each was made, and its UID; the newest last
+
+    @property
+    def name(self) -> str:
+        return f"{self.owner_uid}/{self.node}"
+
+    @property
+    def latest(self) -> float:
+        return self.pods[-1][0]
 
 
 @dataclass(frozen=True, slots=True)

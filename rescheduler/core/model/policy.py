@@ -101,7 +101,7 @@ def why_not_rescuable(pod: Pod, policy: Policy) -> str | None:
     """Return what rules out making room for a pending pod, critical or not, or None if nothing does."""
     if pod.terminating:
         return "it is terminating"
-    return "it has scheduling gates" if pod.spec.gated else why_not_judged(pod, policy)
+    return "it has scheduling gates" if pod.spec.gates else why_not_judged(pod, policy)
 
 
 def queue_order(pod: Pod) -> tuple[int, float, str, str]:

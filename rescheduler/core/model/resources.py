@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from math import ceil
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from rescheduler.core.model.frozen import EMPTY, FrozenMap, shared
 from rescheduler.core.model.quantity import format_bytes, format_millicores
@@ -15,6 +15,7 @@ Resources = FrozenMap[int]
 """CPU in millicores, the rest in units. A pod's requests always include one of `pods`, and never a zero."""
 
 Exact = Mapping[str, Fraction]
+N = TypeVar("N", int, Fraction)
 ONE_POD: Resources = FrozenMap({PODS: 1})
 
 
@@ -27,8 +28,12 @@ class ContainerRequests(NamedTuple):
 
 def rounded_up(amounts: Exact) -> Resources:
     """Return exact amounts as `Resources`, rounded up as the scheduler does. Zeros are left out."""
-    rounded = {name: ceil(amount * 1000 if name == CPU else amount) for name, amount in amounts.items()}
-    return shared(FrozenMap({name: amount for name, amount in rounded.items() if amount > 0}))
+    return as_declared({name: amount for name, amount in amounts.items() if amount > 0})
+
+
+def as_declared(amounts: Exact) -> Resources:
+    """Like `rounded_up`, but with the zeros: to admission, an explicit zero is a value."""
+    return shared(FrozenMap({name: ceil(amount * 1000 if name == CPU else amount) for name, amount in amounts.items()}))
 
 
 def pod_requests(
@@ -41,25 +46,32 @@ def pod_requests(
 
     Pod-level requests for CPU and memory replace the containers'. Amounts are summed exactly and rounded once.
     """
-    sidecars: Exact = {}
-    start_up: list[Exact] = []
-    for requests, is_sidecar in init_containers:
-        if is_sidecar:
-            sidecars = _sum(sidecars, requests)
-        else:
-            start_up.append(_sum(sidecars, requests))
-    total = largest(_sum(sidecars, *containers), *start_up)
+    total = peak_of(containers, init_containers)
     total |= {name: amount for name, amount in pod_level.items() if name == CPU or _is_memory(name)}
     return rounded_up(_sum(total, overhead) | {PODS: Fraction(1)})
 
 
-def largest(*amounts: Exact) -> dict[str, Fraction]:
+def peak_of(
+    containers: Iterable[Mapping[str, N]], init_containers: Iterable[tuple[Mapping[str, N], bool]]
+) -> dict[str, N]:
+    """Return the most that the containers need at one time. Each init container comes with whether it is a sidecar."""
+    sidecars: Mapping[str, N] = {}
+    start_up: list[Mapping[str, N]] = []
+    for amounts, is_sidecar in init_containers:
+        if is_sidecar:
+            sidecars = _sum(sidecars, amounts)
+        else:
+            start_up.append(_sum(sidecars, amounts))
+    return largest(_sum(sidecars, *containers), *start_up)
+
+
+def largest(*amounts: Mapping[str, N]) -> dict[str, N]:
     """Return the largest amount of each resource."""
     return {name: max(each[name] for each in amounts if name in each) for some in amounts for name in some}
 
 
-def _sum(*amounts: Exact) -> dict[str, Fraction]:
-    total: dict[str, Fraction] = {}
+def _sum(*amounts: Mapping[str, N]) -> dict[str, N]:
+    total: dict[str, N] = {}
     for each in amounts:
         for name, amount in each.items():
             total[name] = total[name] + amount if name in total else amount

@@ -1,6 +1,7 @@
 """Whatever owns pods, and the objects that bound its size."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rescheduler.core.model.frozen import EMPTY, FrozenMap, Labels
@@ -10,6 +11,7 @@ from rescheduler.core.model.selectors import Selector
 
 SURGE_ANNOTATION = "rescheduler.io/surge"
 ROLLING_OUT, PAUSED = "a rollout is under way", "it is paused"
+NO_SUBSTITUTE = "its pods have identities, so a spare is no substitute"
 _SHORT_KINDS = {
     "po": "pod",
     "deploy": "deployment",
@@ -46,7 +48,6 @@ class Workload:
     replicas: int | None = None  # None: it has no such number, as a DaemonSet
     wanted_now: int | None = None  # a DaemonSet's nodes, or the pods that a Job still has work for
     create_failure: str | None = None  # the API server's words when it last refused one of its pods
-    failed_at: float = math.inf  # when, if only an Event tells of that
     created: float = 0.0
     counts_pods: bool = False  # its status says that it has some
     min_ready: int = 0  # minReadySeconds
@@ -63,6 +64,7 @@ class Workload:
     too_late_to_restart: float = math.inf  # when half of a Job's activeDeadlineSeconds has passed
     ordered: bool = False  # a StatefulSet whose podManagementPolicy is OrderedReady
     first_ordinal: int = 0
+    reserved_ordinals: tuple[range, ...] = ()  # that OpenKruise's StatefulSet skips; sorted, and with no overlap
     partition: int = 0  # a StatefulSet's pods of lower ordinals come back from the old revision
     generation: int = 0  # rises with every change of its spec. 0: unknown
     deleting: bool = False
@@ -71,6 +73,8 @@ class Workload:
     surge_veto: str | None = None  # likewise, but found out by the controller: the object does not show it
     spare_failed: bool = False  # that veto is because a spare did not start
     migrates: bool = False  # a virtual machine that an eviction moves live, with no disruption
+    cannot_be_evicted: bool = False  # a virtual machine that must migrate, and cannot
+    has_named_cpu: bool = False  # a virtual machine whose CPU model does not depend on its node
 
     @property
     def key(self) -> str:
@@ -80,6 +84,30 @@ class Workload:
     def wanted(self) -> int | None:
         """How many pods it should have now, if that is known."""
         return self.replicas if self.wanted_now is None else self.wanted_now
+
+    def place_of(self, ordinal: int) -> int | None:
+        """Return how many of a StatefulSet's pods come before this ordinal, or None if it never has such a pod."""
+        if ordinal < self.first_ordinal or any(ordinal in each for each in self.reserved_ordinals):
+            return None
+        skipped = (
+            range(max(each.start, self.first_ordinal), min(each.stop, ordinal)) for each in self.reserved_ordinals
+        )
+        return ordinal - self.first_ordinal - sum(map(len, skipped))
+
+    def wants_ordinal(self, ordinal: int | None) -> bool:
+        """False for a pod that a scale-down has condemned. True if that is not known."""
+        if ordinal is None or self.replicas is None:
+            return True
+        return (place := self.place_of(ordinal)) is not None and place < self.replicas
+
+    def ordinals(self) -> Iterator[int]:
+        """Yield the ordinals that a StatefulSet wants."""
+        ordinal = self.first_ordinal
+        for _ in range(self.replicas or 0):
+            for each in self.reserved_ordinals:
+                ordinal = each.stop if ordinal in each else ordinal
+            yield ordinal
+            ordinal += 1
 
 
 def is_spelling_of(spelling: str, kind: str) -> bool:

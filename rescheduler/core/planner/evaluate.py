@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import is_on_a_ready_node, vacate
 from rescheduler.core.eviction.owner_response import When, response_to
+from rescheduler.core.eviction.protection import protection_of_webhook
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.state import must_land
 from rescheduler.core.eviction.surge import surge_obstacle
@@ -26,6 +27,9 @@ from rescheduler.core.scheduler.filters.interface import Refusal
 from rescheduler.core.scheduler.fit import Fit
 
 STRANDS_STATE = Rejection("a pod with state would be stranded", Blocker.STATE)
+_NO_WEBHOOK_LEFT = Rejection(
+    "it would leave no pod of a webhook that fails closed, and has to admit their replacements"
+)
 _OUT_OF_TURN = Rejection("an ordered StatefulSet would have two pods away at once", Blocker.STATE)
 
 
@@ -109,6 +113,11 @@ class Evaluator:
             soft=not invites_preemption(self._pod, victim_set.target, victim_set.victims, self._policy)
         )
 
+    def _against_webhooks(self, victims: Sequence[Pod]) -> Rejection | None:
+        gone = {pod.uid for pod in victims}
+        is_lost = len(gone) > 1 and any(protection_of_webhook(pod, self._cluster, gone) for pod in victims)
+        return _NO_WEBHOOK_LEFT if is_lost else None
+
     def _against_competitors(self, victim_set: VictimSet) -> Reservation | Rejection:
         cluster = self._cluster
         if any(
@@ -131,7 +140,7 @@ class Evaluator:
 
         Each verdict is at least as bad as the one before, so a caller may stop early. The last one stands.
         """
-        reservation = self.reserve(victim_set)
+        reservation = self._against_webhooks(victim_set.victims) or self.reserve(victim_set)
         if isinstance(reservation, Rejection):
             yield reservation
             return

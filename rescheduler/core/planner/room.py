@@ -43,7 +43,7 @@ def stuck_critical_pods(cluster: Cluster, policy: Policy) -> list[Pod]:
     """
     stuck = (pod for pod in cluster.pending.values() if pod.unschedulable_since is not None)
     return sorted(
-        (pod for pod in stuck if policy.is_critical(pod) and not (pod.terminating or pod.spec.gated)), key=queue_order
+        (pod for pod in stuck if policy.is_critical(pod) and not (pod.terminating or pod.spec.gates)), key=queue_order
     )
 
 

@@ -46,7 +46,7 @@ def plan_to_vacate(goal: Goal, world: World, stranded: int = 0, waves: Sequence[
     it was.
     """
     cluster, steps = world.cluster, world.steps.left
-    stuck = filter(None, (why_it_never_leaves(pod, world) for pod in leaving_pods(goal, cluster)))
+    stuck = filter(None, (why_it_never_leaves(pod, goal, world) for pod in leaving_pods(goal, world)))
     blocked = {each.pod.node: each for each in stuck}
     sequence = _Sequence([pod for pod in pods_to_move(goal, cluster) if pod.node not in blocked], goal, world)
 
@@ -225,7 +225,12 @@ def _replaced_by(replacements: Iterable[Pod]) -> list[Pod]:
 
 
 def _could_be_helped(found: Move | Obstacle) -> bool:
-    """True if another pod's move might restore its budget, or open a node to its replacement."""
+    """True if another pod's move might restore its budget, or open a node to its replacement.
+
+    An operator, too, may first want the pod's peers moved.
+    """
+    if isinstance(found, Move) and found.hand_over:
+        return True
     if isinstance(found, Obstacle) and found.rule == Rule.BUDGET:
         return found.budget is not None and found.budget.healthy < found.budget.expected
     is_stranded = found.rule == STRANDED if isinstance(found, Obstacle) else found.stranded > 0

@@ -4,7 +4,9 @@ from collections.abc import Container
 from dataclasses import replace
 
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by, why_not_together
+from rescheduler.core.eviction.hand_over import hand_over_of
 from rescheduler.core.eviction.owner_response import When, is_per_node
+from rescheduler.core.eviction.protection import protection_of_webhook
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.state import sharing_a_disk
@@ -48,16 +50,18 @@ def move_for(
         if is_left_to_finish(pod, standing, cluster):
             why = f"it is left to finish, since {standing[0].reason}"
             flags = flags_to_evict(standing)
-            return _without_a_landing(pod, f"{why}; {flags} evicts it" if flags else why, is_awaited=True)
+            return replace(_without_a_landing(pod, f"{why}; {flags} evicts it" if flags else why), is_awaited=True)
         return standing[0]
-    budgets, proposal = budgets_over(pod, cluster), Proposal([pod], among=among, break_tie=break_tie)
-    if is_per_node(pod, cluster) and len(budgets) < 2:
-        move = _without_a_landing(pod, "it serves its node, so it goes last, once its budget allows", is_per_node=True)
-        return replace(move, budget=budgets[0].key if budgets else None)
+    refusal, proposal = refusal_by(budgets_over(pod, cluster), pod), Proposal([pod], among=among, break_tie=break_tie)
+    hand_over = hand_over_of(pod, cluster, of_any_operator=goal.waits_for_any_operator) if refusal else None
+    refusal = (None if hand_over else refusal) or protection_of_webhook(pod, cluster)
+    move = _plain_move(pod, cluster)
+    if is_per_node(pod, cluster) and not refusal:
+        ending = _without_a_landing(pod, "it serves its node, so it goes last, once its budget allows")
+        return replace(ending, is_per_node=True, budget=move.budget, hand_over=hand_over)
     sharing = [each for each in sharing_a_disk(pod, cluster) if each.node == pod.node] if pod.spec.claims else []
     if sharing and (together := _moved_together([pod, *sharing], judge, proposal)):
         return together
-    refusal, move = refusal_by(budgets, pod), _plain_move(pod, cluster)
     if refusal or move.goes_down:
         if not (no_spare := surge_obstacle(pod, cluster, world.policy)):
             aftermath = judge.worst(proposal._replace(surged=[pod]))
@@ -68,7 +72,7 @@ def move_for(
                 return Obstacle(pod, STRANDED, refusal.with_no_spare(aftermath.no_spare).detail)
         elif refusal:
             told = refusal.with_no_spare(no_spare) if world.policy.surge else refusal
-            return Obstacle(pod, Rule.BUDGET, told.detail, refusal.budget)
+            return Obstacle(pod, told.rule, told.detail, refusal.budget)
     if world.steps.left <= 0 and _would_preempt(pod, among, world):
         return Obstacle(pod, NOT_SAFE, _NOT_PLAYED)
     aftermath = judge.worst(proposal)
@@ -83,6 +87,7 @@ def move_for(
         may_run_on=aftermath.in_doubt.get(pod.uid),
         preempts=aftermath.preempted,
         is_waived=when is When.NEVER or waives_the_landing(rules, doubt),
+        hand_over=hand_over,
     )
     return within_the_limit(move, goal, stranded)
 
@@ -93,9 +98,8 @@ def _plain_move(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> Move:
     return Move(pod, _WHY, None, budget, goes_down=goes_down)
 
 
-def _without_a_landing(pod: Pod, why: str, *, is_awaited: bool = False, is_per_node: bool = False) -> Move:
-    ending = Move(pod, _WHY, None, when=When.NEVER, doubt=why, is_waived=True)
-    return replace(ending, is_awaited=is_awaited, is_per_node=is_per_node)
+def _without_a_landing(pod: Pod, why: str) -> Move:
+    return Move(pod, _WHY, None, when=When.NEVER, doubt=why, is_waived=True)
 
 
 def _moved_together(pods: list[Pod], judge: Judge, proposal: Proposal) -> Move | None:
@@ -105,7 +109,8 @@ def _moved_together(pods: list[Pod], judge: Judge, proposal: Proposal) -> Move |
     for pod in pods:
         is_kept = any(each.rule not in goal.overridden for each in rules_against(pod, world))
         has_others = any(each.uid not in everyone for each in sharing_a_disk(pod, cluster))
-        if is_kept or has_others or not must_move(pod, goal) or refusal_by(budgets_over(pod, cluster), pod):
+        is_refused = refusal_by(budgets_over(pod, cluster), pod) or protection_of_webhook(pod, cluster, everyone)
+        if is_kept or has_others or is_refused or not must_move(pod, goal):
             return None
     in_order = [pod.owner for pod in pods if is_ordered(pod, cluster) and Rule.ORDERED not in goal.overridden]
     if len(set(in_order)) < len(in_order) or why_not_together(pods, cluster):

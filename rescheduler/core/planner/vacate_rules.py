@@ -1,5 +1,6 @@
 """Which pods a drain moves, and the rules that keep it from moving one."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 from rescheduler.core.eviction.departures import is_on_a_ready_node, is_overdue
@@ -48,10 +49,14 @@ def flag_for(rule: str) -> str | None:
 
 
 def must_move(pod: Pod, goal: Goal) -> bool:
-    """False for a pod that stays, as under `kubectl drain`, or that is leaving already."""
+    """False for a pod that stays, as under `kubectl drain` or by Cluster API's label, or that is leaving already."""
     is_mirror = Mark.MIRROR in pod.marks or is_owned_by(pod, "Node")
     stays = is_mirror or (is_owned_by(pod, "DaemonSet") and Rule.DAEMON_SET in goal.overridden)
-    return not (stays or pod.terminating) and goal.pod_selector.matches(pod.labels)
+    return not (stays or pod.terminating) and _is_selected(pod, goal)
+
+
+def _is_selected(pod: Pod, goal: Goal) -> bool:
+    return Mark.LEFT_BY_DRAINS not in pod.marks and goal.pod_selector.matches(pod.labels)
 
 
 def pods_on(nodes: Iterable[str], cluster: Cluster) -> Iterator[Pod]:
@@ -62,17 +67,21 @@ def pods_to_move(goal: Goal, cluster: Cluster) -> list[Pod]:
     return [pod for pod in pods_on(goal.vacate, cluster) if must_move(pod, goal)]
 
 
-def leaving_pods(goal: Goal, cluster: Cluster) -> list[Pod]:
+def leaving_pods(goal: Goal, world: World) -> list[Pod]:
     """Return the terminating pods that a drain waits for, whoever deleted them.
 
     On a node that is not Ready they never finish, which matters only if their replacement waits for that.
     """
-    pods = (pod for pod in pods_on(goal.vacate, cluster) if pod.terminating and goal.pod_selector.matches(pod.labels))
-    return [pod for pod in pods if is_on_a_ready_node(pod, cluster) or is_replaced_once_gone(pod, cluster)]
+    cluster = world.cluster
+    pods = (pod for pod in pods_on(goal.vacate, cluster) if pod.terminating and _is_selected(pod, goal))
+    awaited = (pod for pod in pods if not goal.has_given_up_on(pod, world.now))
+    return [pod for pod in awaited if is_on_a_ready_node(pod, cluster) or is_replaced_once_gone(pod, cluster)]
 
 
-def why_it_never_leaves(pod: Pod, world: World) -> Obstacle | None:
-    """Return the obstacle that one of the `leaving_pods` is, if waiting for it is no use."""
+def why_it_never_leaves(pod: Pod, goal: Goal, world: World) -> Obstacle | None:
+    """Return the obstacle that one of the `leaving_pods` is, if waiting for it is no use and will not end."""
+    if goal.skips_waiting_after < math.inf:
+        return None
     if not is_on_a_ready_node(pod, world.cluster):
         reason = "it cannot finish terminating on a node that is not Ready, and is not replaced until it has"
         return Obstacle(pod, TERMINATING, reason)
@@ -97,9 +106,10 @@ def rules_against(pod: Pod, world: World) -> list[Obstacle]:
 
 
 def is_left_to_finish(pod: Pod, standing: list[Obstacle], cluster: Cluster) -> bool:
-    """True for a Job's pod that one of these rules protects. It will leave by itself, so a drain waits for that."""
+    """True for a protected pod that will leave by itself, so that a drain waits: a Job's, or one labelled so."""
     is_protected = any(each.rule not in (EMPTY_DIR, COMES_BACK) for each in standing)
-    return is_protected and is_owned_by(pod, "Job") and is_on_a_ready_node(pod, cluster)
+    will_finish = is_owned_by(pod, "Job") or (Mark.LEFT_TO_FINISH in pod.marks and not is_owned_by(pod, "DaemonSet"))
+    return is_protected and will_finish and is_on_a_ready_node(pod, cluster)
 
 
 def flags_to_evict(standing: Iterable[Obstacle]) -> str:
@@ -120,5 +130,7 @@ def why_nodes_cannot_be_emptied(goal: Goal, world: World) -> str | None:
             return f"someone has uncordoned {name}"
         if left := [pod.key for pod in cluster.on_unknown_node.members(name) if must_move(pod, goal)]:
             return f"{name} was deleted with {counted(len(left), 'pod')} still on it: {some_of(sorted(left))}"
-    stuck = (pod for pod in leaving_pods(goal, cluster) if is_on_a_ready_node(pod, cluster))
-    return next((f"{pod.key} does not finish terminating" for pod in stuck if is_overdue(pod, world.now)), None)
+    stuck = (pod for pod in leaving_pods(goal, world) if is_on_a_ready_node(pod, cluster))
+    return next(
+        (f"{pod.key} does not finish terminating" for pod in stuck if why_it_never_leaves(pod, goal, world)), None
+    )

@@ -19,6 +19,8 @@ class Goal:
     max_stranded: int | None = 0  # None: any number
     pod_selector: Selector = EVERYTHING  # of the pods on the nodes to vacate, those that must move
     max_parallel: int | None = None  # of the nodes to vacate, how many may be losing pods at once
+    waits_for_any_operator: bool = False  # also for one that is not known to relax its budget
+    skips_waiting_after: float = math.inf  # seconds past a terminating pod's deletionTimestamp
     waits_until: float = math.inf  # for a spare or a replacement that would keep a workload up
 
     @staticmethod
@@ -31,6 +33,10 @@ class Goal:
         """Return a critical pod's goal. One of system priority has only our patience for other workloads' sake."""
         seconds = policy.patience if pod.spec.priority >= SYSTEM_PRIORITY else policy.pod_scheduled_timeout
         return replace(Goal.room_for(pod, policy.max_stranded), waits_until=waiting_since + seconds)
+
+    def has_given_up_on(self, pod: Pod, now: float) -> bool:
+        """True for a terminating pod that a drain no longer waits for."""
+        return pod.deletion_deadline is not None and now > pod.deletion_deadline + self.skips_waiting_after
 
     def strands_too_many(self, stranded: int) -> bool:
         return self.max_stranded is not None and stranded > self.max_stranded

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from rescheduler.core.eviction.hand_over import HandOver
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.rules import Protection
 from rescheduler.core.model.pods import Pod
@@ -43,6 +44,7 @@ class Move:
     together: tuple["Move", ...] = ()  # of the pods that share its disk, and so are evicted with it
     is_awaited: bool = False  # it is not evicted: a drain waits for it to finish
     is_per_node: bool = False  # it serves its node, so it goes last, whenever its budget allows
+    hand_over: HandOver | None = None  # its budget refuses it until that operator relents
 
     @property
     def losses(self) -> "tuple[Move | Preempted, ...]":

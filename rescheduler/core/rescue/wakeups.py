@@ -8,9 +8,10 @@ from enum import Enum, auto
 
 from rescheduler.core.eviction.state import has_state
 from rescheduler.core.index.cluster import Cluster, Value
+from rescheduler.core.model.admission import LimitRange, MutatingWebhooks, Service, ValidatingWebhooks
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.nodes import Node
-from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.pods import Pod, Rejections
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Autoscaler, Quota, Workload
 from rescheduler.core.plans.plan import Blocker, Plan
@@ -45,7 +46,9 @@ def wakeup_for(before: Value | None, after: Value | None, policy: Policy) -> Wak
     if isinstance(either, Budget):
         tightened = isinstance(before, Budget) and isinstance(after, Budget) and _only_tightened(before, after)
         return None if tightened else (ChangeKind.BUDGET, None)
-    if isinstance(either, Workload | Autoscaler | Quota):
+    if isinstance(after, Rejections):
+        return None
+    if isinstance(either, Workload | Autoscaler | Quota | LimitRange | Service | ValidatingWebhooks | MutatingWebhooks):
         return ChangeKind.WORKLOAD, None
     if isinstance(before, Node) and isinstance(after, Node) and _unheld(before, policy) == _unheld(after, policy):
         return (ChangeKind.HOLD, after.name) if after.hold_record is None else None

@@ -34,7 +34,7 @@ async def drive(
     try:
         while True:
             began = time.monotonic()
-            view.expire_charges()
+            view.expire()
             world, outside = look()
             for execution, task in [each for each in requests.values() if each[1].done()]:
                 del requests[execution.id]

@@ -7,6 +7,7 @@ from typing import Final
 from typing_extensions import TypedDict
 
 from rescheduler.core.model.frozen import Labels
+from rescheduler.core.model.operators import CLUSTER_API_DRAIN
 from rescheduler.core.model.pods import Mark
 from rescheduler.schema.durations import parse_duration
 from rescheduler.schema.kubernetes.fields import is_false, is_true
@@ -15,6 +16,7 @@ CRITICAL, OLD_CRITICAL = "rescheduler.io/critical", "scheduler.alpha.kubernetes.
 INDEX_FAILURES: Final = "batch.kubernetes.io/job-index-failure-count"
 _MIRROR = "kubernetes.io/config.mirror"
 _EVICT, _SAFE_TO_EVICT = "rescheduler.io/evict", "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_REPLACED = "rescheduler.io/replaced"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _EVICTION_MIGRATES = "descheduler.alpha.kubernetes.io/request-evict-only"  # KubeVirt puts it on its launcher pods
 _GANG_KEYS = frozenset({
@@ -34,6 +36,7 @@ PodAnnotations = TypedDict(
     {
         "rescheduler.io/critical": str,
         "rescheduler.io/evict": str,
+        "rescheduler.io/replaced": str,
         "scheduler.alpha.kubernetes.io/critical-pod": str,
         "cluster-autoscaler.kubernetes.io/safe-to-evict": str,
         "karpenter.sh/do-not-disrupt": str,
@@ -46,7 +49,7 @@ PodAnnotations = TypedDict(
     },
     total=False,
 )
-MARKING_LABELS = _GANG_KEYS | {_EVICT, _SAFE_TO_EVICT, _DO_NOT_DISRUPT}
+MARKING_LABELS = _GANG_KEYS | {_EVICT, _SAFE_TO_EVICT, _DO_NOT_DISRUPT, _REPLACED, CLUSTER_API_DRAIN}
 
 
 def marks_of(annotations: Mapping[str, object], labels: Labels) -> Mark:
@@ -74,6 +77,9 @@ def _marks(items: tuple[tuple[str, str], ...]) -> Mark:
         ),
         Mark.MAY_EVICT: is_true(said.get(_EVICT)),
         Mark.SAFE_TO_EVICT: is_true(said.get(_SAFE_TO_EVICT)),
+        Mark.REPLACED: is_true(said.get(_REPLACED)),
+        Mark.LEFT_BY_DRAINS: said.get(CLUSTER_API_DRAIN) == "skip",
+        Mark.LEFT_TO_FINISH: said.get(CLUSTER_API_DRAIN) == "wait-completed",
         Mark.MIRROR: _MIRROR in said,
         Mark.GANG: any(said.get(key) for key in _GANG_KEYS),
         Mark.MACHINE: _EVICTION_MIGRATES in said,

@@ -1,19 +1,35 @@
 """PodDisruptionBudgets, as the Eviction API reads them."""
 
-from typing import Required
+from typing import Annotated, Final, Required
 
 from typing_extensions import TypedDict
 
 from rescheduler.core.model.budgets import Budget
+from rescheduler.core.model.pods import Owner
 from rescheduler.core.model.selectors import EVERYTHING
-from rescheduler.schema.kubernetes.fields import NOTHING, CountOrPercentage, Metadata, is_behind, namespace_of
+from rescheduler.schema.kubernetes.create_failures import Failure, failure_in, only_with_reason
+from rescheduler.schema.kubernetes.fields import (
+    NOTHING,
+    CountOrPercentage,
+    Metadata,
+    OwnerReference,
+    is_behind,
+    namespace_of,
+    owner_in,
+)
 from rescheduler.schema.kubernetes.label_selectors import LabelSelectorJson, selector_of
 
+MANAGED_BY: Final = "app.kubernetes.io/managed-by"
 _MOST_DISRUPTED_PODS = 2000  # beyond it the Eviction API answers 403
 
 
-class BudgetMetadata(Metadata, total=False):
+BudgetLabels = TypedDict("BudgetLabels", {"app.kubernetes.io/managed-by": str}, total=False)
+
+
+class BudgetMetadata(Metadata, TypedDict, total=False):
     generation: int
+    ownerReferences: list[OwnerReference]
+    labels: BudgetLabels
 
 
 class BudgetSpec(TypedDict, total=False):
@@ -30,6 +46,7 @@ class BudgetStatus(TypedDict, total=False):
     desiredHealthy: int
     expectedPods: int
     disruptedPods: dict[str, str]
+    conditions: Annotated[list[Failure], only_with_reason("SyncFailed")]
 
 
 class BudgetJson(TypedDict, total=False):
@@ -42,11 +59,12 @@ def budget_of(budget: BudgetJson) -> Budget:
     metadata, spec = budget["metadata"], budget["spec"]
     status: BudgetStatus = budget.get("status", NOTHING)
     disrupted = frozenset(status.get("disruptedPods", ()))
+    failure, owner = failure_in(status.get("conditions", ())), _custom_owner(metadata)
     return Budget(
         namespace_of(metadata),
         metadata["name"],
         selector_of(spec.get("selector")),
-        allowed=0 if len(disrupted) > _MOST_DISRUPTED_PODS else max(0, status.get("disruptionsAllowed", 0)),
+        allowed=0 if failure or len(disrupted) > _MOST_DISRUPTED_PODS else max(0, status.get("disruptionsAllowed", 0)),
         healthy=status.get("currentHealthy", 0),
         desired=status.get("desiredHealthy", 0),
         expected=status.get("expectedPods", 0),
@@ -55,7 +73,23 @@ def budget_of(budget: BudgetJson) -> Budget:
         disrupted=disrupted,
         min_available=spec.get("minAvailable"),
         max_unavailable=spec.get("maxUnavailable"),
+        failure=failure,
+        owner=owner,
+        is_operated=owner is not None or _has_an_operator(metadata),
     )
+
+
+def _custom_owner(metadata: BudgetMetadata) -> Owner | None:
+    """Strimzi, for one, owns its budgets without being their controller."""
+    references = sorted(metadata.get("ownerReferences", ()), key=lambda each: not each.get("controller"))
+    owners = (owner_in(each, namespace_of(metadata)) for each in references)
+    return next((each for each in owners if not each.is_built_in), None)
+
+
+def _has_an_operator(metadata: BudgetMetadata) -> bool:
+    """OpenShift's own operators leave no mark on their budgets, which include the guard of etcd's quorum."""
+    manager = metadata.get("labels", NOTHING).get(MANAGED_BY, "")
+    return "operator" in manager.lower() or namespace_of(metadata).startswith("openshift-")
 
 
 def unreadable_budget(remains: BudgetJson) -> Budget:

@@ -7,9 +7,10 @@ from typing import Required
 from typing_extensions import TypedDict
 
 from rescheduler.core.model.frozen import FrozenMap, shared
-from rescheduler.core.model.pods import HostPort
-from rescheduler.core.model.resources import CPU, MEMORY, ContainerRequests, Exact, Resources, pod_requests
+from rescheduler.core.model.pods import Container, HostPort, Role
+from rescheduler.core.model.resources import CPU, MEMORY, ContainerRequests, Exact, Resources, as_declared, pod_requests
 from rescheduler.schema.kubernetes.fields import NOTHING, Quantities, amounts_of
+from rescheduler.schema.kubernetes.security_contexts import ContainerSecurity
 
 NODE_FEATURES = _RESTART_ALL, _USERS_ON_HOST_NETWORK, _BIND_OPTIONS = (
     "RestartAllContainersOnContainerExits",
@@ -43,8 +44,9 @@ class RestartRule(TypedDict, total=False):
     action: str
 
 
-class Container(TypedDict, total=False):
+class ContainerJson(TypedDict, total=False):
     name: str
+    securityContext: ContainerSecurity
     resources: Requirements
     ports: list[Port]
     restartPolicy: str
@@ -77,23 +79,23 @@ class ContainerStatus(TypedDict, total=False):
 class Containers(TypedDict, total=False):
     """The fields of a pod's spec that decide its resources, its host ports and the features that it needs."""
 
-    containers: Required[list[Container]]
-    initContainers: list[Container]
+    containers: Required[list[ContainerJson]]
+    initContainers: list[ContainerJson]
     resources: Requirements
     overhead: Quantities
     hostNetwork: bool
     hostUsers: bool
 
 
-def is_sidecar(init_container: Container) -> bool:
+def is_sidecar(init_container: ContainerJson) -> bool:
     return init_container.get("restartPolicy") == "Always"
 
 
-def sidecars(spec: Containers) -> list[Container]:
+def sidecars(spec: Containers) -> list[ContainerJson]:
     return list(filter(is_sidecar, spec.get("initContainers", ())))
 
 
-def requests_of(container: Container) -> dict[str, str]:
+def requests_of(container: ContainerJson) -> dict[str, str]:
     """Return a container's requests, with its limit standing in for a missing request.
 
     The API server fills in that default on pods, but not on templates.
@@ -117,7 +119,7 @@ def pod_level_requests(spec: Containers) -> dict[str, str]:
     return defaults | resources.get("requests", {})
 
 
-def total_requests(spec: Containers, running: Callable[[Container], Exact]) -> Resources:
+def total_requests(spec: Containers, running: Callable[[ContainerJson], Exact]) -> Resources:
     """Return the pod's requests, given what `running` says that each container and sidecar occupies."""
     init_containers = [
         ContainerRequests(running(each) if is_sidecar(each) else amounts_of(requests_of(each)), is_sidecar(each))
@@ -135,7 +137,7 @@ def declared_requests(spec: Containers) -> Resources:
 def declared_limits(spec: Containers) -> Resources:
     """Return the pod's total limits, summed as requests are. Overhead adds only to resources that have a limit."""
 
-    def limits(holder: Container | Containers) -> Exact:
+    def limits(holder: ContainerJson | Containers) -> Exact:
         return amounts_of(holder.get("resources", NOTHING).get("limits"))
 
     init_containers = [ContainerRequests(limits(each), is_sidecar(each)) for each in spec.get("initContainers", ())]
@@ -144,6 +146,23 @@ def declared_limits(spec: Containers) -> Resources:
         map(limits, spec["containers"]), init_containers, limits(spec), amounts_of(spec.get("overhead"))
     )
     return shared(FrozenMap({name: amount for name, amount in total.items() if name in limited}))
+
+
+def containers_of(spec: Containers) -> tuple[Container, ...]:
+    """Return what each container declares. In a hand-written file, one with no name is known by its place."""
+    roles = [(each, Role.SIDECAR if is_sidecar(each) else Role.INIT) for each in spec.get("initContainers", ())]
+    roles += ((each, Role.APP) for each in spec["containers"])
+    return tuple(
+        shared(
+            Container(
+                intern(each.get("name", str(place))),
+                as_declared(amounts_of(requests_of(each))),
+                as_declared(amounts_of(each.get("resources", NOTHING).get("limits"))),
+                role,
+            )
+        )
+        for place, (each, role) in enumerate(roles)
+    )
 
 
 def containers_without(spec: Containers, resource: str) -> int:
@@ -169,7 +188,7 @@ def host_ports(spec: Containers) -> tuple[HostPort, ...]:
     return shared((*_ports(spec, spec["containers"], sidecar=False), *_ports(spec, sidecars(spec), sidecar=True)))
 
 
-def _ports(spec: Containers, containers: Sequence[Container], sidecar: bool) -> Iterator[HostPort]:
+def _ports(spec: Containers, containers: Sequence[ContainerJson], sidecar: bool) -> Iterator[HostPort]:
     for container in containers:
         for port in container.get("ports", ()):
             number = port.get("hostPort") or (port.get("containerPort", 0) if spec.get("hostNetwork") else 0)

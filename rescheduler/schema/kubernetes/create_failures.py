@@ -12,8 +12,8 @@ from typing_extensions import TypedDict
 from rescheduler.schema.kubernetes.fields import Json, Metadata, timestamp
 
 FAILED_CREATE = "FailedCreate"
-_REASONS = (FAILED_CREATE, "ReplicaSetCreateError")
-_PREAMBLE = re.compile(r"^(Error creating: |create Pod .* failed error: )?(pods \"[^\"]*\" is forbidden: )?")
+_EVENT_LIFE = 1500  # a controller tries again within 1,000 s, and a repeated Event is let through every 300 s
+_PREAMBLE = re.compile(r'^(Error creating: |create Pod .* failed error: )?([Pp]ods? "[^"]*" is (forbidden|invalid): )?')
 _LONGEST_MESSAGE = 400
 
 
@@ -22,13 +22,18 @@ class Failure(TypedDict):
     message: str
 
 
-def _only_failures(conditions: object) -> list[object]:
-    every = conditions if isinstance(conditions, list) else []
-    failures = (each for each in every if isinstance(each, dict) and each.get("reason") in _REASONS)
-    return [each for each in failures if isinstance(each.get("message"), str)]
+def only_with_reason(*reasons: str) -> BeforeValidator:
+    """Return a validator that keeps those of an object's conditions that have one of these reasons, and a message."""
+
+    def only(conditions: object) -> list[object]:
+        every = conditions if isinstance(conditions, list) else []
+        failures = (each for each in every if isinstance(each, dict) and each.get("reason") in reasons)
+        return [each for each in failures if isinstance(each.get("message"), str)]
+
+    return BeforeValidator(only)
 
 
-Failures = Annotated[list[Failure], BeforeValidator(_only_failures)]
+Failures = Annotated[list[Failure], only_with_reason(FAILED_CREATE, "ReplicaSetCreateError")]
 """A workload's conditions, without those that tell of anything else."""
 
 
@@ -45,13 +50,13 @@ class EventJson(TypedDict, total=False):
 
 
 def failure_in(conditions: Iterable[Failure]) -> str | None:
-    return next((_shortened(each["message"]) for each in conditions), None)
+    return next((shortened(each["message"]) for each in conditions), None)
 
 
-def latest_failures(events: Iterable[Json]) -> dict[str, tuple[str, float]]:
-    """Return the message and the time of each workload's latest Event, by the workload's uid."""
-    readable = sorted((each for each in events if "message" in each), key=lambda each: each.get("lastTimestamp", ""))
-    return {each["involvedObject"].get("uid", ""): (_shortened(each["message"]), _time_of(each)) for each in readable}
+def recent_failures(events: Iterable[Json], now: float) -> dict[str, str]:
+    """Return the message of each workload's latest Event, by the workload's uid, unless that is too old to hold."""
+    recent = (each for each in events if "message" in each and now < _time_of(each) + _EVENT_LIFE)
+    return {each["involvedObject"].get("uid", ""): shortened(each["message"]) for each in sorted(recent, key=_time_of)}
 
 
 def _time_of(event: Json) -> float:
@@ -60,5 +65,6 @@ def _time_of(event: Json) -> float:
     return math.inf
 
 
-def _shortened(message: str) -> str:
+def shortened(message: str) -> str:
+    """Return the API server's refusal without the name of the pod, which may be random."""
     return _PREAMBLE.sub("", message)[:_LONGEST_MESSAGE]

@@ -4,21 +4,36 @@ A rollout is recognised by an object's fields, never by its kind. So any resourc
 Deployment, an Argo Rollout or a DeploymentConfig works without code of its own.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
-from typing import Required
+from typing import Annotated, Required
 
-from pydantic import OnErrorOmit, TypeAdapter, ValidationError
+from pydantic import Field, OnErrorOmit, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from rescheduler.core.model.workloads import PAUSED, ROLLING_OUT, Workload
+from rescheduler.core.model.operators import Pods, operator_for
+from rescheduler.core.model.workloads import NO_SUBSTITUTE, PAUSED, ROLLING_OUT, Workload
 from rescheduler.schema.kubernetes.fields import NOTHING, Condition, Json, find_condition, is_behind
 from rescheduler.schema.kubernetes.validation import validated
-from rescheduler.schema.kubernetes.workloads import WorkloadMetadata, bare_workload
+from rescheduler.schema.kubernetes.workloads import Ordinals, WorkloadMetadata, bare_workload
+
+HOST_MODEL = "host-model"
+
+
+class Cpu(TypedDict, total=False):
+    model: str
+
+
+class Domain(TypedDict, total=False):
+    cpu: Cpu
 
 
 class CustomSpec(TypedDict, total=False):
-    replicas: int
+    replicas: int  # from wherever the resource keeps its size
+    ordinals: OnErrorOmit[Ordinals]
+    reserveOrdinals: OnErrorOmit[list[int | Annotated[str, Field(pattern=r"^[0-9]{1,10}(-[0-9]{1,10})?$")]]]
+    domain: OnErrorOmit[Domain]
     paused: OnErrorOmit[bool]
     minReadySeconds: OnErrorOmit[int]
     podManagementPolicy: OnErrorOmit[str]
@@ -55,10 +70,18 @@ def is_machine(api_version: str, kind: str) -> bool:
     return kind == "VirtualMachineInstance" and api_version.startswith("kubevirt.io/")
 
 
+def with_its_size(item: Json) -> Json:
+    """Return the object with `spec.replicas`, if the table of operators says that another field has its size."""
+    operator, spec = operator_for(str(item.get("apiVersion")), str(item.get("kind"))), item.get("spec")
+    if operator is None or not isinstance(spec, dict) or operator.size_field not in spec:
+        return item
+    return item | {"spec": spec | {"replicas": spec[operator.size_field]}}
+
+
 def slim_custom_owner(item: Json) -> CustomOwnerJson | None:
     """Return the fields that we read, or None unless the object is valid and has `spec.replicas` or is a machine."""
     try:
-        owner = validated(_model(), item)
+        owner = validated(_model(), with_its_size(item))
     except ValidationError:
         return None
     return owner if "replicas" in owner["spec"] or is_machine(owner["apiVersion"], owner["kind"]) else None
@@ -75,14 +98,27 @@ def parse_custom_owner(item: Json) -> Workload | None:
     bare = bare_workload(owner["apiVersion"], owner["kind"], owner["metadata"])
     if is_machine(bare.api_version, bare.kind):
         return _machine(bare, owner)
-    ordered = bare.kind == "StatefulSet" and owner["spec"].get("podManagementPolicy") != "Parallel"
+    spec, operator = owner["spec"], operator_for(bare.api_version, bare.kind)
+    no_substitute = NO_SUBSTITUTE if operator and operator.pods is Pods.MADE_AGAIN else None
     return replace(
         bare,
-        replicas=owner["spec"]["replicas"],
-        ordered=ordered,
-        min_ready=owner["spec"].get("minReadySeconds", 0),
-        surge_obstacle=bare.surge_obstacle or _obstacle(owner),
+        replicas=spec["replicas"],
+        ordered=bare.kind == "StatefulSet" and spec.get("podManagementPolicy") != "Parallel",
+        first_ordinal=spec.get("ordinals", NOTHING).get("start", 0),
+        reserved_ordinals=_merged(spec.get("reserveOrdinals", ())),
+        min_ready=spec.get("minReadySeconds", 0),
+        surge_obstacle=bare.surge_obstacle or no_substitute or _obstacle(owner),
     )
+
+
+def _merged(reserved: Iterable[int | str]) -> tuple[range, ...]:
+    """Return ordinals, and spans such as `3-5`, as sorted ranges that do not overlap."""
+    spans = (([each] if isinstance(each, int) else list(map(int, each.split("-")))) for each in reserved)
+    merged: list[range] = []
+    for first, last in sorted((span[0], span[-1]) for span in spans):
+        if rest := range(max(first, merged[-1].stop) if merged else first, last + 1):
+            merged.append(rest)
+    return tuple(merged)
 
 
 def _machine(bare: Workload, machine: CustomOwnerJson) -> Workload:
@@ -94,9 +130,12 @@ def _machine(bare: Workload, machine: CustomOwnerJson) -> Workload:
     migratable = condition is not None and condition["status"] == "True"
     match machine["spec"].get("evictionStrategy"):
         case "LiveMigrate" | "LiveMigrateIfPossible" if migratable:
-            return replace(bare, migrates=True, surge_obstacle="a machine that can migrate is migrated instead")
+            model = machine["spec"].get("domain", NOTHING).get("cpu", NOTHING).get("model", HOST_MODEL)
+            instead = "a machine that can migrate is migrated instead"
+            return replace(bare, migrates=True, has_named_cpu=model != HOST_MODEL, surge_obstacle=instead)
         case "LiveMigrate":
-            return replace(bare, surge_obstacle="its machine must migrate and cannot, so KubeVirt refuses an eviction")
+            refused = "its machine must migrate and cannot, so KubeVirt refuses an eviction"
+            return replace(bare, cannot_be_evicted=True, surge_obstacle=refused)
         case "External":
             return replace(bare, surge_obstacle="another controller handles its machine's eviction")
     return bare

@@ -92,10 +92,14 @@ def owner_of(metadata: OwnedMetadata, namespace: str) -> Owner | None:
     """Return the owner that is the object's controller, or None if it has none."""
     for reference in metadata.get("ownerReferences", ()):
         if reference.get("controller"):
-            kind, name = reference["kind"], reference["name"]
-            uid = reference.get("uid") or stand_in_uid(kind, namespace, name)
-            return _owner(reference.get("apiVersion", ""), kind, name, uid)
+            return owner_in(reference, namespace)
     return None
+
+
+def owner_in(reference: OwnerReference, namespace: str) -> Owner:
+    kind, name = reference["kind"], reference["name"]
+    uid = reference.get("uid") or stand_in_uid(kind, namespace, name)
+    return _owner(reference.get("apiVersion", ""), kind, name, uid)
 
 
 @lru_cache(maxsize=32_768)

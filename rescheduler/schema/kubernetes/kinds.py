@@ -4,18 +4,20 @@ The controller's watches and the snapshot recorder both work from this table, so
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pydantic import TypeAdapter, ValidationError
 
 from rescheduler.core.index.cluster import ASSUMED_MINOR_VERSION, Value
 from rescheduler.core.model import storage as disks
+from rescheduler.core.model.admission import LimitRange, MutatingWebhooks, Service, ValidatingWebhooks
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.nodes import Namespace, Node
-from rescheduler.core.model.pods import Pod, PriorityClass
+from rescheduler.core.model.pods import Pod, PriorityClass, Rejections
 from rescheduler.core.model.workloads import Autoscaler, Quota, Workload
 from rescheduler.schema.kubernetes import (
     admission,
@@ -27,6 +29,7 @@ from rescheduler.schema.kubernetes import (
     pods,
     quotas,
     storage,
+    webhooks,
     workloads,
 )
 from rescheduler.schema.kubernetes.fields import DEFAULT_NAMESPACE, Json, stand_in_uid
@@ -71,7 +74,11 @@ class Source:
 
     @property
     def path(self) -> str:
-        return f"/{'apis' if self.group else 'api'}/{self.api_version}/{self.resource}"
+        return self.path_in(None)
+
+    def path_in(self, namespace: str | None) -> str:
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}{scope}/{self.resource}"
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Json]:
@@ -135,7 +142,7 @@ def _workload(api_version: str, name: str, model: type, convert: Callable[[Any],
     return Kind(api_version, name, f"{name.lower()}s", model, Workload, convert, fallback=fallback)
 
 
-_STORAGE = "storage.k8s.io/v1"
+_STORAGE, _ADMISSION = "storage.k8s.io/v1", "admissionregistration.k8s.io/v1"
 # fmt: off
 NODE = Kind(
     "v1", "Node", "nodes", nodes.NodeJson, Node, nodes.node_of, namespaced=False,
@@ -143,7 +150,7 @@ NODE = Kind(
 )
 POD = Kind(
     "v1", "Pod", "pods", pods.PodJson, Pod, pods.pod_of, by_version=True,
-    params={"fieldSelector": ",".join(f"status.phase!={phase}" for phase in pods.FINISHED)},
+    params={"fieldSelector": "status.phase!=Succeeded"},  # a failed pod may tell of its kubelet
     fallback=Fallback(pods.unreadable_pod, "it is left alone and no plan relies on its node"),
 )
 BUDGET = Kind(
@@ -200,7 +207,19 @@ QUOTA = Kind(
     "v1", "ResourceQuota", "resourcequotas", quotas.QuotaJson, Quota, quotas.quota_of,
     fallback=Fallback(quotas.unreadable_quota, "it counts as full"),
 )
-LIMIT_RANGE = Source("v1", "LimitRange", "limitranges", admission.LimitRangeJson, need=Need.COMMANDS)
+LIMIT_RANGE = Kind(
+    "v1", "LimitRange", "limitranges", admission.LimitRangeJson, LimitRange, admission.limit_range_of,
+    fallback=Fallback(admission.unreadable_limit_range, "it is taken to refuse every pod"),
+)
+SERVICE = Kind("v1", "Service", "services", webhooks.ServiceJson, Service, webhooks.service_of)
+VALIDATING_WEBHOOKS = Kind(
+    _ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", webhooks.ConfigurationJson,
+    ValidatingWebhooks, webhooks.validating_webhooks_of, namespaced=False,
+)
+MUTATING_WEBHOOKS = Kind(
+    _ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", webhooks.ConfigurationJson,
+    MutatingWebhooks, webhooks.mutating_webhooks_of, namespaced=False,
+)
 RUNTIME_CLASS = Source(
     "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", admission.RuntimeClassJson, namespaced=False, need=Need.COMMANDS
 )
@@ -213,10 +232,10 @@ KINDS = (
     NODE, POD, BUDGET, NAMESPACE, PRIORITY_CLASS,
     REPLICA_SET, DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB, REPLICATION_CONTROLLER,
     CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, ATTACHMENT, CSI_DRIVER, CSI_CAPACITY,
-    AUTOSCALER, QUOTA,
+    AUTOSCALER, QUOTA, LIMIT_RANGE, SERVICE, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS,
 )
 # fmt: on
-SOURCES: tuple[Source, ...] = (*KINDS, LIMIT_RANGE, RUNTIME_CLASS, EVENT)
+SOURCES: tuple[Source, ...] = (*KINDS, RUNTIME_CLASS, EVENT)
 _BY_NAME = {source.name: source for source in SOURCES}
 
 
@@ -240,3 +259,10 @@ def kind_of(api_version: str | None, name: str) -> Kind | None:
 def planning_kinds(*, surge: bool) -> list[Kind]:
     """Return the kinds that the planner reads, and with `surge` those that a surge needs as well."""
     return [kind for kind in KINDS if kind.need is Need.PLANNER or surge]
+
+
+def rejection_in(pod: Json) -> Rejections | None:
+    """Return what the pod shows of its kubelet, if that has rejected it. One that cannot be read shows nothing."""
+    with suppress(ValueError):
+        return pods.rejection_of(cast(pods.PodJson, POD.checked(pod))) if pods.is_rejected(pod) else None
+    return None

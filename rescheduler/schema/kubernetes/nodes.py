@@ -1,10 +1,12 @@
 """Nodes and namespaces."""
 
+import re
 from sys import intern
 from typing import Required
 
 from typing_extensions import TypedDict
 
+from rescheduler.core.admission.pod_security import BASELINE, RESTRICTED
 from rescheduler.core.model.frozen import shared
 from rescheduler.core.model.nodes import Namespace, Node, Taint
 from rescheduler.core.model.resources import rounded_up
@@ -19,6 +21,8 @@ from rescheduler.schema.kubernetes.fields import (
 )
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
+POD_SECURITY, POD_SECURITY_VERSION = "pod-security.kubernetes.io/enforce", "pod-security.kubernetes.io/enforce-version"
+_VERSION = re.compile(r"v1\.([0-9]{1,3})")
 _PRESSURE_TAINTS = ("node.kubernetes.io/disk-pressure", "node.kubernetes.io/pid-pressure")
 NodeAnnotations = TypedDict("NodeAnnotations", {"rescheduler.io/hold": str}, total=False)
 
@@ -101,9 +105,19 @@ def unreadable_node(remains: NodeJson) -> Node:
 
 
 def namespace_value(namespace: NamespaceJson) -> Namespace:
-    """Return the namespace's value, with the name label that the API server gives every namespace."""
+    """Return the namespace's value, with the name label that the API server gives every namespace.
+
+    As there, a Pod Security level that cannot be parsed counts as `restricted`.
+    """
     metadata = namespace["metadata"]
     name = intern(metadata["name"])
     labels = labels_of({**metadata.get("labels", {}), NAMESPACE_NAME: name})
     is_terminating = namespace.get("status", NOTHING).get("phase") == "Terminating"
-    return Namespace(name, labels, deleting=is_terminating or "deletionTimestamp" in metadata)
+    level, version = labels.get(POD_SECURITY), _VERSION.fullmatch(labels.get(POD_SECURITY_VERSION, ""))
+    return Namespace(
+        name,
+        labels,
+        deleting=is_terminating or "deletionTimestamp" in metadata,
+        pod_security=None if level in (None, "privileged") else BASELINE if level == BASELINE else RESTRICTED,
+        pod_security_version=int(version[1]) if version else None,
+    )

@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from rescheduler.core.model.frozen import shared
 from rescheduler.core.model.pods import DEFAULT_SCHEDULER, SYSTEM_PRIORITY, PodSpec
 from rescheduler.core.model.resources import CPU, MEMORY
-from rescheduler.schema.kubernetes import containers, placement, pod_volumes
+from rescheduler.schema.kubernetes import containers, placement, pod_security, pod_volumes
 from rescheduler.schema.kubernetes.fields import NOTHING, Present, labels_of
 from rescheduler.schema.kubernetes.label_selectors import UnparsableSelector, node_selector_of
 
@@ -23,27 +23,25 @@ _MOST_REMEMBERED = 32_768
 _converted: OrderedDict[bytes, PodSpec] = OrderedDict()
 
 
-class OsJson(TypedDict):
-    name: str
+class Gate(TypedDict, total=False):
+    name: str  # older snapshots lack it
 
 
-class SpecJson(containers.Containers, TypedDict, total=False):
+class SpecJson(pod_security.SecuredSpec, TypedDict, total=False):
     nodeName: str
     priority: int
     priorityClassName: str
     preemptionPolicy: str
     schedulerName: str
-    schedulingGates: list[Present]
+    schedulingGates: list[Gate]
     terminationGracePeriodSeconds: int
     restartPolicy: str
     activeDeadlineSeconds: int
-    os: OsJson
     runtimeClassName: str
     tolerations: list[placement.TolerationJson]
     nodeSelector: dict[str, str]
     affinity: placement.Affinity
     topologySpreadConstraints: list[placement.SpreadJson]
-    volumes: list[pod_volumes.PodVolume]
     resourceClaims: list[Present]
     workloadRef: Present  # native gang scheduling, under its first name
     schedulingGroup: Present  # the same, under its later name
@@ -87,7 +85,7 @@ def _convert(spec: SpecJson, namespace: str, labels: Mapping[str, str]) -> PodSp
         priority_class=priority_class,
         may_preempt=spec.get("preemptionPolicy") != "Never",
         scheduler=intern(spec.get("schedulerName") or DEFAULT_SCHEDULER),
-        gated=bool(spec.get("schedulingGates")),
+        gates=tuple(each.get("name", "(unnamed)") for each in spec.get("schedulingGates", ())),
         grace_period=spec.get("terminationGracePeriodSeconds", 30),
         runs_once=spec.get("restartPolicy", "Always") != "Always",
         has_deadline="activeDeadlineSeconds" in spec,
@@ -105,6 +103,10 @@ def _convert(spec: SpecJson, namespace: str, labels: Mapping[str, str]) -> PodSp
         node_features=containers.node_features(spec),
         uses_dra=bool(spec.get("resourceClaims")),
         unmodelled=_unmodelled(spec),
+        containers=containers.containers_of(spec),
+        is_sized_whole=any(spec.get("resources", NOTHING).values()),
+        violations=pod_security.violations_of(spec),
+        inline_drivers=tuple(sorted({intern(volume["csi"]["driver"]) for volume in volumes if "csi" in volume})),
     )
     spread = spec.get("topologySpreadConstraints", ())
     if not spread and "podAffinity" not in affinity and "podAntiAffinity" not in affinity:

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from rescheduler.core.model.frozen import shared
 from rescheduler.core.model.pods import EphemeralVolume
-from rescheduler.schema.kubernetes.containers import Container, Containers, Requests, sidecars
+from rescheduler.schema.kubernetes.containers import ContainerJson, Containers, Requests, sidecars
 from rescheduler.schema.kubernetes.fields import NOTHING, Present, amounts_of
 from rescheduler.schema.kubernetes.label_selectors import LabelSelectorJson
 
@@ -72,8 +72,33 @@ class InlineDisks(TypedDict, total=False):
     vsphereVolume: Present
 
 
-class PodVolume(InlineDisks, total=False):
+class OtherSources(TypedDict, total=False):
+    """The other sources that the Pod Security level `restricted` forbids."""
+
+    azureFile: Present
+    cephfs: Present
+    fc: Present
+    flexVolume: Present
+    flocker: Present
+    gitRepo: Present
+    glusterfs: Present
+    nfs: Present
+    photonPersistentDisk: Present
+    quobyte: Present
+    scaleIO: Present
+    storageos: Present
+
+
+UNRESTRICTED_SOURCES = InlineDisks.__optional_keys__ | OtherSources.__optional_keys__
+
+
+class InlineCsi(TypedDict):
+    driver: str
+
+
+class PodVolume(InlineDisks, OtherSources, total=False):
     name: Required[str]
+    csi: InlineCsi
     persistentVolumeClaim: ClaimSource
     ephemeral: Ephemeral
     emptyDir: EmptyDir
@@ -153,7 +178,7 @@ def system_folder_of(path: str) -> str | None:
     return next((folder for folder in folders if f"{path}/".startswith(f"{folder}/")), None)
 
 
-def _mounted(containers: Iterable[Container]) -> set[str]:
+def _mounted(containers: Iterable[ContainerJson]) -> set[str]:
     return {
         mount["name"] for each in containers for mount in each.get("volumeMounts", []) + each.get("volumeDevices", [])
     }

@@ -9,13 +9,14 @@ from typing import Required
 from typing_extensions import TypedDict
 
 from rescheduler.core.model.frozen import shared
-from rescheduler.core.model.pods import Mark, Pod, PodSpec, PriorityClass, Trouble
+from rescheduler.core.model.pods import Mark, Pod, PodSpec, PriorityClass, Rejections, Trouble
 from rescheduler.core.model.resources import Resources
 from rescheduler.schema.kubernetes.annotations import INDEX_FAILURES, PodAnnotations, marks_of, protected_for
 from rescheduler.schema.kubernetes.containers import ContainerState
 from rescheduler.schema.kubernetes.fields import (
     NOTHING,
     Condition,
+    Json,
     Metadata,
     OwnedMetadata,
     Present,
@@ -30,6 +31,8 @@ from rescheduler.schema.kubernetes.pod_specs import SlimSpec, pod_spec_of
 from rescheduler.schema.kubernetes.resizes import ResizeStatus, resized_requests
 
 FINISHED = ("Succeeded", "Failed")
+# Why a pod that was admitted fails. Any other reason is a kubelet's for rejecting it.
+AFTER_ADMISSION = ("Evicted", "DeadlineExceeded", "Terminated", "Shutdown", "NodeShutdown", "NodeLost", "Preempting")
 
 
 class PodMetadata(OwnedMetadata, TypedDict, total=False):
@@ -40,6 +43,7 @@ class PodMetadata(OwnedMetadata, TypedDict, total=False):
 
 class PodStatus(ResizeStatus, TypedDict, total=False):
     phase: str
+    reason: str
     conditions: list[Condition]
     nominatedNodeName: str
     startTime: str
@@ -112,6 +116,26 @@ def pod_of(pod: PodJson, minor_version: int) -> Pod | None:
         index_failures=int(annotations.get(INDEX_FAILURES, "0")),
         trouble=_trouble(status, conditions, start_time or created, ready=ready) if is_in_trouble else None,
     )
+
+
+def is_rejected(pod: Json) -> bool:
+    """True if a kubelet has rejected the pod. This works on any dict, so that other pods need no second validation."""
+    status = pod.get("status")
+    return (
+        isinstance(status, dict)
+        and status.get("phase") == "Failed"
+        and status.get("reason") not in (None, "", *AFTER_ADMISSION)
+    )
+
+
+def rejection_of(pod: PodJson) -> Rejections | None:
+    """Return what a pod that `is_rejected` shows about its owner's next one."""
+    metadata, node = pod["metadata"], pod["spec"].get("nodeName")
+    owner = owner_of(metadata, namespace_of(metadata))
+    if owner is None or not node or "creationTimestamp" not in metadata:
+        return None
+    made = timestamp(metadata["creationTimestamp"]), metadata.get("uid") or metadata["name"]
+    return Rejections(owner.uid, intern(node), pod["status"]["reason"], (made,))
 
 
 def _trouble(status: PodStatus, conditions: Mapping[str, Condition], began: float, *, ready: bool) -> Trouble:

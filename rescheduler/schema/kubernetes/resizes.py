@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from rescheduler.core.model.frozen import FrozenMap, shared
 from rescheduler.core.model.resources import Exact, Resources, largest, pod_requests
 from rescheduler.schema.kubernetes.containers import (
-    Container,
+    ContainerJson,
     Containers,
     ContainerStatus,
     Requests,
@@ -71,14 +71,14 @@ def _reported_totals(spec: Containers, status: ResizeStatus) -> list[Resources]:
     return [pod_requests([amounts_of(each)], overhead=overhead) for each in figures if each is not None]
 
 
-def _figure(reported: _Reported, is_allocation: bool, container: Container) -> Exact:
+def _figure(reported: _Reported, is_allocation: bool, container: ContainerJson) -> Exact:
     """Return what is allocated to the container, or else what is in effect. The nearest figure stands in for one."""
     status: ContainerStatus = reported.get(container.get("name", ""), NOTHING)
     allocated = status.get("allocatedResources", requests_of(container))
     return amounts_of(allocated if is_allocation else status.get("resources", NOTHING).get("requests", allocated))
 
 
-def _largest_figure(reported: _Reported, infeasible: bool, container: Container) -> Exact:
+def _largest_figure(reported: _Reported, infeasible: bool, container: ContainerJson) -> Exact:
     declared, status = amounts_of(requests_of(container)), reported.get(container.get("name", ""))
     if status is None:
         return declared
@@ -91,7 +91,7 @@ def _largest(*totals: Resources) -> Resources:
     return shared(FrozenMap({name: max(each.get(name, 0) for each in totals) for name in names}))
 
 
-def _agrees(container: Container, reported: _Reported) -> bool:
+def _agrees(container: ContainerJson, reported: _Reported) -> bool:
     """True if the kubelet reports no resources for the container, or the ones that it declares.
 
     Quantities are compared as text, so that nearly every pod skips the arithmetic.

@@ -64,6 +64,7 @@ class ConnectionSettings(Settings):
     request_timeout: PositiveDuration = Field(
         default=30.0, description="How long to wait for each reply of the API server."
     )
+    chunk_size: int = Field(default=250, ge=0, description="The most objects to list in one request. 0: all.")
 
     @field_validator("kubeconfig", mode="before")
     @classmethod

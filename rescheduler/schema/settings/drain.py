@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -45,7 +44,16 @@ class DrainSettings(Settings):
         default=300.0, description="Stop if a replacement is not Ready this long after it was made."
     )
     wait_timeout: PositiveDuration = Field(
-        default=600.0, description="Stop after only waiting for this long, as for a protected Job to finish."
+        default=600.0, description="Stop after only waiting for this long, as for a protected Job or an operator."
+    )
+    wait_for_operators: bool = Field(
+        default=False, description="Also wait for operators that we do not know to relax their own budgets."
+    )
+    ask_admission: bool = Field(
+        default=True, description="Send each replacement to the API server as a dry run, and plan with its answer."
+    )
+    skip_wait_for_delete_timeout: Duration = Field(
+        default=0.0, description="Stop waiting for a pod once its deletionTimestamp is this old. 0s: never."
     )
     max_parallel: int = Field(default=0, ge=0, description="The most nodes to empty at once. 0: a whole wave.")
     max_stranded: int = Field(default=0, ge=0, description="The most pods that the drain may leave with no node.")
@@ -67,7 +75,7 @@ class DrainSettings(Settings):
         """A config file or a variable that is shared with `run` says true, and must not drain for real."""
         return _SWITCHED.get(str(value).lower(), value)
 
-    @field_validator("grace_period", mode="before")
+    @field_validator("grace_period", "skip_wait_for_delete_timeout", mode="before")
     @classmethod
     def _may_be_bare_seconds(cls, value: object) -> object:
         return f"{value}s" if isinstance(value, str) and re.fullmatch(r"-?[0-9]+", value) else value
@@ -102,8 +110,15 @@ class DrainSettings(Settings):
         }
         overridden = frozenset({*self.override, *(rule for rule, is_given in flags.items() if is_given)})
         selector = parse_selector(self.pod_selector) if self.pod_selector else EVERYTHING
-        goal = Goal(vacate=tuple(nodes), overridden=overridden, max_stranded=self.max_stranded, pod_selector=selector)
-        return replace(goal, max_parallel=self.max_parallel or None)
+        return Goal(
+            vacate=tuple(nodes),
+            overridden=overridden,
+            max_stranded=self.max_stranded,
+            pod_selector=selector,
+            max_parallel=self.max_parallel or None,
+            waits_for_any_operator=self.wait_for_operators,
+            skips_waiting_after=self.skip_wait_for_delete_timeout or math.inf,
+        )
 
     def grace_period_of(self, pod: Pod) -> int:
         """Zero would drop the pod from the API before its containers have stopped."""

@@ -15,4 +15,5 @@ class Recording(Stored):
     server_version: str
     unrecorded: tuple[str, ...] = ()  # resources that we were not allowed to list, or that the server lacks
     anonymized: bool = False
+    security_contexts: bool | None = None  # older snapshots lack them, and so cannot be held to Pod Security levels
     controller: ControllerRecord | None = None  # None: it was not looked for

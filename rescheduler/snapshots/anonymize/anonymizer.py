@@ -9,14 +9,17 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from rescheduler.core.eviction.missing_pods import lack_in
+from rescheduler.core.eviction.machines import CPU_LABELS
+from rescheduler.core.eviction.refusals import lack_in
 from rescheduler.core.eviction.work import RAY_HEAD
+from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.nodes import HOLD_ANNOTATION
 from rescheduler.core.model.policy import CRITICAL_CLASS, DEFAULT_TAINT_KEY, Policy
 from rescheduler.core.model.selectors import Operator
 from rescheduler.core.scheduler.unmodelled import DEVICE_CLASS
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.annotations import INDEX_FAILURES, MARKING_LABELS, duration_of
+from rescheduler.schema.kubernetes.budgets import MANAGED_BY
 from rescheduler.schema.kubernetes.fields import DEFAULT_NAMESPACE, Json
 from rescheduler.schema.kubernetes.nodes import NAMESPACE_NAME
 from rescheduler.schema.kubernetes.pod_specs import SYSTEM_CLASSES
@@ -29,7 +32,7 @@ from rescheduler.snapshots.anonymize.pseudonyms import WORD, Numbers, Uids, Word
 _LABEL_MAPS = frozenset({"labels", "matchLabels", "nodeSelector", "selector"})
 _QUANTITY_MAPS = frozenset({
     "requests", "limits", "allocatable", "allocatedResources", "capacity", "overhead", "podFixed", "hard", "used",
-    "max", "min", "default", "defaultRequest",
+    "max", "min", "default", "defaultRequest", "maxLimitRequestRatio",
 })  # fmt: skip
 _NAMING_ANNOTATIONS = ("/selected-node", "/storage-class", "group-name", "/config.mirror")
 _SWITCH = re.compile(r"true|false|yes|New|Pending|Running|Complete|Failed", re.IGNORECASE)
@@ -69,7 +72,11 @@ class Anonymizer:
     def _object(self, item: Json) -> Json:
         rewritten: Json = self._mapping("", item)
         source, name = kinds.source_of(item["apiVersion"], item["kind"]), item["metadata"]["name"]
-        if source is kinds.NAMESPACE:
+        if source is kinds.BUDGET:
+            rewritten["metadata"].pop("labels", None)
+            if isinstance(budget := kinds.BUDGET.parse(item).value, Budget) and budget.is_operated:
+                rewritten["metadata"]["labels"] = {MANAGED_BY: "operator"}
+        elif source is kinds.NAMESPACE:
             rewritten["metadata"]["name"] = self._namespace(name)
         elif (source is kinds.PRIORITY_CLASS and name in self._classes) or (
             source is kinds.CSI_DRIVER and name in well_known.DRIVERS
@@ -133,7 +140,8 @@ class Anonymizer:
         return rewritten
 
     def _key(self, key: str) -> str:
-        return key if key in self._keys else self._name(key)
+        prefix = next((each for each in CPU_LABELS if key.startswith(each)), "")
+        return key if key in self._keys else prefix + self._name(key.removeprefix(prefix))
 
     def label_value(self, key: str, value: str) -> str:
         if key == NAMESPACE_NAME:

@@ -3,25 +3,31 @@
 import re
 from collections.abc import Container
 
-from rescheduler.core.eviction.missing_pods import Lack
-from rescheduler.core.eviction.owner_response import PER_NODE_KINDS
+from rescheduler.core.eviction.refusals import Lack
+from rescheduler.core.eviction.usable_nodes import GOING_AWAY
 from rescheduler.core.eviction.work import GROUP_LABELS, RAY_CLUSTER, RAY_HEAD
 from rescheduler.core.model.nodes import HOSTNAME
+from rescheduler.core.model.operators import CLUSTER_API_DRAIN, KUEUE_MANAGED, KUEUE_QUEUE, OPERATORS
 from rescheduler.core.model.pods import POD_INDEX
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.annotations import MARKING_LABELS
 from rescheduler.schema.kubernetes.containers import NODE_FEATURES
+from rescheduler.schema.kubernetes.custom_owners import HOST_MODEL
 from rescheduler.schema.kubernetes.jobs import ENDING_CONDITIONS
-from rescheduler.schema.kubernetes.nodes import NAMESPACE_NAME
+from rescheduler.schema.kubernetes.nodes import NAMESPACE_NAME, POD_SECURITY, POD_SECURITY_VERSION
+from rescheduler.schema.kubernetes.pod_security import BASELINE_CAPABILITIES, SAFE_PROFILES, SAFE_SYSCTLS, SELINUX_TYPES
 from rescheduler.schema.kubernetes.pod_volumes import INJECTED_SIDECARS
+from rescheduler.schema.kubernetes.pods import AFTER_ADMISSION
 from rescheduler.schema.kubernetes.storage import MIGRATED_PROVISIONERS
+from rescheduler.schema.kubernetes.webhooks import NEW_PODS
 
 
 def _under(prefix: str, names: str) -> set[str]:
     return {f"{prefix}/{name}" for name in names.split()}
 
 
-OPEN_KEYS = {*_under("kubernetes.io", "os arch"), POD_INDEX}  # their values are kept too
+# Their values are kept too.
+OPEN_KEYS = {*_under("kubernetes.io", "os arch"), POD_INDEX, POD_SECURITY, POD_SECURITY_VERSION, CLUSTER_API_DRAIN}
 KEYS = {
     HOSTNAME,
     NAMESPACE_NAME,
@@ -35,8 +41,9 @@ KEYS = {
     *_under("node-role.kubernetes.io", "control-plane master"),
     *_under("node.kubernetes.io", "instance-type not-ready unreachable unschedulable network-unavailable"),
     *_under("node.kubernetes.io", "disk-pressure memory-pressure pid-pressure out-of-service"),
-    *_under("karpenter.sh", "disrupted disruption"),
-    "ToBeDeletedByClusterAutoscaler",
+    *GOING_AWAY,
+    KUEUE_MANAGED,
+    KUEUE_QUEUE,
     "DeletionCandidateOfClusterAutoscaler",
     "CriticalAddonsOnly",
     "pod-template-hash",
@@ -46,13 +53,12 @@ RESOURCE = re.compile(
     r"cpu|memory|pods|count/pods|storage|ephemeral-storage|hugepages-\d+[KMG]i"
     r"|(nvidia|amd)\.com/gpu|nvidia\.com/mig-\dg\.\d+gb|google\.com/tpu"
 )
-API_VERSION = re.compile(
-    r"((apps|batch|policy|autoscaling|(storage|scheduling|node)\.k8s\.io"
-    r"|argoproj\.io|kubevirt\.io|apps\.openshift\.io|keda\.sh)/)?v\d((alpha|beta)\d)?"
-)
+_GROUPS = {*(each.group for each in kinds.SOURCES), *(each.group for each in OPERATORS)}
+_GROUPS |= {"argoproj.io", "apps.openshift.io", "keda.sh"}
+API_VERSION = re.compile(rf"(({'|'.join(map(re.escape, sorted(_GROUPS)))})/)?v\d((alpha|beta)\d)?")
 _KINDS = {source.name for source in kinds.SOURCES} | {
     "ConfigMap", "CronJob", "DeploymentConfig", "Rollout", "ScaledObject",
-    "VirtualMachine", "VirtualMachineInstance", "VirtualMachineInstanceReplicaSet", *PER_NODE_KINDS,
+    "VirtualMachine", "VirtualMachineInstanceReplicaSet", *(each.kind for each in OPERATORS),
 }  # fmt: skip
 DRIVERS = {"kubernetes.io/no-provisioner", *MIGRATED_PROVISIONERS, *MIGRATED_PROVISIONERS.values()}
 
@@ -62,7 +68,8 @@ PLAIN_FIELDS = frozenset({
     "maxUnavailable", "maximumVolumeSize", "medium", "minAvailable", "nodeAffinityPolicy", "nodeTaintsPolicy",
     "operator", "phase", "podReplacementPolicy", "preemptionPolicy", "protocol", "restartPolicy", "scopeName", "scopes",
     "status", "unhealthyPodEvictionPolicy", "volumeBindingMode", "volumeMode", "whenUnsatisfiable",
-    "podManagementPolicy", "startTime", "lastTimestamp",
+    "podManagementPolicy", "startTime", "lastTimestamp", "failurePolicy", "operations", "scope", "procMount",
+    "reserveOrdinals",
 })  # fmt: skip
 
 # Fields that can hold anything, with the values that we give a meaning.
@@ -71,6 +78,11 @@ VALUES: dict[str, Container[str]] = {
     "evictionStrategy": {"None", "LiveMigrate", "LiveMigrateIfPossible", "External"},
     "declaredFeatures": NODE_FEATURES,
     "hostIP": {"0.0.0.0"},
+    "model": {HOST_MODEL},
+    "apiGroups": {"*"},
+    "resources": NEW_PODS,
+    "add": BASELINE_CAPABILITIES,
+    "drop": {"ALL"},
     "provisioner": DRIVERS,
     "driver": DRIVERS,
     "attacher": DRIVERS,
@@ -78,22 +90,24 @@ VALUES: dict[str, Container[str]] = {
         "Unschedulable", "SchedulingGated", "Infeasible", "Deferred", "PreemptionByScheduler", "FailedCreate",
         "ReplicaSetCreateError", "ContainerCreating", "PodInitializing", "CrashLoopBackOff", "ImagePullBackOff",
         "ErrImagePull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError", "RunContainerError",
-        "Error", "OOMKilled",
+        "Error", "OOMKilled", "ErrImageNeverPull", "SyncFailed", "TopologyAffinityError", "UnexpectedAdmissionError",
+        "OutOfcpu", "OutOfmemory", "OutOfpods", *AFTER_ADMISSION,
     },
     "type": {
         "Ready", "ContainersReady", "PodScheduled", "PodResizePending", "DisruptionTarget", *ENDING_CONDITIONS,
         "Recreate", "RollingUpdate", "OnDelete", "Container", "Pod", "LiveMigratable", "DiskPressure", "PIDPressure",
-        "ReplicaFailure", "Progressing", "Socket",
+        "ReplicaFailure", "Progressing", "Socket", *SAFE_PROFILES, *SELINUX_TYPES,
     },
 }  # fmt: skip
 # In place of the API server's message on why it refused a pod.
 REFUSALS = {Lack.QUOTA: "exceeded quota", Lack.PRIORITY_CLASS: "no PriorityClass", Lack.ADMISSION: "denied"}
 # Fields in which these values of `name` are kept.
-NAMES_IN = {
+NAMES_IN: dict[str, Container[str]] = {
     "containers": INJECTED_SIDECARS,
     "initContainers": INJECTED_SIDECARS,
     "containerStatuses": INJECTED_SIDECARS,
     "initContainerStatuses": INJECTED_SIDECARS,
     "drivers": DRIVERS,
     "os": {"linux", "windows"},
+    "sysctls": SAFE_SYSCTLS.keys(),
 }

@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
+from rescheduler.core.admission.limit_ranges import with_defaults
 from rescheduler.core.index.cluster import Value
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark, Pod
@@ -36,8 +37,15 @@ from rescheduler.snapshots.parsing.folders import Folder
 from rescheduler.snapshots.parsing.limits import BadFile, too_many
 from rescheduler.snapshots.snapshot import Snapshot
 
-_SURROUNDINGS = (kinds.NAMESPACE, kinds.NODE, kinds.PRIORITY_CLASS, kinds.STORAGE_CLASS, kinds.VOLUME)
-_LIMITS = (kinds.BUDGET, kinds.QUOTA, kinds.LIMIT_RANGE)
+_SURROUNDINGS = (
+    kinds.NAMESPACE,
+    kinds.NODE,
+    kinds.PRIORITY_CLASS,
+    kinds.STORAGE_CLASS,
+    kinds.VOLUME,
+    kinds.LIMIT_RANGE,
+)
+_LIMITS = (kinds.BUDGET, kinds.QUOTA)
 
 
 @dataclass
@@ -84,13 +92,12 @@ def _additions(paths: Sequence[str], snapshot: Snapshot, namespace: str) -> Addi
         cause = "there is no Deployment, DaemonSet, StatefulSet, CronJob, Job or Pod in it"
         raise BadFile(", ".join(paths), cause, added.warnings[-1].partition(": ")[2] if added.warnings else advice)
     check_new_pods(", ".join(paths), ((each.source, each.item) for each in makers), len(snapshot.cluster.nodes))
-    rules = {source: list(known) for source, known in snapshot.admission.items()}
-    applier = _Applier(snapshot, Admission(snapshot.cluster, rules), added)
+    applier = _Applier(snapshot, Admission(snapshot.cluster, snapshot.runtime_classes), added)
     with snapshot.cluster.trial():
         for manifest in manifests:
             with manifest.reporting():
-                if manifest.source in rules:
-                    rules[manifest.source].insert(0, manifest.source.checked(manifest.item))
+                if manifest.source is kinds.RUNTIME_CLASS:
+                    applier.admission.runtime_classes.insert(0, manifest.source.checked(manifest.item))
                 elif isinstance(manifest.source, Kind) and manifest.source in _SURROUNDINGS:
                     applier.put(manifest.source.convert(manifest.source.checked(manifest.item)))
         for source in (kinds.QUOTA, kinds.CLAIM, None, kinds.BUDGET, kinds.AUTOSCALER):
@@ -220,10 +227,12 @@ class _Applier:
             raise ValueError("it has no containers")
         if node := spec.pop("nodeName", None):  # it would bypass the scheduler, but must fit there all the same
             tie_to_node(spec, node)
-        self.admission.admit(spec, metadata["namespace"])
+        self.admission.admit(spec)
         metadata["uid"] = "added:" + stand_in_uid("Pod", metadata["namespace"], metadata["name"])
         pod = kinds.POD.convert(checked, self._snapshot.minor_version)
         assert isinstance(pod, Pod)
-        now = self._snapshot.now
-        self._added.pods.append(replace(pod, marks=pod.marks | Mark.EXPECTED, created=now, unschedulable_since=now))
+        now, admitted = self._snapshot.now, with_defaults(pod.spec, pod.namespace, self._snapshot.cluster)
+        self._added.pods.append(
+            replace(pod, spec=admitted, marks=pod.marks | Mark.EXPECTED, created=now, unschedulable_since=now)
+        )
         memory.check()

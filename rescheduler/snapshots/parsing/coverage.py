@@ -7,7 +7,7 @@ from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.kubernetes.kinds import Source
 from rescheduler.snapshots.parsing.contents import Warn
-from rescheduler.snapshots.parsing.places import is_insights_node
+from rescheduler.snapshots.parsing.places import is_in_a_must_gather, is_insights_node
 
 _DUMPED_BY_DEFAULT = 2  # kube-system and the current namespace; every cluster has more
 _EMPTIER = "nodes may look emptier than they are"
@@ -37,6 +37,11 @@ def partial_layout_warnings(name: str, paths: Collection[PurePosixPath]) -> Iter
     dumped = {path.parent.name for path in paths if path.name.startswith("replication-controllers.")}
     if 0 < len(dumped) <= _DUMPED_BY_DEFAULT:
         yield f"{name} covers only {' and '.join(sorted(dumped))}, {_USE_ALL_NAMESPACES}"
+    if any(map(is_in_a_must_gather, paths)):
+        yield (
+            f"{name} is laid out as a must-gather, which lacks most namespaces, "
+            f"so {_EMPTIER} and {_UNPROTECTED}; {_RECORD_ALL}"
+        )
     if any(map(is_insights_node, paths)):
         yield (
             f"{name} is laid out as an Insights archive, which has only some pods and budgets, "

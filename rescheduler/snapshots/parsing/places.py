@@ -19,7 +19,7 @@ _BY_RESOURCE: dict[str, Source] = {source.resource: source for source in kinds.S
 }
 _BY_FOLDER = _BY_RESOURCE | {source.name.lower(): source for source in kinds.SOURCES}
 _NOT_READ = frozenset(
-    {"configmaps", "secrets", "services", "endpoints", "endpointslices", "ingresses", "leases", "serviceaccounts"}
+    {"configmaps", "secrets", "endpoints", "endpointslices", "ingresses", "leases", "serviceaccounts"}
     | {"customresources", "customresourcedefinitions"}
 )
 _TROUBLESHOOT = re.compile(r"(?:.*/)?cluster-resources/(?P<resource>[^/]+)(?:/[^/]+(?P<deeper>/.+)?)?")
@@ -55,6 +55,10 @@ class Place(NamedTuple):
 def is_data_file(path: PurePosixPath) -> bool:
     """True for a JSON or YAML file that is not hidden. `path` starts within the directory or archive."""
     return bool(_SUFFIX.search(path.name)) and not any(part.startswith(".") for part in path.parts)
+
+
+def is_in_a_must_gather(path: PurePosixPath) -> bool:
+    return _MUST_GATHER.fullmatch(str(path)) is not None and "cluster-scoped-resources" in path.parts
 
 
 def is_insights_node(path: PurePosixPath) -> bool:

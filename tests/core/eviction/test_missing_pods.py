@@ -78,9 +78,8 @@ def test_every_owner_that_waits_for_a_stuck_pod(values):
         [web(created=NOW - 5)],
         [web("StatefulSet", ordered=True, min_ready=120), pod("web-0", 1, "a", created=NOW - 100)],
         [web(counts_pods=True)],
-        [web("Job", create_failure="exceeded quota", failed_at=NOW - 3000)],
     ],
-    ids=["just made", "minReadySeconds", "a dump without its namespace's pods", "an old Event"],
+    ids=["just made", "minReadySeconds", "a dump without its namespace's pods"],
 )
 def test_what_is_no_cause_for_alarm(values):
     assert lacking(*values) == []

@@ -145,3 +145,9 @@ def test_a_per_node_pod_that_is_made_again_is_still_waited_for_unless_we_evicted
     drain.cluster.put(replace(guard, allowed=1))
     assert (drain.after(1), again.uid in drain.cluster.pods) == ("going on", False)
     assert drain.after(5, replace(manager, uid="back")) == "drained"
+
+
+def test_a_replacement_that_stays_gated_ends_the_wait_with_the_name_of_its_gate():
+    drain, gated = Draining(OLD, node("b", 1000)), replace(NEW, spec=replace(NEW.spec, gates=("example.com/quota",)))
+    assert (drain.after(2), drain.after(25, gated)) == ("going on", "going on")
+    assert drain.after(10) == "the replacement default/web-2 is held by the scheduling gate example.com/quota"

@@ -329,7 +329,7 @@ class TestSeveralPlans:
             critical(1, "system", priority=2 * 10**9, priority_class="", created=3),
             critical(1, "tenant", namespace="shop"),
             critical(1, "unseen", unschedulable_since=None),
-            critical(1, "gated", gated=True),
+            critical(1, "gated", gates=("quota",)),
             critical(1, "foreign", scheduler="volcano", created=4),
             critical(1, "gang", marks=Mark.GANG, created=5),
             critical(1, "leaving", deletion_deadline=NOW),
