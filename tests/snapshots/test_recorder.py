@@ -12,6 +12,7 @@ from rescheduler.schema.settings.installed import ControllerSettings
 from rescheduler.schema.stored.snapshot_header import Recording
 from rescheduler.snapshots.reader import read_snapshot
 from rescheduler.snapshots.recorder import write_snapshot
+from tests.cli.asking import ask
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "snapshot-v1.json"
 
@@ -30,6 +31,15 @@ def test_settings_that_were_recorded_from_a_pods_arguments_still_count(capsys):
     assert policy == PolicySettings(critical_namespaces=["ingress"], max_victims=3, grace_period="45s").policy()
     assert (controller.presence, controller.pods) == (Presence.DRY_RUN, 1)
     assert "the controller's, from the Pod kube-system/rescheduler-" in capsys.readouterr().err
+
+
+def test_what_format_1_recorded_of_admission_and_operators_is_still_read():
+    answer = ask("drain", "a", "-o", "json", "-f", FORMAT_1.with_name("admission-snapshot-v1.json"))
+    (node,) = answer.json()["nodes"]
+    causes = {"agent-0": "Pod Security", "big-0": "LimitRange", "checker-0": "webhook", "web-0": "pod after pod"}
+    reasons = {each["pod"].removeprefix("default/"): each["reason"] for each in node["blockers"]}
+    assert reasons.keys() == causes.keys()
+    assert all(causes[pod] in reason for pod, reason in reasons.items())
 
 
 def test_format_1_is_still_written():
