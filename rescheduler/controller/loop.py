@@ -103,6 +103,8 @@ class Loop:
             self._woken.set()
 
     def _on_ledger_change(self) -> None:
+        if self._context.store.resets_breaker:  # whoever asks for that has mended the cause
+            self._context.view.forget_rejections()
         self._decisions.hear((ChangeKind.BRAKE, None))
         self._woken.set()
 

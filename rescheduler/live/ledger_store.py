@@ -46,7 +46,7 @@ class LedgerStore:
         self._version: str | None = None  # None: there is no ConfigMap
         self._stored: Ledger | None = Ledger()
         self._text: str | None = None
-        self._resets_breaker = False  # an operator has asked for that, and our next write takes the request away
+        self.resets_breaker = False  # an operator has asked for that, and our next write takes the request away
         self._settings: str | None = None  # ours, if we are to publish them
         self._is_published = False
         self._deferred: list[Change] = []
@@ -64,7 +64,7 @@ class LedgerStore:
 
     def _other_keys(self) -> dict[str, str | None]:
         unpublished = {SETTINGS_KEY: self._settings} if self._settings and not self._is_published else {}
-        return {**unpublished, **({RESET_KEY: None} if self._resets_breaker else {})}
+        return {**unpublished, **({RESET_KEY: None} if self.resets_breaker else {})}
 
     def watch(self, timeout: float) -> Watch:
         only_ours = {"fieldSelector": f"metadata.name={STATE_NAME}"}
@@ -130,7 +130,7 @@ class LedgerStore:
     def _take(self, item: Json | None) -> None:
         data = (item or {}).get("data") or {}
         self._version, self.uid = (version_of(item), item["metadata"]["uid"]) if item else (None, "")
-        self.paused, self._resets_breaker = is_paused(data.get(PAUSE_KEY)), RESET_KEY in data
+        self.paused, self.resets_breaker = is_paused(data.get(PAUSE_KEY)), RESET_KEY in data
         self._is_published &= SETTINGS_KEY in data
         if (text := data.get(LEDGER_KEY)) != self._text:
             self._text = text
@@ -144,6 +144,6 @@ class LedgerStore:
     def _derive(self) -> None:
         """Recompute `ledger` as the stored ledger plus the deferred changes, and tell the listener."""
         self.ledger = self._stored and reduce(lambda ledger, change: change(ledger), self._deferred, self._stored)
-        if self.ledger and self._resets_breaker:
+        if self.ledger and self.resets_breaker:
             self.ledger = self.ledger.without_strikes()
         self.listener()

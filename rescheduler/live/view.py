@@ -5,6 +5,7 @@ watches go on reading and parsing, so they never fall behind, and their changes 
 """
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Set
@@ -146,7 +147,10 @@ class View:
         """
         now = time.monotonic()
         self._in_turn(partial(self._drop_charges, lambda _, until: until <= now))
-        self._in_turn(self._forget_old_rejections)
+        self.forget_rejections(before=time.time() - REJECTIONS_COUNT_FOR)
+
+    def forget_rejections(self, before: float = math.inf) -> None:
+        self._in_turn(partial(self._forget_rejections, before))
 
     def _in_turn(self, change: Callable[[], None]) -> None:
         """Apply the change now, or after the plan that is being made."""
@@ -226,9 +230,9 @@ class View:
         if time.time() < rejected.latest + REJECTIONS_COUNT_FOR:
             self._set(Rejections, rejected.name, with_rejection(rejected, self.cluster))
 
-    def _forget_old_rejections(self) -> None:
+    def _forget_rejections(self, before: float) -> None:
         for each in list(self.cluster.all(Rejections).values()):
-            if time.time() >= each.latest + REJECTIONS_COUNT_FOR:
+            if each.latest <= before:
                 self._set(Rejections, each.name, None)
 
     def _veto(self, uid: str, why: str | None, spare_failed: bool) -> None:

@@ -53,11 +53,7 @@ def enforce(plane: ControlPlane, every: Sequence[Rules]) -> None:
     """Put the rules in force, and wait until the policies are."""
     refused = [(rules.refused, rules.has_been_refused) for rules in every if rules.refused]
     plane.create(*(each for rules in every for each in rules.objects))
-    plane.create(
-        *(each for workload, _ in refused for each in objects.refusing_policy(workload.namespace, workload.name))
-    )
-    for workload, _ in refused:
-        _wait_until_refused(plane, workload)
+    refuse_new_pods(plane, *((workload.namespace, workload.name) for workload, _ in refused))
     for namespace, level in (each for rules in every for each in rules.levels.items()):
         plane.patch("Namespace", namespace, {"metadata": {"labels": {POD_SECURITY: level}}})
     shown = [workload for workload, has_been_refused in refused if has_been_refused]
@@ -66,10 +62,15 @@ def enforce(plane: ControlPlane, every: Sequence[Rules]) -> None:
     wait_for(lambda: all(_shows_a_failure(plane, each) for each in shown), "the owners to be refused")
 
 
-def _wait_until_refused(plane: ControlPlane, workload: Workload) -> None:
-    probe = objects.pod("probe", "500m", memory="1Mi", namespace=workload.namespace, labels={"app": workload.name})
-    path = f"{plane.path('Pod', workload.namespace)}?dryRun=All"
-    wait_for(lambda: "pin the image" in str(plane.call("POST", path, probe)[1]), "the policy to be in force")
+def refuse_new_pods(plane: ControlPlane, *apps: tuple[str, str]) -> None:
+    """Have a validating policy refuse the pods of each namespace and app, and wait until it does."""
+
+    def is_refused(namespace: str, app: str) -> bool:
+        probe = objects.pod("probe", "500m", memory="1Mi", namespace=namespace, labels={"app": app})
+        return "pin the image" in str(plane.call("POST", f"{plane.path('Pod', namespace)}?dryRun=All", probe)[1])
+
+    plane.create(*(each for app in apps for each in objects.refusing_policy(*app)))
+    wait_for(lambda: all(is_refused(*app) for app in apps), "the policies to be in force")
 
 
 def _shows_a_failure(plane: ControlPlane, workload: Workload) -> bool:

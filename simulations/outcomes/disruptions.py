@@ -42,7 +42,8 @@ def disruption_reason(pod: Json) -> str | None:
 
 def preemptors(state: State) -> dict[str, str]:
     """Return, by each preempted pod's UID, the name of the pod that the scheduler's Event says it made way for."""
-    return {event["involvedObject"]["uid"]: event["related"]["name"] for event in state.of_kind("Event")}
+    events = (each for each in state.of_kind("Event") if each["reason"] == "Preempted")
+    return {event["involvedObject"]["uid"]: event["related"]["name"] for event in events}
 
 
 def disruptions(state: State) -> list[Disruption]:

@@ -9,6 +9,8 @@ from simulations.outcomes.scenario import Scenario
 from simulations.outcomes.set_up import millicores
 from simulations.outcomes.workloads import Workload, workload_name
 
+_FOR_GOOD = ("must specify", "usage per", "must be less than or equal", "violates PodSecurity", "denied request")
+
 
 @dataclass(frozen=True)
 class State:
@@ -75,11 +77,16 @@ class State:
             size = workload.millicores[ordinal]
             if workload.is_ordered and not all(has_condition(by_ordinal[lower], "Ready") for lower in range(ordinal)):
                 return "its StatefulSet waits for a lower ordinal"
+        for event in (each for each in self.of_kind("Event") if each["reason"] == "FailedCreate"):
+            is_its_own = workload_name(event["involvedObject"]["name"]) == workload.name
+            if is_its_own and any(words in event["message"] for words in _FOR_GOOD):
+                return f"admission refuses the pod: {event['message']}"
         needs = {"pods": millicores("1"), "requests.cpu": size}
         for quota in self.of_kind("ResourceQuota"):
             if quota["metadata"]["namespace"] == workload.namespace:
                 for resource, hard in quota["status"]["hard"].items():
-                    if millicores(quota["status"]["used"][resource]) + needs[resource] > millicores(hard):
+                    used = quota["status"]["used"][resource]
+                    if resource in needs and millicores(used) + needs[resource] > millicores(hard):
                         return "its quota refuses the pod"
         return None
 
@@ -94,10 +101,9 @@ def _ordinal(pod_name: str) -> int:
 def read_states(
     plane: ControlPlane, scenarios: Sequence[Scenario], kinds: Iterable[str], records: Sequence[Json]
 ) -> list[State]:
-    """List these kinds, and of Events only the preemptions, and deal everything out to its scenario."""
-    listed = [
-        each for kind in kinds for each in plane.items(kind, fields="reason=Preempted" if kind == "Event" else None)
-    ]
+    """List these kinds, and of Events only preemptions and refusals, and deal everything out to its scenario."""
+    wanted: dict[str, list[str | None]] = {"Event": ["reason=Preempted", "reason=FailedCreate"]}
+    listed = [each for kind in kinds for only in wanted.get(kind, [None]) for each in plane.items(kind, fields=only)]
     removed = plane.removed
     failing = frozenset(pod["metadata"]["uid"] for pod in plane.kubelet.failing)
 

@@ -10,6 +10,7 @@ from rescheduler.core.eviction.refusals import why_never_admitted
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.schema.kubernetes.kinds import POD, kind_of
 from simulations import objects as o
+from simulations.outcomes.admission import refuse_new_pods
 from simulations.waiting import wait_for
 from tests.cli.asking import ask
 from tests.e2e.drain_scene import Drain, assert_clean, cordoned, nodes_of
@@ -98,16 +99,10 @@ def test_the_model_refuses_and_resizes_the_same_pods_as_the_api_server(plane):
     assert 0.25 < sum(verdicts) / len(verdicts) < 0.75
 
 
-def refuse_new_pods(plane, app):
-    plane.create(*o.refusing_policy("default", app))
-    path = f"{plane.path('Pod', 'default')}?dryRun=All"
-    wait_for(lambda: plane.call("POST", path, o.pod(app))[0] == 422, "the policy to be in force")
-
-
 @pytest.mark.parametrize("workload", [o.deployment("web"), o.stateful_set("web")], ids=lambda each: each["kind"])
 def test_a_policy_that_came_after_the_pod_blocks_the_drain_before_anything_changes(plane, workload):
     fill(plane, {"a": [workload], "b": []})
-    refuse_new_pods(plane, "web")
+    refuse_new_pods(plane, ("default", "web"))
 
     for flags in [], ["--dry-run"]:
         assert ((drain := Drain(plane, "a", *flags)).wait(), plane.removed, cordoned(plane)) == (1, [], [])
@@ -172,20 +167,20 @@ def victims_of_a_rescue(plane, run_rescheduler):
 
 
 def crowd(plane):
-    plane.create(o.node("a", "4"), o.node("b", "2"), o.namespace("team"))
-    plane.arrange({"a": [o.deployment("small", "1", namespace="team"), o.deployment("large", "1500m")]})
+    plane.create(o.node("a", "4"), o.node("b", "2"))
+    plane.arrange({"a": [o.deployment("small", "1"), o.deployment("large", "1500m", namespace="kube-public")]})
 
 
 def add_a_limit_range(plane):
-    plane.create(o.limit_range("team", max={"cpu": "500m"}))
+    plane.create(o.limit_range("default", max={"cpu": "500m"}))
 
 
 def add_a_level(plane):
-    plane.patch("Namespace", "team", {"metadata": {"labels": {o.POD_SECURITY: "restricted"}}})
+    plane.patch("Namespace", "default", {"metadata": {"labels": {o.POD_SECURITY: "restricted"}}})
 
 
 def make_it_a_webhook(plane):
-    plane.create(*o.webhook("small", namespace="team", objectSelector={"matchLabels": {"app": "small"}}))
+    plane.create(*o.webhook("small", objectSelector={"matchLabels": {"app": "small"}}))
 
 
 @pytest.mark.parametrize(

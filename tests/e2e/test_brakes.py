@@ -70,11 +70,10 @@ def read_ledger(plane):
 
 
 def test_the_breaker_stops_a_loop_and_is_reset_without_losing_the_history(plane, run_rescheduler):
-    """The kubelet refuses every pod that is rescued, and the victim's replacement is back before the next."""
+    """Every pod that is rescued fails at once, and the victim's replacement is back before the next."""
     fill(plane, {"a": [deployment("web", "2", priorityClassName=GENTLE_CLASS)]})
     first = run_rescheduler(ALONE)
-    refused = {REFUSED_FOR: "UnexpectedAdmissionError"}
-    plane.create(critical_deployment(cpu="2", annotations=refused))
+    plane.create(critical_deployment(cpu="2", annotations={REFUSED_FOR: "Evicted"}))
     wait_blocked(first, "breaker")
     wait_for(lambda: len(read_ledger(plane)["strikes"]) == 3, "the ledger to be saved")
     history = read_ledger(plane)["evictions"]
@@ -87,6 +86,17 @@ def test_the_breaker_stops_a_loop_and_is_reset_without_losing_the_history(plane,
     wait_for(lambda: not read_ledger(plane)["strikes"], "the reset")
     assert "resetBreaker" not in plane.get("ConfigMap", "rescheduler", "kube-system")["data"]
     assert read_ledger(plane)["evictions"] == history
+
+
+def test_a_kubelet_that_rejects_the_rescued_pods_costs_two_victims_and_a_reset_tries_again(plane, run_rescheduler):
+    fill(plane, {"a": [deployment("web", "2", priorityClassName=GENTLE_CLASS)]})
+    rescheduler = run_rescheduler(ALONE)
+    plane.create(critical_deployment(cpu="2", annotations={REFUSED_FOR: "UnexpectedAdmissionError"}))
+    assert "rejects pod after pod" in rescheduler.wait_log("audit", record="blocked")["reason"]
+    assert plane.removed_apps() == ["web"] * 2
+
+    plane.patch("ConfigMap", "rescheduler", {"data": {"resetBreaker": "true"}}, "kube-system")
+    wait_for(lambda: plane.removed_apps().count("web") > 2, "another rescue")
 
 
 def test_scaling_down_and_rolling_are_no_strikes(plane, run_rescheduler):

@@ -62,7 +62,7 @@ def test_a_blocked_node_keeps_every_node_untouched_unless_it_is_skipped(plane, p
     fill(plane, {"a": [o.deployment("web")], "b": [o.deployment("db")], "c": []})
 
     assert Drain(plane, "a", "b", kubeconfig=proxy.kubeconfig).wait() == 1
-    assert [each for each in proxy.requests if each.is_write] == []
+    assert [each for each in proxy.requests if each.is_write and "dryRun" not in each.query] == []
 
     assert Drain(plane, "a", "b", "--skip-blocked").wait() == 1
     assert (cordoned(plane), plane.removed_apps()) == (["a"], ["web"])
@@ -110,7 +110,7 @@ def test_a_missing_permission_gets_one_line_before_anything_changes(plane):
 
     answer = ask("drain", "a", "--kubeconfig", kubeconfig, "-o", "json")
 
-    [error] = [line for line in answer.err.splitlines() if not line.startswith("settings:")]
+    [error] = [line for line in answer.err.splitlines() if not line.startswith(("settings:", "warning:"))]
     assert (answer.code != 0, "pods/eviction" in error) == (True, True)
     assert (cordoned(plane), claimed(plane), plane.removed) == ([], [], [])
 

@@ -6,6 +6,7 @@ import pytest
 
 from rescheduler.cli.main import invoke
 from simulations.objects import NEVER, SHUTDOWN_SECONDS, has_condition, manifest, replica_set
+from simulations.outcomes.admission import refuse_new_pods
 from simulations.proxy import matching
 from simulations.waiting import wait_for
 from tests.e2e.rescue_scene import is_eviction, let_go, wait_event
@@ -129,11 +130,9 @@ def test_a_spare_that_never_gets_ready(plane, run_rescheduler):
     assert size(plane) == 1
 
 
-def test_why_a_spare_could_not_be_created_is_kept_out_of_another_namespaces_events(plane, run_rescheduler, request):
+def test_why_a_spare_could_not_be_created_is_kept_out_of_another_namespaces_events(plane, run_rescheduler):
     web_on_a(plane)
-    limits = [{"type": "Container", "max": {"cpu": "500m"}}]
-    plane.create(manifest("v1", "LimitRange", "small", "default", spec={"limits": limits}))
-    request.addfinalizer(lambda: plane.delete("LimitRange", "small"))
+    refuse_new_pods(plane, ("default", "web"))
     rescheduler = run_rescheduler(*SURGE)
     need_room(plane)
 

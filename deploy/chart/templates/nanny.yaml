@@ -37,7 +37,7 @@
 {{- $namespace := include "rescheduler.namespace" . }}
 {{- /* The rollout check plans a rescue, so it needs the controller's policy. */}}
 {{- $policy := pick .Values.settings "systemNamespace" "criticalNamespaces" "criticalPriorityClasses" "criticalSelector" "schedulerProfiles" "protectedNamespaces" "maxVictims" "maxStranded" "prefer" "podScheduledTimeout" "gracePeriod" "patience" "hold" "taintKey" }}
-{{- $shared := pick .Values.settings "requestTimeout" "watchTimeout" "logLevel" }}
+{{- $shared := pick .Values.settings "requestTimeout" "chunkSize" "watchTimeout" "logLevel" }}
 {{- range $key, $given := .Values.nanny.addons }}
 {{- $deployment := $given.deployment | default $key }}
 {{- $addon := dict "deployment" $deployment "container" $deployment "namespace" $.Values.settings.systemNamespace "dryRun" $.Values.dryRun }}
