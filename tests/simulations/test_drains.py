@@ -17,7 +17,7 @@ from simulations.waiting import wait_for
 
 pytestmark = pytest.mark.plane(extra_controllers=CONTROLLERS)
 SHOP = "c0-shop"
-SEEDS = (1, 3, 8)  # between them they reach each ending: drained, stopped by a failing pod, and blocked
+SEEDS = (3, 8, 9)  # between them they reach each ending: drained, stopped by a failing pod, and blocked
 
 
 def test_forecasts_match_real_drains(plane):

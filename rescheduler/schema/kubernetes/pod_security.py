@@ -65,7 +65,7 @@ def _of_baseline(spec: SecuredSpec, pod: PodSecurity, containers: Sequence[Conta
     found = {
         "the host's namespaces": spec.get("hostNetwork") or spec.get("hostPID") or spec.get("hostIPC"),
         "a hostPath volume": any("hostPath" in each for each in spec.get("volumes", ())),
-        "a hostPort": any(port.get("hostPort") for port in ports),
+        "a hostPort": any(port.get("hostPort") or spec.get("hostNetwork") for port in ports),
         "a privileged container": any(each.get("privileged") for each in containers),
         "a host process": any(each.get("windowsOptions", NOTHING).get("hostProcess") for each in contexts),
         "capabilities beyond the default ones": not _added(containers) <= BASELINE_CAPABILITIES,
