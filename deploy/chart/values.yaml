@@ -58,6 +58,8 @@ kubevirt:
 # This grants the right to scale.
 surge:
   enabled: false
+  # Count as opted in each Deployment that has a maxSurge, unless its annotation says "false".
+  all: false
   # Also start a spare for a pod that its budget pins to a cordoned node, so that drains finish (docs/drain.md).
   onCordon: false
   # Owners that serve /scale, besides the built-in ones, and any kind that stands between one and its pods.

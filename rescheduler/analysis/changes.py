@@ -12,6 +12,7 @@ from rescheduler.analysis.node_loss import goes_with_its_node
 from rescheduler.analysis.simulator import Simulator
 from rescheduler.analysis.stops import Advice, kubectl
 from rescheduler.core.eviction.rules import Rule
+from rescheduler.core.eviction.surge import has_opted_in
 from rescheduler.core.forecast.recovery import running
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.budgets import Budget
@@ -266,7 +267,7 @@ def narrow_budget(budget: Budget) -> Change:
 
 def surge_for(workload: Workload, policy: Policy) -> Iterator[Change]:
     """Yield what a surge of this workload still lacks: its annotation, the `--surge` flag, or both."""
-    if not workload.allows_surge:
+    if not has_opted_in(workload, policy):
         words = "annotate", "--overwrite", workload.kind.lower(), workload.name, f"{SURGE_ANNOTATION}=true"
         allow = _to_cluster(lambda cluster: cluster.put(replace(workload, allows_surge=True)))
         text = f"let {workload.key} start a spare before an eviction"

@@ -1,17 +1,20 @@
 """Tries node and zone losses, rollouts and added replicas, one at a time: does every critical pod get a place?"""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
+from typing import NamedTuple
 
 from rescheduler.analysis.changes import Case
 from rescheduler.analysis.controller import UNKNOWN, Controller
-from rescheduler.analysis.node_loss import goes_with_its_node, lose_nodes
+from rescheduler.analysis.node_loss import Displaced, goes_with_its_node, lose_nodes
 from rescheduler.analysis.not_judged import NotJudged, not_judged_among, notes_on
 from rescheduler.analysis.remedies import own_remedy
 from rescheduler.analysis.rollout import roll_present_pods
+from rescheduler.analysis.shortages import Census, Shortage
 from rescheduler.analysis.simulate import preemption_note
 from rescheduler.analysis.simulator import Simulator, Step, count_stranded, preempted_in, victims_of
 from rescheduler.analysis.stops import NOT_CREATED, Advice
@@ -77,6 +80,7 @@ class Finding:
     steps: tuple[Step, ...]  # in their turn, only those that are blocked or cost a pod its place
     at_risk: tuple[str, ...]  # the workloads that earn the verdict
     remedy: Advice | None = None  # to the own constraints of the worst step's pod
+    shortages: tuple[Shortage, ...] = ()  # of other workloads, if those were asked about
 
     @property
     def blocked(self) -> int:
@@ -103,6 +107,19 @@ class Finding:
         return min(self.steps, key=lambda step: (_rank(_verdict(step)), -len(step.harmed), -len(step.plan.lost)))
 
 
+class Exposed(NamedTuple):
+    """A workload that some loss leaves short, with the worst that it suffers."""
+
+    shortage: Shortage
+    worst: list[Scenario]  # that do this to it
+    milder: int  # further scenarios that leave it short
+
+
+class _Played(NamedTuple):
+    steps: Sequence[Step]
+    displaced: Sequence[Displaced] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Drill:
     """The result of a drill."""
@@ -111,6 +128,7 @@ class Drill:
     notes: tuple[str, ...]
     not_judged: tuple[NotJudged, ...]  # critical pods that no scenario says anything about
     worse: Sequence[Finding] | None = None  # those that the change is to blame for, if that was asked
+    of_all_workloads: bool = False
 
     @property
     def weak(self) -> tuple[Finding, ...]:
@@ -120,6 +138,19 @@ class Drill:
     @property
     def blocked(self) -> bool:
         return any(finding.verdict is DrillVerdict.BLOCKED for finding in self.findings)
+
+    def exposed(self) -> list[Exposed]:
+        """Return each workload that a lost node or zone leaves short or down, worst first."""
+        by_workload: dict[str, list[tuple[Shortage, Scenario]]] = {}
+        for finding in sorted(self.findings, key=lambda each: (each.scenario.kind, each.scenario.subject)):
+            for each in finding.shortages:
+                by_workload.setdefault(each.workload, []).append((each, finding.scenario))
+        found = []
+        for suffered in by_workload.values():
+            most = min((each for each, _ in suffered), key=lambda each: each.severity)
+            worst = [scenario for each, scenario in suffered if each == most]
+            found.append(Exposed(most, worst, len(suffered) - len(worst)))
+        return sorted(found, key=lambda each: (each.shortage.severity, each.worst[0].kind, each.shortage.workload))
 
     def weak_spots(self) -> list[list[Finding]]:
         """Group the weak findings that show the same problem, worst first.
@@ -141,6 +172,8 @@ def drill(
     namespace: str | None = None,
     what_if: WhatIf = AS_IT_IS,
     controller: Controller = UNKNOWN,
+    *,
+    all_workloads: bool = False,
 ) -> Drill:
     """Try every scenario and return the findings. The cluster is left as it was.
 
@@ -178,10 +211,14 @@ def drill(
         ]
         not_judged = not_judged_among(critical, policy, now)
         critical = list(filter(judged, critical))
-        scenarios = list(_scenarios(simulator, critical))
+        census = Census(cluster, policy, namespace) if all_workloads else None
+        scenarios = list(_scenarios(simulator, critical, census.nodes if census else set()))
         for done, (scenario, act_out) in enumerate(scenarios, start=1):
             with simulator.trial():
-                findings.append(finding(scenario, act_out()))
+                played = act_out()
+                is_a_loss = scenario.kind in (Kind.NODE, Kind.ZONE)
+                shortages = census.shortages(played.displaced, played.steps) if census and is_a_loss else ()
+                findings.append(replace(finding(scenario, played.steps), shortages=shortages))
             if progress:
                 progress(done, len(scenarios))
     findings.sort(key=_worst_first)
@@ -189,19 +226,24 @@ def drill(
     notes = [*notes_on(not_judged, policy), *stage.notes, *preemption_note(steps)]
     if victims_of(steps) and (why := controller.why_it_evicts_nobody):
         notes.append(f"This supposes a live controller, but {why}.")
-    if not (critical or not_judged):
+    if not (critical or not_judged or all_workloads):
         trusted = ", ".join(sorted(policy.trusted_namespaces))
         where = f" of {namespace}" if namespace else ""
         notes.append(f"No pod{where} is critical, so nothing was at stake. Trusted namespaces: {trusted}.")
+        notes.append("--all-workloads judges the other workloads too.")
     if len(cluster.nodes.by_label.domains(ZONE)) == 1:
         notes.append("The cluster has one zone, so its loss was not tried.")
-    return Drill(tuple(findings), tuple(notes), not_judged)
+    return Drill(tuple(findings), tuple(notes), not_judged, of_all_workloads=all_workloads)
 
 
 def made_worse(after: Drill, before: Drill) -> list[Finding]:
-    """Return the findings in which more critical pods are blocked after a change than before it."""
-    already = {finding.scenario: finding.blocked for finding in before.findings}
-    return [finding for finding in after.findings if finding.blocked > already.get(finding.scenario, 0)]
+    """Return the findings in which more critical pods are blocked after a change, or a workload lacks more pods."""
+
+    def lacking(finding: Finding) -> Counter[str]:
+        return Counter({"": finding.blocked} | {each.workload: each.had - each.left for each in finding.shortages})
+
+    already = {finding.scenario: lacking(finding) for finding in before.findings}
+    return [finding for finding in after.findings if lacking(finding) - already.get(finding.scenario, Counter())]
 
 
 def _not_created(simulator: Simulator, what_if: WhatIf) -> Iterator[Step]:
@@ -219,12 +261,14 @@ def _with_remedy(finding: Finding, simulator: Simulator) -> Finding:
     return replace(finding, remedy=own_remedy(Case(step.plan.pod, simulator)))
 
 
-def _scenarios(simulator: Simulator, critical: list[Pod]) -> Iterator[tuple[Scenario, Callable[[], Sequence[Step]]]]:
-    """Yield each scenario with the function that acts it out."""
+def _scenarios(
+    simulator: Simulator, critical: list[Pod], also_at_stake: set[str | None]
+) -> Iterator[tuple[Scenario, Callable[[], _Played]]]:
+    """Yield each scenario with the function that acts it out. A loss with nothing at stake is not played."""
     nodes = simulator.cluster.nodes
     lowest = min((pod.spec.priority for pod in critical), default=math.inf)
     preemptors = (pod for pod in simulator.cluster.pods.values() if pod.spec.may_preempt and pod.spec.priority > lowest)
-    at_stake = {pod.node for pod in (*critical, *preemptors) if not goes_with_its_node(pod)}
+    at_stake = {pod.node for pod in (*critical, *preemptors) if not goes_with_its_node(pod)} | also_at_stake
     for name in sorted(state.name for state in nodes):
         yield Scenario(Kind.NODE, name), partial(_lose, simulator, [name], at_stake)
     if len(zones := nodes.by_label.domains(ZONE)) > 1:
@@ -238,22 +282,23 @@ def _scenarios(simulator: Simulator, critical: list[Pod]) -> Iterator[tuple[Scen
                 yield Scenario(Kind.REPLICA, workload.key), partial(_grow, simulator, workload, pods)
 
 
-def _lose(simulator: Simulator, nodes: list[str], at_stake: set[str | None]) -> Sequence[Step]:
+def _lose(simulator: Simulator, nodes: list[str], at_stake: set[str | None]) -> _Played:
     if at_stake.isdisjoint(nodes):
-        return ()
+        return _Played(())
     loss = lose_nodes(simulator, nodes, deleted=False)
     preemptions = (each.preemption for each in loss.ordinary if each.preemption)
-    return (*loss.gone, *preemptions, *simulator.place_all(sorted(loss.waiting, key=queue_order)))
+    rescues = simulator.place_all(sorted(loss.waiting, key=queue_order))
+    return _Played((*loss.gone, *preemptions, *rescues), loss.ordinary)
 
 
-def _roll(simulator: Simulator, workload: Workload, pods: list[Pod]) -> Sequence[Step]:
-    return roll_present_pods(simulator, workload, pods, None).steps
+def _roll(simulator: Simulator, workload: Workload, pods: list[Pod]) -> _Played:
+    return _Played(roll_present_pods(simulator, workload, pods, None).steps)
 
 
-def _grow(simulator: Simulator, workload: Workload, pods: list[Pod]) -> Sequence[Step]:
+def _grow(simulator: Simulator, workload: Workload, pods: list[Pod]) -> _Played:
     newest = max(filter(simulator.policy.is_critical, pods), key=lambda pod: (pod.created, pod.name))
     new = another_replica(workload, newest, simulator.cluster, 1)
-    return (simulator.create(new) or simulator.place(new),)
+    return _Played([simulator.create(new) or simulator.place(new)])
 
 
 def _finding(scenario: Scenario, steps: Sequence[Step], cluster: Cluster) -> Finding:

@@ -8,7 +8,7 @@ from rescheduler.analysis.stranding import why_stranded
 from rescheduler.core.eviction.allowances import why_not_together
 from rescheduler.core.eviction.protection import why_protected
 from rescheduler.core.eviction.rules import Protection, Rule
-from rescheduler.core.eviction.surge import surge_obstacle
+from rescheduler.core.eviction.surge import has_opted_in, surge_obstacle
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.index.owners import scalable_owner
@@ -188,7 +188,7 @@ def with_surge_obstacle(pod: Pod, barred: Protection, simulator: Simulator) -> P
     Whoever has opted a workload in will want to know.
     """
     workload = scalable_owner(pod, simulator.cluster)
-    opted_in = barred.rule is Rule.BUDGET and workload is not None and workload.allows_surge
+    opted_in = barred.rule is Rule.BUDGET and workload is not None and has_opted_in(workload, simulator.policy)
     if opted_in and (obstacle := surge_obstacle(pod, simulator.cluster, simulator.policy)):
         return Protection(Rule.BUDGET, f"{barred.detail}; no surge, since {obstacle}", barred.budget)
     return barred

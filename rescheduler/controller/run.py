@@ -101,7 +101,7 @@ async def _run(
         clock,
         is_current=lambda: not any(watch.stale() for watch in watches.values()),
         owners=CustomOwners(client, view, policy, settings.housekeeping_interval, on_cordon=settings.surge_on_cordon),
-        vetoes=Vetoes(client, view, settings.housekeeping_interval),
+        vetoes=Vetoes(client, view, policy, settings.housekeeping_interval),
     )
     gauges.expose(context, watches)
     elects = config.lease.leader_elect and not settings.dry_run

@@ -48,7 +48,7 @@ class Scene:
         report = Reporter(view, events, Metrics(self.registry), lambda: self.now, dry_run=run.dry_run)
         store = LedgerStore(None, "kube-system")
         policy = Policy(prefer=prefer)
-        owners, vetoes = CustomOwners(None, view, policy, 10), Vetoes(None, view, 10)
+        owners, vetoes = CustomOwners(None, view, policy, 10), Vetoes(None, view, policy, 10)
         self.context = Context(run, policy, view, store, report, lambda: self.now, lambda: True, owners, vetoes)
         self.queue = Queue(0)
         self.queue.update([DNS])

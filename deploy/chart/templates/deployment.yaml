@@ -4,10 +4,13 @@
 {{- if and .Values.surge.onCordon (not .Values.surge.enabled) }}
 {{- fail "surge.onCordon needs surge.enabled" }}
 {{- end }}
+{{- if and .Values.surge.all (not .Values.surge.enabled) }}
+{{- fail "surge.all needs surge.enabled, which grants the right to scale" }}
+{{- end }}
 {{- $name := include "rescheduler.fullname" . }}
 {{- $namespace := include "rescheduler.namespace" . }}
 {{- $selector := include "rescheduler.selectorLabels" . | fromYaml }}
-{{- $switches := dict "dryRun" .Values.dryRun "surge" .Values.surge.enabled "surgeOnCordon" (.Values.surge.onCordon | default false) }}
+{{- $switches := dict "dryRun" .Values.dryRun "surge" .Values.surge.enabled "surgeAll" (.Values.surge.all | default false) "surgeOnCordon" (.Values.surge.onCordon | default false) }}
 {{- $settingsName := printf "%s-settings" $name }}
 ---
 # Tells the commands what a dry run plans by. The controller does not read it, so keep it equal to the arguments below.

@@ -88,6 +88,7 @@ spec:
           args:
             - nanny
             - --surge={{ $.Values.surge.enabled }}
+            - --surge-all={{ $.Values.surge.all | default false }}
             - --listen-address=:{{ $.Values.port }}
             {{- include "rescheduler.flags" $addon | nindent 12 }}
             {{- include "rescheduler.flags" $policy | nindent 12 }}

@@ -58,6 +58,7 @@ metadata:
 data:
   dry-run: "true"
   surge: "false"
+  surge-all: "false"
   surge-on-cordon: "false"
   chunk-size: "250"
   hold: "soft"
@@ -228,6 +229,7 @@ spec:
             - run
             - --dry-run=true
             - --surge=false
+            - --surge-all=false
             - --surge-on-cordon=false
             - --listen-address=:9235
             - --chunk-size=250

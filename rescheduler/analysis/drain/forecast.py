@@ -172,7 +172,7 @@ def rollouts_in_the_way(forecast: DrainForecast, cluster: Cluster, policy: Polic
     """
     pinned = (each.pod for node in forecast.blocked for each in node.blockers if each.obstacle.rule == Rule.BUDGET)
     owners = (scalable_owner(pod, cluster) for pod in pinned)
-    return {each for each in owners if policy.surge and each and obstacle_of(each) == ROLLING_OUT}
+    return {each for each in owners if policy.surge and each and obstacle_of(each, policy) == ROLLING_OUT}
 
 
 def _with_a_trial_first(order: Sequence[str], run: _Draining) -> list[str]:

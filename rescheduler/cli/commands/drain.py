@@ -85,7 +85,7 @@ def command(
     else:
         names = _selected(selector or "", snapshot.cluster)
     rules, controller = in_force(snapshot, installed, scope)
-    policy = dataclasses.replace(rules, surge=settings.surge)
+    policy = dataclasses.replace(rules, surge=settings.surge or settings.surge_all, surges_all=settings.surge_all)
 
     def order_for(
         forecasts: Iterable[NodeForecast], moves: Sequence[Move] = (), waves: Sequence[Sequence[str]] = ()

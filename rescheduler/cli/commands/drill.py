@@ -36,13 +36,16 @@ def command(
             "-n", "--namespace", metavar="NAME", help="Judge only this one's critical pods. Also for added objects."
         ),
     ] = None,
+    all_workloads: Annotated[
+        bool, typer.Option("--all-workloads", help="Also find each workload that a lost node or zone leaves short.")
+    ] = False,
     output: OutputOrPage = "table",
 ) -> int:
     """Find where a critical pod would have no place, worst first.
 
     Tries the loss of each node and each zone, and a rollout and one more replica of each critical workload. Reads the
-    files, or else the live cluster, and changes nothing. Exits 0 if nothing is blocked, 1 if something is, and 2 on
-    bad input.
+    files, or else the live cluster, and changes nothing. Exits 1 if a critical pod is blocked or, with
+    --all-workloads, a workload is left short, and 2 on bad input.
     """
     snapshot = load_snapshot(files, filenames, connection, installed)
     rules, controller = in_force(snapshot, installed, policy, caps)
@@ -54,7 +57,16 @@ def command(
 
     def tried(supposed: WhatIf) -> Drill:
         with counting("Trying scenarios") as advance:
-            return drill(snapshot.cluster, rules, snapshot.now, advance, namespace, supposed, controller)
+            return drill(
+                snapshot.cluster,
+                rules,
+                snapshot.now,
+                advance,
+                namespace,
+                supposed,
+                controller,
+                all_workloads=all_workloads,
+            )
 
     baseline = tried(before(what_if, add)) if fail_on == "change" else None
     result = tried(what_if)
@@ -67,4 +79,4 @@ def command(
             print(drill_page(result), end="")
         case _:
             print_drill(result, wide=output == "wide")
-    return int(result.blocked if result.worse is None else bool(result.worse))
+    return int((result.blocked or bool(result.exposed())) if result.worse is None else bool(result.worse))

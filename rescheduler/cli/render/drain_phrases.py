@@ -65,7 +65,8 @@ def facts(forecast: DrainForecast, most: int | None) -> Iterator[tuple[str, str]
     if down := forecast.goes_down:
         yield (
             "Goes down",
-            f"{some_of(down, most)}: no pod is Ready for a while. --surge spares those that have opted in",
+            f"{some_of(down, most)}: no pod is Ready for a while. "
+            "--surge spares those that have opted in, and --surge-all each Deployment with a maxSurge",
         )
     if awaited := [move.pod.key for move in forecast.moves if move.is_awaited]:
         yield (

@@ -21,6 +21,12 @@ def print_drill(drill: Drill, *, wide: bool) -> None:
         _show_spot(report, spot, wide)
     if hidden := len(spots) - len(shown):
         report.heading(toned(f"and {hidden} more, none of them worse; -o wide lists them", "plain"))
+    if exposed := drill.exposed():
+        report.gap()
+        rows = (phrases.exposed_row(each, None if wide else 3) for each in exposed[: None if wide else _MOST_SPOTS])
+        report.table(tuple(map(str.upper, phrases.EXPOSED_COLUMNS)), rows)
+        if not wide and exposed[_MOST_SPOTS:]:
+            report.line(toned(f"and {len(exposed) - _MOST_SPOTS} more; -o wide lists them", "plain"))
     report.gap()
     report.table(("SCENARIO", "TRIED", *map(str.upper, phrases.VERDICT_TONES)), phrases.tally_by_kind(drill))
     listed = (step for spot in shown for step in spot[0].steps) if wide else ()

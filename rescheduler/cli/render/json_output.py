@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rescheduler.analysis.drill import Drill, Finding
+from rescheduler.analysis.drill import Drill, Exposed, Finding
 from rescheduler.analysis.explain import Diagnosis, Exposure
 from rescheduler.analysis.harms import Harms
 from rescheduler.analysis.not_judged import NotJudged
@@ -47,6 +47,18 @@ def drill_document(drill: Drill) -> Document:
         "notJudged": list(map(_not_judged, drill.not_judged)),
         "notes": drill.notes,
         "worse": worse,
+        "workloads": list(map(_exposed, drill.exposed())) if drill.of_all_workloads else None,
+    }
+
+
+def _exposed(each: Exposed) -> Document:
+    return {
+        "workload": each.shortage.workload,
+        "verdict": "down" if each.shortage.is_down else "short",
+        "pods": each.shortage.had,
+        "left": each.shortage.left,
+        "scenarios": [{"kind": scenario.kind, "subject": scenario.subject} for scenario in each.worst],
+        "milderScenarios": each.milder,
     }
 
 

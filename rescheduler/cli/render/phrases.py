@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 
-from rescheduler.analysis.drill import Drill, DrillVerdict, Finding, Kind
+from rescheduler.analysis.drill import Drill, DrillVerdict, Exposed, Finding, Kind
 from rescheduler.analysis.not_judged import NotJudged
 from rescheduler.analysis.problems import budgets_awaited
 from rescheduler.analysis.simulate import Simulation
@@ -252,7 +252,25 @@ def drill_summary(drill: Drill) -> str:
         verdict = f"{every} gets a place in all {tried}; in {len(drill.weak)} that takes {means}."
     else:
         verdict = f"{every} gets a place in all {tried}, with no eviction."
-    return _left_out(drill.not_judged) + verdict + harm
+    return _left_out(drill.not_judged) + verdict + _of_other_workloads(drill) + harm
+
+
+def _of_other_workloads(drill: Drill) -> str:
+    if not (exposed := drill.exposed()):
+        return " No lost node or zone leaves another workload short." * drill.of_all_workloads
+    down = sum(each.shortage.is_down for each in exposed)
+    return f" A lost node or zone leaves {counted(down, 'other workload')} down, and {len(exposed) - down} short."
+
+
+EXPOSED_COLUMNS = ("Workload", "Is left", "With", "By the loss of")
+
+
+def exposed_row(exposed: Exposed, most: int | None) -> list[str]:
+    shortage = exposed.shortage
+    lost = some_of([f"{each.kind} {each.subject}" for each in exposed.worst], most)
+    milder = f"; less so in {counted(exposed.milder, 'more scenario')}" * bool(exposed.milder)
+    pods = f"{shortage.left} of {counted(shortage.had, 'pod')}"
+    return [shortage.workload, "down" if shortage.is_down else "short", pods, lost + milder]
 
 
 def _left_out(not_judged: Sequence[NotJudged]) -> str:

@@ -68,6 +68,7 @@ def simulation_page(simulation: Simulation) -> str:
 def drill_page(drill: Drill) -> str:
     spots = drill.weak_spots()
     verdicts = [finding.verdict for finding in drill.findings]
+    exposed = [phrases.exposed_row(each, 10) for each in drill.exposed()]
     drawn_spots = _MOST_DRAWINGS // _MOST_STEPS_OF_A_SPOT
     return page(
         "Drill",
@@ -83,6 +84,7 @@ def drill_page(drill: Drill) -> str:
         tag(
             "section", table(("Scenario", "Tried", *phrases.VERDICT_TONES), phrases.tally_by_kind(drill)), class_="card"
         ),
+        *([tag("section", table(phrases.EXPOSED_COLUMNS, exposed), class_="card")] if exposed else ()),
         *(_spot(spot, drawn=index < drawn_spots) for index, spot in enumerate(spots)),
         style=stylesheet("plans.css"),
     )

@@ -7,7 +7,7 @@ from rescheduler.core.eviction.allowances import Charge, budgets_over, charge_of
 from rescheduler.core.eviction.owner_response import response_to
 from rescheduler.core.eviction.protection import protection_by_rule
 from rescheduler.core.eviction.rules import Protection, Rule
-from rescheduler.core.eviction.surge import surge_obstacle
+from rescheduler.core.eviction.surge import has_opted_in, surge_obstacle
 from rescheduler.core.eviction.uptime import serves
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import peers_of, workload_name
@@ -81,7 +81,7 @@ class Candidates:
             obstacle = surge_obstacle(pod, cluster, policy)
             may_surge = obstacle is None
             if obstacle and (refusal := refusal_by(budgets, pod)):
-                asked = policy.surge and any(owner.allows_surge for owner in cluster.owners_of(pod))
+                asked = policy.surge and any(has_opted_in(owner, policy) for owner in cluster.owners_of(pod))
                 return refusal.with_no_spare(obstacle) if asked else refusal
         return Candidate(
             pod,

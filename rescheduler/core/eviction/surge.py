@@ -15,6 +15,7 @@ from rescheduler.core.index.volumes import claims_of
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.storage import SHAREABLE
+from rescheduler.core.model.wording import counted
 from rescheduler.core.model.workloads import ROLLING_OUT, SURGE_ANNOTATION, Autoscaler, Workload
 from rescheduler.core.scheduler.preemption import could_preempt_at_all
 
@@ -32,7 +33,7 @@ def surge_obstacle(victim: Pod, cluster: Cluster, policy: Policy) -> str | None:
     workload = scalable_owner(victim, cluster)
     if workload is None:
         return "it has no owner that can be scaled"
-    if obstacle := obstacle_of(workload) or _obstacle_below(workload, victim, cluster):
+    if obstacle := obstacle_of(workload, policy) or _obstacle_below(workload, victim, cluster):
         return obstacle
     if doubt := why_no_spare_runs(victim, cluster):
         return doubt
@@ -50,9 +51,19 @@ def why_no_spare_runs(victim: Pod, cluster: Cluster) -> str | None:
     return doubt if when >= When.LATER else why_no_landing_is_shown(victim, replacement_spec(victim, cluster))
 
 
-def obstacle_of(workload: Workload) -> str | None:
+def surges_in_rollouts(workload: Workload) -> bool:
+    """True for a Deployment that runs extra pods in every rollout, and says neither yes nor no to a spare."""
+    is_deployment = (workload.api_version, workload.kind) == ("apps/v1", "Deployment")
+    return is_deployment and workload.max_surge > 0 and workload.allows_surge is None
+
+
+def has_opted_in(workload: Workload, policy: Policy) -> bool:
+    return bool(workload.allows_surge) or (policy.surges_all and surges_in_rollouts(workload))
+
+
+def obstacle_of(workload: Workload, policy: Policy) -> str | None:
     """Return why the workload must not be surged, judging by that object alone."""
-    if not workload.allows_surge:
+    if not has_opted_in(workload, policy):
         return f'{workload.key} lacks the annotation {SURGE_ANNOTATION}: "true"'
     if workload.kind == "StatefulSet":
         return "a StatefulSet's spare is no substitute"
@@ -104,12 +115,14 @@ def budgets_caught_up(replicas: Sequence[Pod], workload_uid: str, cluster: Clust
 
 
 def limit_on_spares(victims: Sequence[Pod], cluster: Cluster) -> str | None:
-    """Return, as a clause, the autoscaler or quota that has no room for a spare of each of these pods."""
+    """Return, as a clause, the maxSurge, autoscaler or quota that has no room for a spare of each of these pods."""
     namespaces = {victim.namespace for victim in victims}
     scalers = cluster.all(Autoscaler).items()
     if unknown := [key for key, each in scalers if each.unreadable and each.namespace in namespaces]:
         return f"the autoscaler {min(unknown)} cannot be read"
     for workload, spares in Counter(scalable_owner(victim, cluster) for victim in victims).items():
+        if workload and surges_in_rollouts(workload) and spares > workload.max_surge:
+            return f"the maxSurge of {workload.key} allows only {counted(workload.max_surge, 'spare')}"
         if workload and (scaler := autoscaler_of(workload, cluster)):
             size = workload.replicas or 0
             if max(size, scaler.min_replicas) + spares > scaler.max_replicas:

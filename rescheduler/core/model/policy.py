@@ -55,6 +55,7 @@ class Policy:
     hold: HoldKind = HoldKind.SOFT  # the weakest that may be used
     taint_key: str = DEFAULT_TAINT_KEY
     surge: bool = False
+    surges_all: bool = False  # a Deployment that has a maxSurge counts as opted in
     profiles: FrozenMap[Strategy] = field(default_factory=lambda: KNOWN_PROFILES)  # kube-scheduler's, by schedulerName
 
     def asks_to_be_critical(self, pod: Pod) -> bool:

@@ -68,7 +68,7 @@ class Workload:
     partition: int = 0  # a StatefulSet's pods of lower ordinals come back from the old revision
     generation: int = 0  # rises with every change of its spec. 0: unknown
     deleting: bool = False
-    allows_surge: bool = False  # SURGE_ANNOTATION is "true"
+    allows_surge: bool | None = None  # whether SURGE_ANNOTATION is "true". None: it has none
     surge_obstacle: str | None = None  # why it must not be scaled now, as a clause: "a rollout is under way"
     surge_veto: str | None = None  # likewise, but found out by the controller: the object does not show it
     spare_failed: bool = False  # that veto is because a spare did not start

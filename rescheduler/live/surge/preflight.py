@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from rescheduler.core.eviction.surge import autoscaler_of, links_below, obstacle_of
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Autoscaler, Workload
 from rescheduler.core.plans.move import Move
 from rescheduler.errors import Refused
@@ -55,7 +56,7 @@ def surges_in(victims: Iterable[Move]) -> dict[Workload, list[Pod]]:
     return dict(surges)
 
 
-async def check(client: Client, view: View, workload: Workload, victims: list[Pod]) -> CheckedSurge:
+async def check(client: Client, view: View, workload: Workload, victims: list[Pod], policy: Policy) -> CheckedSurge:
     """Return what the surge would change, or raise `Refused` with a clause that says why it must not begin."""
     cluster = await view.when_readable()
     scaler = autoscaler_of(workload, cluster)
@@ -66,7 +67,7 @@ async def check(client: Client, view: View, workload: Workload, victims: list[Po
     size = await replica_fields.read(client, path, SIZE)
     if size is None or size.item["metadata"]["uid"] != workload.uid:
         raise Refused("it is gone")
-    if obstacle := obstacle_of(await workload_of(client, resource, workload.kind, size.item)):
+    if obstacle := obstacle_of(await workload_of(client, resource, workload.kind, size.item), policy):
         raise Refused(obstacle)
     if size.value != workload.replicas:
         raise Refused("someone else changed its size")

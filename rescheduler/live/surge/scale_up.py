@@ -192,7 +192,7 @@ class Surges:
 
     async def _prepare(self, surge_id: str, workload: Workload, victims: list[Pod]) -> _Surge:
         """Check that the workload can be surged, and work out its scale records. Writes nothing."""
-        checked = await check(self._client, self._view, workload, victims)
+        checked = await check(self._client, self._view, workload, victims, self._policy)
         if limit := limit_on_spares(victims, await self._view.when_readable()):
             raise Refused(limit)
         # Time for the spare to start, the victim to stop, and its surplus replacement to start.

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.plan import Plan
 from rescheduler.errors import Refused
@@ -17,9 +18,10 @@ _AFTER_FAILURE = 600.0  # so that we do not fight whatever made the surge fail
 class Vetoes:
     """Keeps plans from surging a workload for a while. A surge that fails its check is tried again after `interval`."""
 
-    def __init__(self, client: Client, view: View, interval: float) -> None:
+    def __init__(self, client: Client, view: View, policy: Policy, interval: float) -> None:
         self._client = client
         self._view = view
+        self._policy = policy
         self._interval = interval
         self._expiries: dict[str, asyncio.TimerHandle] = {}  # by the workload's UID
 
@@ -31,7 +33,7 @@ class Vetoes:
         for workload, victims in surges_in(plan.moves).items():
             try:
                 if not self._client.read_only:
-                    await check(self._client, self._view, workload, victims)
+                    await check(self._client, self._view, workload, victims, self._policy)
             except (Refused, KubeError) as refusal:
                 self._veto(workload.uid, str(refusal), self._interval)
                 return True

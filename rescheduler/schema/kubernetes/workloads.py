@@ -118,6 +118,7 @@ def template_of(template: TemplateJson | None, namespace: str) -> Template | Non
 def bare_workload(api_version: str, kind: str, metadata: WorkloadMetadata) -> Workload:
     """Return a workload with only the fields that its metadata gives."""
     namespace, name = namespace_of(metadata), metadata["name"]
+    surge = metadata.get("annotations", NOTHING).get("rescheduler.io/surge")
     return Workload(
         intern(api_version),
         intern(kind),
@@ -128,7 +129,7 @@ def bare_workload(api_version: str, kind: str, metadata: WorkloadMetadata) -> Wo
         generation=metadata.get("generation", 0),
         created=timestamp(metadata["creationTimestamp"]) if "creationTimestamp" in metadata else 0.0,
         deleting="deletionTimestamp" in metadata,
-        allows_surge=is_true(metadata.get("annotations", NOTHING).get("rescheduler.io/surge")),
+        allows_surge=None if surge is None else is_true(surge),
         surge_obstacle="it is being deleted" if "deletionTimestamp" in metadata else None,
     )
 

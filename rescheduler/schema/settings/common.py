@@ -29,6 +29,7 @@ from rescheduler.schema.settings.types import (
 )
 
 _SHORTEST_WATCH_TIMEOUT = 3
+SURGE_ALL = "Implies --surge, and counts as opted in each Deployment that has a maxSurge and no annotation."
 _DEFAULTS = Policy()
 
 
@@ -216,6 +217,7 @@ class PolicySettings(ScopeSettings):
         default=_DEFAULTS.hold, description="soft: a hold is hard only where it must be. hard: every hold is."
     )
     surge: bool = Field(default=False, description="Start a spare replica first where a budget allows no eviction.")
+    surge_all: bool = Field(default=False, description=SURGE_ALL)
 
     def policy(self) -> Policy:
         """Return these settings as the planner's policy."""
@@ -234,6 +236,7 @@ class PolicySettings(ScopeSettings):
             patience=self.patience,
             hold=self.hold,
             taint_key=self.taint_key,
-            surge=self.surge,
+            surge=self.surge or self.surge_all,
+            surges_all=self.surge_all,
             profiles=FrozenMap(KNOWN_PROFILES | profiles_in(self.scheduler_profiles)),
         )

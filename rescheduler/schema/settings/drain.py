@@ -13,6 +13,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.selectors import EVERYTHING
 from rescheduler.core.planner.vacate_rules import EMPTY_DIR, OVERRIDABLE
 from rescheduler.core.plans.goal import Goal
+from rescheduler.schema.settings.common import SURGE_ALL
 from rescheduler.schema.settings.selectors import parse_selector
 from rescheduler.schema.settings.types import Duration, Flag, Names, PositiveDuration, Settings, SignedDuration
 
@@ -60,6 +61,7 @@ class DrainSettings(Settings):
     surge: bool = Field(
         default=False, description="Start a spare first for a pod that its budget pins, or that is its workload's last."
     )
+    surge_all: bool = Field(default=False, description=SURGE_ALL)
     surge_timeout: PositiveDuration = Field(
         default=300.0, description="How long to wait for a spare to become Available."
     )
