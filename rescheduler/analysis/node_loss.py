@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from rescheduler.analysis.simulator import Simulator, Step
+from rescheduler.core.admission.webhooks import why_its_webhook_refuses
 from rescheduler.core.eviction.owner_response import When, unready_predecessor
 from rescheduler.core.forecast.arrival import Arrival, replacement_for
 from rescheduler.core.forecast.recovery import count_healthy, recover
@@ -70,6 +71,10 @@ def lose_nodes(simulator: Simulator, names: Collection[str], *, deleted: bool) -
     arrivals = {
         pod.uid: replacement_for(pod, cluster, by_job.get(pod.owner.uid, ()) if pod.owner else ()) for pod in moving
     }
+    lost = {pod.uid for pod in residents}
+    for pod in moving:
+        if refusal := why_its_webhook_refuses(pod, cluster, lost):
+            arrivals[pod.uid] = arrivals[pod.uid]._replace(when=When.LATER, doubt=refusal)
     agents = [pod for pod in cluster.pending.values() if lost_with(pod, names)]
     for pod in residents + agents:
         cluster.remove(Pod, pod.uid)

@@ -41,7 +41,9 @@ def advice_on_lack(lack: Lack, pod: Pod, policy: Policy) -> Advice:
     here = "-n", pod.namespace
     match lack:
         case Lack.QUOTA:
-            return Advice("raise the quota, or ask for less", kubectl(*here, "describe", "resourcequota"))
+            return Advice(
+                "raise the quota, or change the pod's resources to suit it", kubectl(*here, "describe", "resourcequota")
+            )
         case Lack.PRIORITY_CLASS:
             return Advice("create that class, or name another in the template", kubectl("get", "priorityclasses"))
         case Lack.REJECTED:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rescheduler.core.eviction.owner_response import When, is_per_node, response_to
+from rescheduler.core.eviction.refusals import why_never_admitted
 from rescheduler.core.eviction.replacement import question_of, replacement_spec, template_of
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.admission import Answer
@@ -78,7 +79,8 @@ async def _ask(client: Client, pod: Pod, cluster: Cluster) -> Answer | None:
         return answer if "exceeded quota" in error.message else replace(answer, refusal=shortened(error.message))
     if not isinstance(admitted, Pod):
         return answer
-    return replace(answer, spec=_accepted(replace(admitted.spec, uses_dra=admitted.spec.uses_dra or pod.spec.uses_dra)))
+    spec = _accepted(replace(admitted.spec, uses_dra=admitted.spec.uses_dra or pod.spec.uses_dra))
+    return replace(answer, spec=spec, overrules_the_model=why_never_admitted(pod, spec, cluster) is not None)
 
 
 def _accepted(spec: PodSpec) -> PodSpec:

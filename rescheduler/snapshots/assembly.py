@@ -197,7 +197,8 @@ class Assembly:
             if (workload := workloads.get(uid)) and not workload.create_failure and pods_lacking(workload, cluster):
                 cluster.put(replace(workload, create_failure=message))
         for each in self._rejections:
-            if now < each.latest + REJECTIONS_COUNT_FOR:
+            maker = workloads.get(each.owner_uid)
+            if now < each.latest + REJECTIONS_COUNT_FOR or (maker and pods_lacking(maker, cluster)):
                 cluster.put(with_rejection(each, cluster))
         for owner in list(assumed_owners(cluster, workloads)):
             cluster.put(owner)

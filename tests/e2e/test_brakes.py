@@ -73,7 +73,7 @@ def test_the_breaker_stops_a_loop_and_is_reset_without_losing_the_history(plane,
     """Every pod that is rescued fails at once, and the victim's replacement is back before the next."""
     fill(plane, {"a": [deployment("web", "2", priorityClassName=GENTLE_CLASS)]})
     first = run_rescheduler(ALONE)
-    plane.create(critical_deployment(cpu="2", annotations={REFUSED_FOR: "Evicted"}))
+    plane.create(critical_deployment(cpu="2", annotations={REFUSED_FOR: "Terminated"}))
     wait_blocked(first, "breaker")
     wait_for(lambda: len(read_ledger(plane)["strikes"]) == 3, "the ledger to be saved")
     history = read_ledger(plane)["evictions"]

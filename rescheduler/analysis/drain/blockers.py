@@ -199,7 +199,7 @@ def _untried_advice(obstacle: Obstacle, cluster: Cluster) -> tuple[Advice, ...]:
         return (Advice("give that budget a whole number as minAvailable, which needs no owner that can be scaled"),)
     if budget is None or not budget.is_operated:
         return ()
-    operator = name_of_operator(budget.owner) if budget.owner else "an operator"
+    operator = name_of_operator(budget.owner)
     text = f"{operator} writes that budget and would undo a change, so see what it needs to let the pod go"
     may_relent = hand_over_of(obstacle.pod, cluster, of_any_operator=True)
     return (Advice(f"{text}. If a cordon or an eviction is enough, give --wait-for-operators" if may_relent else text),)

@@ -11,6 +11,7 @@ from rescheduler.cli.render.harm_phrases import warnings
 from rescheduler.cli.render.page import Tone
 from rescheduler.cli.render.phrases import landing, sentence
 from rescheduler.core.model.operators import CLUSTER_API_DRAIN
+from rescheduler.core.model.pods import Mark
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.plans.move import Move
 
@@ -68,12 +69,13 @@ def facts(forecast: DrainForecast, most: int | None) -> Iterator[tuple[str, str]
             f"{some_of(down, most)}: no pod is Ready for a while. "
             "--surge spares those that have opted in, and --surge-all each Deployment with a maxSurge",
         )
-    if awaited := [move.pod.key for move in forecast.moves if move.is_awaited]:
-        yield (
-            "Waits for",
-            f"{some_of(awaited, most)} to finish, for up to --wait-timeout once the other pods have moved. "
-            f"A Job opts in to losing its work with the annotation {MAY_EVICT} on its pods",
-        )
+    if awaited := [move.pod for move in forecast.moves if move.is_awaited]:
+        pods_named = some_of([pod.key for pod in awaited], most)
+        text = f"{pods_named} to finish, for up to --wait-timeout once the other pods have moved. "
+        if all(Mark.LEFT_TO_FINISH in pod.marks for pod in awaited):
+            yield "Waits for", f"{text}The label {CLUSTER_API_DRAIN}=wait-completed asks for that"
+        else:
+            yield "Waits for", f"{text}A Job opts in to losing its work with the annotation {MAY_EVICT} on its pods"
     by_operator: dict[str, list[str]] = {}
     for move in forecast.moves:
         if move.hand_over:

@@ -15,15 +15,16 @@ def webhook_refusal(pod: Pod, cluster: Cluster) -> str | None:
     return None
 
 
-def webhook_lost_with(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> str | None:
-    """Return the webhook that would have to admit the pod's replacement, and that no other pod serves.
+def why_its_webhook_refuses(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> str | None:
+    """Return, as a clause, the webhook that must admit the pod's replacement, and that no other pod serves.
 
     Once such a pod has gone, nothing brings it back. `gone` has the UIDs of the pods that leave with it.
     """
     for webhook, service in _covering(pod, cluster) if pod.ready else ():
         is_its_server = pod.namespace == service.namespace and service.selector.matches(pod.labels)
         if is_its_server and all(each.uid == pod.uid or each.uid in gone for each in _servers(service, cluster)):
-            return webhook.name
+            closed = "which fails closed and would refuse its replacement"
+            return f"it is the last Ready pod of the webhook {webhook.name}, {closed}"
     return None
 
 

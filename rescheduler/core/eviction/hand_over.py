@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.owner_response import is_per_node
-from rescheduler.core.eviction.uptime import is_last_ready
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.owners import controller_of, peers_of
 from rescheduler.core.model.operators import Relents, operator_of
 from rescheduler.core.model.pods import Owner, Pod
 
@@ -24,16 +24,27 @@ def hand_over_of(pod: Pod, cluster: Cluster, *, of_any_operator: bool = False) -
     if len(budgets) != 1 or (budget := budgets[0]).failure:
         return None
     if pod.owner and is_per_node(pod, cluster):
-        return HandOver(name_of_operator(pod.owner))
+        known = operator_of(pod.owner)
+        if budget.is_operated or known is None or known.relents is not Relents.NEVER:
+            return HandOver(name_of_operator(pod.owner))
     operator = operator_of(budget.owner)
     relents = operator.relents if operator else Relents.NEVER
-    if budget.owner is None or (budget.healthy < budget.expected and relents is not Relents.IN_TIME):
+    if not budget.is_operated or (budget.healthy < budget.expected and relents is not Relents.IN_TIME):
         return None
-    if relents is Relents.ON_CORDON and pod.owner == budget.owner and is_last_ready(pod, cluster):
+    if relents is Relents.ON_CORDON and pod.owner == budget.owner and not _peers_can_take_over(pod, cluster):
         return None
     if relents is Relents.NEVER and not of_any_operator:
         return None
     return HandOver(name_of_operator(budget.owner), asks=relents in (Relents.ON_REQUEST, Relents.NEVER))
+
+
+def _peers_can_take_over(pod: Pod, cluster: Cluster) -> bool:
+    owner, homes = (
+        controller_of(pod, cluster),
+        [cluster.nodes.get(each.node) for each in peers_of(pod, cluster) if each.ready],
+    )
+    staying = sum(bool(home and home.node.ready and not home.node.cordoned) for home in homes)
+    return staying >= max(1, ((owner and owner.replicas) or 0) - 1)
 
 
 def asked_by_evicting(pod: Pod, hand_over: HandOver | None) -> str | None:
@@ -47,5 +58,7 @@ def asked_by_evicting(pod: Pod, hand_over: HandOver | None) -> str | None:
     return operator.name if operator and operator.relents is Relents.ON_REQUEST else None
 
 
-def name_of_operator(owner: Owner) -> str:
+def name_of_operator(owner: Owner | None) -> str:
+    if owner is None:
+        return "an operator"
     return operator.name if (operator := operator_of(owner)) else f"the operator of {owner.kind} {owner.name}"

@@ -6,7 +6,7 @@ its peers, in `uptime`, and for budgets, in `allowances`.
 
 from collections.abc import Container, Iterator
 
-from rescheduler.core.admission.webhooks import webhook_lost_with
+from rescheduler.core.admission.webhooks import why_its_webhook_refuses
 from rescheduler.core.eviction.allowances import budgets_over, refusal_by
 from rescheduler.core.eviction.owner_response import response_to
 from rescheduler.core.eviction.rules import Protection, Rule
@@ -72,9 +72,8 @@ def harm_of_losing(pod: Pod, cluster: Cluster, policy: Policy, now: float) -> Pr
 
 def protection_of_webhook(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> Protection | None:
     """Return the protection of a webhook's last Ready pod, leaving aside those whose UIDs are in `gone`."""
-    if Mark.MAY_EVICT in pod.marks or (name := webhook_lost_with(pod, cluster, gone)) is None:
+    if Mark.MAY_EVICT in pod.marks or (detail := why_its_webhook_refuses(pod, cluster, gone)) is None:
         return None
-    detail = f"it is the last Ready pod of the webhook {name}, which fails closed and would refuse its replacement"
     return Protection(Rule.WEBHOOK, detail)
 
 

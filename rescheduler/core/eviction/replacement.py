@@ -175,7 +175,9 @@ def _violations(template: PodSpec, old: PodSpec) -> frozenset[Violation]:
 
 
 def _has_injected_containers(old: PodSpec, template: PodSpec) -> bool:
-    return {each.name for each in template.containers} < {each.name for each in old.containers}
+    """A pod that shares no name with its template has had its containers renamed."""
+    written, present = ({each.name for each in spec.containers} for spec in (template, old))
+    return bool(present & written and present - written)
 
 
 def _larger(one: Resources, other: Resources) -> Resources:

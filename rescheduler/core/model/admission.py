@@ -69,3 +69,4 @@ class Answer:
     template: Template | None  # it holds for as long as their owner has this one
     spec: PodSpec  # as it came back or, if none did, as we expect it
     refusal: str | None = None
+    overrules_the_model: bool = False  # it admitted a pod that we would have taken to be refused

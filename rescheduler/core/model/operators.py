@@ -19,7 +19,7 @@ class Relents(Enum):
     """What makes an operator let go of a pod that its own budget keeps."""
 
     NEVER = auto()
-    ON_CORDON = auto()  # if the pod has a Ready peer to hand over to
+    ON_CORDON = auto()  # if the pod has peers to hand over to: all there, Ready, and on nodes that stay
     ON_REQUEST = auto()  # an eviction, which it refuses, tells it to move the pod itself
     IN_TIME = auto()  # once its data is safe, and also while its budget lacks pods
 
@@ -69,4 +69,4 @@ def operator_of(owner: Owner | None) -> Operator | None:
 def injected_gate(pod: Pod) -> str | None:
     """Return the gate that an operator's webhook gives each new pod like this one. No template shows it."""
     is_queued = KUEUE_QUEUE in pod.labels and pod.owner is not None and pod.owner.kind == "ReplicaSet"
-    return _KUEUE_GATE if is_queued or KUEUE_MANAGED in pod.labels else None
+    return _KUEUE_GATE if is_queued or pod.labels.get(KUEUE_MANAGED) == "true" else None

@@ -232,7 +232,7 @@ def _could_be_helped(found: Move | Obstacle) -> bool:
     if isinstance(found, Move) and found.hand_over:
         return True
     if isinstance(found, Obstacle) and found.rule == Rule.BUDGET:
-        return found.budget is not None and found.budget.healthy < found.budget.expected
+        return found.budget is not None and (found.budget.is_operated or found.budget.healthy < found.budget.expected)
     is_stranded = found.rule == STRANDED if isinstance(found, Obstacle) else found.stranded > 0
     return is_stranded and (looks_across_nodes(found.pod.spec) or is_owned_by(found.pod, "StatefulSet"))
 

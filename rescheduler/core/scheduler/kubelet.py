@@ -54,12 +54,14 @@ def with_rejection(rejected: Rejections, cluster: Cluster) -> Rejections:
     return Rejections(rejected.owner_uid, rejected.node, reason, pods)
 
 
-def _rejections(pod: Pod, cluster: Cluster) -> Iterator[Rejections]:
+def _rejections(pod: Pod, cluster: Cluster) -> list[Rejections]:
     """One rejection may be a race for room. A sibling that has since started on the node shows that it is over."""
+    standing = []
     for each in cluster.rejections.members(pod.owner.uid) if pod.owner else ():
         there = (other for other in siblings_of(pod, cluster) if other.node == each.node and not other.replaces)
-        if len(each.pods) >= _POD_AFTER_POD and not any(o.started and o.created > each.latest for o in there):
-            yield each
+        if not any(other.started and other.created > each.latest for other in there):
+            standing.append(each)
+    return standing if sum(len(each.pods) for each in standing) >= _POD_AFTER_POD else []
 
 
 def _missing_drivers(pod: Pod, cluster: Cluster) -> Iterator[tuple[str, NodeSet]]:

@@ -23,12 +23,15 @@ class Failure(TypedDict):
 
 
 def only_with_reason(*reasons: str) -> BeforeValidator:
-    """Return a validator that keeps those of an object's conditions that have one of these reasons, and a message."""
+    """Return a validator that keeps those of an object's conditions that have one of these reasons, and hold."""
 
     def only(conditions: object) -> list[object]:
         every = conditions if isinstance(conditions, list) else []
         failures = (each for each in every if isinstance(each, dict) and each.get("reason") in reasons)
-        return [each for each in failures if isinstance(each.get("message"), str)]
+        holding = (each for each in failures if (each.get("type"), each.get("status")) != ("ReplicaFailure", "False"))
+        return [
+            each if isinstance(each.get("message"), str) else each | {"message": each["reason"]} for each in holding
+        ]
 
     return BeforeValidator(only)
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from sys import intern
-from typing import Required
+from typing import Annotated, Required
 
+from pydantic import AfterValidator
 from typing_extensions import TypedDict
 
 from rescheduler.core.model.frozen import shared
@@ -32,6 +33,7 @@ from rescheduler.schema.kubernetes.resizes import ResizeStatus, resized_requests
 
 FINISHED = ("Succeeded", "Failed")
 # Why a pod that was admitted fails. Any other reason is a kubelet's for rejecting it.
+REJECTED = "Pod was rejected"  # how a kubelet's message begins. Under pressure, its reason is only "Evicted"
 AFTER_ADMISSION = ("Evicted", "DeadlineExceeded", "Terminated", "Shutdown", "NodeShutdown", "NodeLost", "Preempting")
 
 
@@ -44,6 +46,7 @@ class PodMetadata(OwnedMetadata, TypedDict, total=False):
 class PodStatus(ResizeStatus, TypedDict, total=False):
     phase: str
     reason: str
+    message: Annotated[str, AfterValidator(lambda text: REJECTED * text.startswith(REJECTED))]  # no more is kept
     conditions: list[Condition]
     nominatedNodeName: str
     startTime: str
@@ -121,11 +124,9 @@ def pod_of(pod: PodJson, minor_version: int) -> Pod | None:
 def is_rejected(pod: Json) -> bool:
     """True if a kubelet has rejected the pod. This works on any dict, so that other pods need no second validation."""
     status = pod.get("status")
-    return (
-        isinstance(status, dict)
-        and status.get("phase") == "Failed"
-        and status.get("reason") not in (None, "", *AFTER_ADMISSION)
-    )
+    if not (isinstance(status, dict) and status.get("phase") == "Failed" and (reason := status.get("reason"))):
+        return False
+    return reason not in AFTER_ADMISSION or (reason == "Evicted" and str(status.get("message")).startswith(REJECTED))
 
 
 def rejection_of(pod: PodJson) -> Rejections | None:

@@ -10,10 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from rescheduler.core.eviction.machines import CPU_LABELS
-from rescheduler.core.eviction.refusals import lack_in
 from rescheduler.core.eviction.work import RAY_HEAD
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.nodes import HOLD_ANNOTATION
+from rescheduler.core.model.operators import KUEUE_MANAGED
 from rescheduler.core.model.policy import CRITICAL_CLASS, DEFAULT_TAINT_KEY, Policy
 from rescheduler.core.model.selectors import Operator
 from rescheduler.core.scheduler.unmodelled import DEVICE_CLASS
@@ -111,7 +111,7 @@ class Anonymizer:
             case "path" if folder := system_folder_of(text):
                 return folder
             case "message":
-                return well_known.REFUSALS[lack_in(text)]
+                return next((each for each in well_known.MESSAGES if each in text), text and "not recorded")
             case "apiVersion" if well_known.API_VERSION.fullmatch(text):
                 return text
         return self._name(text)
@@ -148,7 +148,7 @@ class Anonymizer:
             return self._namespace(value)
         if key in self._open_keys or (key, value) in self._selected or (key, value) == RAY_HEAD:
             return value
-        if key in MARKING_LABELS and _is_setting(value):
+        if (key in MARKING_LABELS or key == KUEUE_MANAGED) and _is_setting(value):
             return value
         return WORD.sub(lambda word: self._label_word(key, word[0]), value)
 
@@ -192,4 +192,4 @@ class Anonymizer:
 
 def _is_setting(value: str) -> bool:
     """True for a value that we give a meaning and that names nothing: a switch, a phase or a duration."""
-    return bool(_SWITCH.fullmatch(value) or duration_of(value))
+    return bool(_SWITCH.fullmatch(value) or duration_of(value) or value in ("skip", "wait-completed"))

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Container
 
-from rescheduler.core.eviction.refusals import Lack
 from rescheduler.core.eviction.usable_nodes import GOING_AWAY
 from rescheduler.core.eviction.work import GROUP_LABELS, RAY_CLUSTER, RAY_HEAD
 from rescheduler.core.model.nodes import HOSTNAME
-from rescheduler.core.model.operators import CLUSTER_API_DRAIN, KUEUE_MANAGED, KUEUE_QUEUE, OPERATORS
+from rescheduler.core.model.operators import KUEUE_MANAGED, KUEUE_QUEUE, OPERATORS
 from rescheduler.core.model.pods import POD_INDEX
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.annotations import MARKING_LABELS
@@ -17,7 +16,7 @@ from rescheduler.schema.kubernetes.jobs import ENDING_CONDITIONS
 from rescheduler.schema.kubernetes.nodes import NAMESPACE_NAME, POD_SECURITY, POD_SECURITY_VERSION
 from rescheduler.schema.kubernetes.pod_security import BASELINE_CAPABILITIES, SAFE_PROFILES, SAFE_SYSCTLS, SELINUX_TYPES
 from rescheduler.schema.kubernetes.pod_volumes import INJECTED_SIDECARS
-from rescheduler.schema.kubernetes.pods import AFTER_ADMISSION
+from rescheduler.schema.kubernetes.pods import AFTER_ADMISSION, REJECTED
 from rescheduler.schema.kubernetes.storage import MIGRATED_PROVISIONERS
 from rescheduler.schema.kubernetes.webhooks import NEW_PODS
 
@@ -27,7 +26,7 @@ def _under(prefix: str, names: str) -> set[str]:
 
 
 # Their values are kept too.
-OPEN_KEYS = {*_under("kubernetes.io", "os arch"), POD_INDEX, POD_SECURITY, POD_SECURITY_VERSION, CLUSTER_API_DRAIN}
+OPEN_KEYS = {*_under("kubernetes.io", "os arch"), POD_INDEX, POD_SECURITY, POD_SECURITY_VERSION}
 KEYS = {
     HOSTNAME,
     NAMESPACE_NAME,
@@ -99,8 +98,8 @@ VALUES: dict[str, Container[str]] = {
         "ReplicaFailure", "Progressing", "Socket", *SAFE_PROFILES, *SELINUX_TYPES,
     },
 }  # fmt: skip
-# In place of the API server's message on why it refused a pod.
-REFUSALS = {Lack.QUOTA: "exceeded quota", Lack.PRIORITY_CLASS: "no PriorityClass", Lack.ADMISSION: "denied"}
+# All that is kept of a message: the words that tell its kind.
+MESSAGES = ("exceeded quota", "failed quota", "no PriorityClass", "denied", REJECTED)
 # Fields in which these values of `name` are kept.
 NAMES_IN: dict[str, Container[str]] = {
     "containers": INJECTED_SIDECARS,

@@ -81,7 +81,17 @@ SECRETS = running(web(volumes=[{"name": "keys", "csi": {"driver": "keys.example.
 NET_ADMIN = {"capabilities": {"add": ["NET_ADMIN"]}}
 OTHER_HOOK = o.webhook("checker")
 
+UNDER_PRESSURE = {"phase": "Failed", "reason": "Evicted", "message": "Pod was rejected: The node had condition: [x]. "}
 STRANDED = {
+    "a quota's rule for an injected container": (
+        [*refused("failed quota: quota: must specify requests.cpu for: proxy"), CPU_QUOTA],
+        "must specify",
+    ),
+    "a kubelet under pressure": ([*WEB, *(pod_of(web(), x, "b", UNDER_PRESSURE, NOW) for x in "xy")], "pod after pod"),
+    "one rejection on each node": (
+        [*WEB, *rejections(1), pod_of(web(), "y", "a", UNDER_PRESSURE, NOW)],
+        "pod after pod",
+    ),
     "a LimitRange's maximum": ([*WEB, o.limit_range("default", max={"cpu": "500m"})], "LimitRange default/sizes"),
     "its minimum": ([*WEB, o.limit_range("default", min={"cpu": "2"})], "at least 2 CPU"),
     "its ratio": ([*WEB, o.limit_range("default", default={"cpu": "3"}, maxLimitRequestRatio={"cpu": 2})], "2 times"),
@@ -105,7 +115,7 @@ STRANDED = {
     ),
     "a webhook that nothing serves": ([*WEB, *OTHER_HOOK], "no pod of its Service default/checker is Ready"),
     "an owner that is refused": (refused('pods "web-" is forbidden: no account'), "its ReplicaSet: no account"),
-    "a quota that is not in the dump": (refused("exceeded quota: q"), "exceeded quota"),
+    "a quota that is not in the dump": (refused("exceeded quota: quota"), "exceeded quota"),
     "a StatefulSet's Event": (with_an_event(2, NOW), "its StatefulSet: denied by policy"),
     "a gate": (running(web(schedulingGates=[{"name": "example.com/approval"}]), "a"), "gate example.com/approval"),
     "Kueue's gate": (running(web(labels={"kueue.x-k8s.io/queue-name": "q"}), "a"), "gate kueue.x-k8s.io/admission"),
@@ -131,7 +141,7 @@ LANDS = {
     "an old version of the level": [*running(web(context={"runAsNonRoot": True}), "a"), level("restricted", "v1.7")],
     "a webhook that is served": [*WEB, *OTHER_HOOK, *running(o.replica_set("checker"), "b")],
     "or fails open": [*WEB, *o.webhook("checker", failurePolicy="Ignore")],
-    "a quota that the pod frees": [*refused("exceeded quota: q"), o.quota("default", {"pods": "1"})],
+    "a quota that the pod frees": [*refused("exceeded quota: quota"), o.quota("default", {"pods": "1"})],
     "an old Event": with_an_event(2, LAST_WEEK),
     "an Event of a workload that is whole": with_an_event(1, NOW),
     "a twin that crashes": with_a_twin("CrashLoopBackOff"),
@@ -186,6 +196,16 @@ def test_it_moves_with_a_spare_or_a_peer_or_if_the_webhook_leaves_it_out(tmp_pat
         ([*running(CHECKER, "a"), *o.webhook("checker", namespaceSelector=others)], []),
     ):
         assert set(landings(forecast(tmp_path, [*NODES, *items], *flags)).values()) == {"b"}
+
+
+def test_it_is_not_said_to_land_if_it_opts_in_or_its_node_is_lost(tmp_path):
+    opted_in = running(o.replica_set("checker", annotations={"rescheduler.io/evict": "true"}), "a")
+    assert blockers(forecast(tmp_path, [*NODES, *opted_in, *OTHER_HOOK]))["checker-0"][0] == "stranded"
+    path = written(
+        tmp_path / "lost.json", *NODES, *running(o.replica_set("checker", replicas=2), "a", "a"), *OTHER_HOOK
+    )
+    (exposed,) = ask("drill", path, "--all-workloads", "-o", "json").json()["workloads"]
+    assert (exposed["workload"], exposed["verdict"]) == ("ReplicaSet default/checker", "down")
 
 
 @pytest.mark.parametrize(("needed", "victims"), [("3", 1), ("4", 0)])

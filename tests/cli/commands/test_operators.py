@@ -197,3 +197,32 @@ def test_a_pod_that_has_long_been_terminating_need_not_be_waited_for(tmp_path):
     pod["metadata"]["deletionTimestamp"] = AN_HOUR_AGO
     assert blockers(forecast(tmp_path, [*NODES, owner, pod]))["db-0"][0] == "terminating"
     assert forecast(tmp_path, [*NODES, owner, pod], "--skip-wait-for-delete-timeout=600")["verdict"] == "drains"
+
+
+def postgres(instances, *nodes):
+    cluster = custom("postgresql.cnpg.io/v1", "Cluster", instances=instances)
+    items, guard = running(cluster, *nodes), owned(cluster, budget("db"))
+    items[1]["metadata"]["labels"]["role"] = "primary"
+    guard["spec"]["selector"] = {"matchLabels": {"role": "primary"}}
+    return [*items, guard]
+
+
+@pytest.mark.parametrize(
+    ("items", "more_nodes", "drains"),
+    [
+        (postgres(3, "a", "b", "b"), [], True),
+        (postgres(2, "a", "a"), [], True),
+        (postgres(2, "a", "c"), ["c"], True),
+        (postgres(3, "a", "b"), [], False),
+        (postgres(2, "a", "c"), [], False),
+    ],
+    ids=["whole", "a replica moves first", "from another node", "an instance is missing", "a replica stays cordoned"],
+)
+def test_a_primary_is_handed_over_only_if_all_its_replicas_can_take_over(tmp_path, items, more_nodes, drains):
+    path = written(tmp_path / "dump.json", *NODES, node("c") | {"spec": {"unschedulable": True}}, *items)
+    assert ask("drain", "a", *more_nodes, "-f", path).code == (not drains)
+
+
+def test_a_users_budget_over_a_per_node_pod_blocks_unless_its_operator_relents(tmp_path):
+    items = [*NODES, *running(custom("apps.kruise.io/v1alpha1", "DaemonSet"), "a"), budget("db")]
+    assert blockers(forecast(tmp_path, items))["db-0"][0] == "budget"
