@@ -1,16 +1,19 @@
 """What a drain acts through: its permissions, its watches, and the writers that share them."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import structlog
 
 from rescheduler.core.drain.record import running_drains
 from rescheduler.core.eviction.hand_over import asked_by_evicting
 from rescheduler.core.eviction.rules import Rule
+from rescheduler.core.eviction.surge import autoscaler_of
 from rescheduler.core.execution.backlog import Outside
 from rescheduler.core.execution.replies import ReplyStatus
 from rescheduler.core.index.cluster import Cluster
@@ -33,7 +36,10 @@ from rescheduler.live.dry_runs import ask_about_replacements
 from rescheduler.live.execution.evictions import Evictor
 from rescheduler.live.ledger_store import LedgerStore
 from rescheduler.live.machines import MachineCheckedActions
+from rescheduler.live.node_holds import NodeTaints
+from rescheduler.live.surge.preflight import permissions_to_surge
 from rescheduler.live.view import View
+from rescheduler.schema.durations import format_duration
 from rescheduler.schema.kubernetes.kinds import planning_kinds, source_of
 from rescheduler.schema.settings.common import ConnectionSettings
 from rescheduler.schema.settings.drain import DrainSettings
@@ -57,10 +63,22 @@ class DrainOrder:
     moves: Sequence[Move]  # as forecast, in their order
     waves: Sequence[Sequence[str]]
     controller_namespace: str | None
+    deadline: float = math.inf  # of --timeout, by the monotonic clock
 
     @property
     def evictions(self) -> list[Move]:
         return [move for move in self.moves if not move.is_awaited]
+
+    @property
+    def too_late(self) -> str:
+        return f"--timeout of {format_duration(self.settings.timeout)} has passed"
+
+
+class Progress(NamedTuple):
+    """Tells the user how a drain is getting on."""
+
+    moved: Callable[[int, int], None] = lambda *_: None  # the pods that have moved, and all of them
+    waiting: Callable[[str], None] = lambda _: None  # for what
 
 
 class WatchedCluster:
@@ -102,10 +120,37 @@ class WatchedCluster:
         outside = Outside(self.why_gated(), drains, [*by_drains, *by_controller], victims)
         return World(self.view.cluster, self._policy, now), outside
 
+    async def until_unheld(self, nodes: Sequence[str]) -> None:
+        """Let any rescue on these nodes end, since a cordon would make its evictions vain."""
+        while held := [name for name in nodes if _is_held(self.view.held.get(name))]:
+            log.info("waiting_for_hold", nodes=held)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(WATCH_TIMEOUT):
+                    while held[0] in self.view.held:
+                        await self.view.changed()
 
-def eviction_rights(order: DrainOrder) -> list[Permission]:
+
+def _is_held(node: NodeTaints | None) -> bool:
+    return node is not None and node.hold is not None and time.time() < node.hold.deadline
+
+
+async def rights_to_move(client: Client, order: DrainOrder) -> list[Permission]:
+    surged = {move.surge for move in order.moves if move.surge}
+    scaling = await all_of(permissions_to_surge(client, each, autoscaler_of(each, order.snapshot)) for each in surged)
+    return [*_eviction_rights(order), *(right for each in scaling for right in each)]
+
+
+def _eviction_rights(order: DrainOrder) -> list[Permission]:
     namespaces = sorted({move.pod.namespace for move in order.evictions})
     return [Permission("create", "pods/eviction", "", each) for each in namespaces]
+
+
+def rights_to_watch(order: DrainOrder) -> list[Permission]:
+    kinds = planning_kinds(surge=order.policy.surge)
+    return [
+        *_NODE_RIGHTS,
+        *(Permission(verb, each.resource, each.group) for each in kinds for verb in ("list", "watch")),
+    ]
 
 
 @asynccontextmanager
@@ -114,8 +159,7 @@ async def watching(
 ) -> AsyncIterator[WatchedCluster]:
     """Check the permissions, start the watches and wait for them. Nothing is written yet."""
     kinds = planning_kinds(surge=order.policy.surge)
-    reads = [Permission(verb, kind.resource, kind.group) for kind in kinds for verb in ("list", "watch")]
-    await require_permissions(client, dict.fromkeys([*_NODE_RIGHTS, *rights, *reads]))
+    await require_permissions(client, dict.fromkeys([*rights, *rights_to_watch(order)]))
     view = View(order.snapshot.minor_version, order.policy.taint_key)
     watches, ledger = view.watches(client, kinds, WATCH_TIMEOUT), LedgerStore(client, order.controller_namespace or "")
     if order.controller_namespace:
@@ -154,7 +198,7 @@ async def refusals(order: DrainOrder) -> dict[str, str]:
     Budgets are for the forecast, and an operator that moves a pod itself is meant to refuse.
     """
     async with connect(order.connection, read_only=False) as client:
-        await require_permissions(client, eviction_rights(order))
+        await require_permissions(client, _eviction_rights(order))
         view = View(order.snapshot.minor_version, order.policy.taint_key)
         evictor, seconds, found = Evictor(client, view, WATCH_TIMEOUT, time.time), order.connection.request_timeout, {}
         for node in order.nodes:

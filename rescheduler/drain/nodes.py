@@ -11,7 +11,8 @@ import math
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -21,13 +22,14 @@ from rescheduler.core.drain.record import LAPSE, DrainRecord, left_on, raised_by
 from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.execution.move import LONGEST_DOUBT
+from rescheduler.core.execution.wholeness import newest_creation
 from rescheduler.core.model.nodes import DRAIN_ANNOTATION
 from rescheduler.core.rescue.breaker import Change
 from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.errors import Failure
 from rescheduler.kube.client import Client
-from rescheduler.kube.errors import KubeError, NotFound, is_transient
-from rescheduler.kube.writes import all_of, retry_on_conflict
+from rescheduler.kube.errors import KubeError, NotFound
+from rescheduler.kube.writes import all_of, persistently, retry_on_conflict
 from rescheduler.live.view import View
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.stored.base import Unreadable
@@ -35,7 +37,6 @@ from rescheduler.schema.stored.drain import COPY_PREFIX, drain_on, read_drain, w
 
 _MANAGER = "rescheduler-drain"
 _RENEW_EVERY = LAPSE / 4
-_RETRY_SECONDS = 15.0  # for one write, while the API server fails
 
 log = structlog.get_logger()
 
@@ -104,6 +105,22 @@ class ClaimedNodes:
         while any(map(self._view.watch_trails_reply, self._names)) and time.monotonic() < until:
             await self._view.changed(0.02)
 
+    @asynccontextmanager
+    async def held(self, *, cordon: bool) -> AsyncIterator[asyncio.Task[None]]:
+        """Claim the nodes for a block that moves no pod. Yield the renewals, which end if another drain takes over.
+
+        Whatever an earlier drain still owed stays on record.
+        """
+        is_settled = not any(each.sizes for each in self.earlier_records().values())
+        await self.take({}, newest_creation(self._view.cluster, time.time()), cordon=cordon)
+        renewing = asyncio.create_task(self.keep())
+        try:
+            yield renewing
+        finally:
+            renewing.cancel()
+            with suppress(Failure):
+                await self.release(is_settled=is_settled)
+
     async def keep(self) -> None:
         """Renew the claim until cancelled. Raises `TakenOver`."""
         while True:
@@ -136,8 +153,8 @@ class ClaimedNodes:
         self._evicting[uid] = now + LAPSE + LONGEST_DOUBT  # no request is sent once the claim has lapsed
         await self.change()
 
-    async def uncordon(self) -> list[str]:
-        """Uncordon the nodes that a drain of ours cordoned and nobody has cordoned since. Return their names."""
+    async def uncordon(self, names: Iterable[str]) -> list[str]:
+        """Uncordon those of these nodes whose cordon is a drain's of ours and nobody else's. Return their names."""
         lifted = []
 
         def uncordoned(node: Json) -> Json | None:
@@ -146,7 +163,7 @@ class ClaimedNodes:
                 return {"spec": {"unschedulable": None}}
             return None
 
-        await all_of(self._patch(name, uncordoned) for name in self._names)
+        await all_of(self._patch(name, uncordoned) for name in names)
         return sorted(set(lifted))
 
     async def release(self, *, is_settled: bool) -> None:
@@ -256,18 +273,11 @@ class ClaimedNodes:
                 patch["metadata"] = patch.get("metadata", {}) | {"resourceVersion": node["metadata"]["resourceVersion"]}
                 self._view.node_replied(await self._client.patch(path, patch, params={"fieldManager": _MANAGER}))
 
-        until = time.monotonic() + _RETRY_SECONDS
-        while True:
-            try:
-                await retry_on_conflict(attempt)
-            except NotFound:
-                return False
-            except KubeError as error:
-                if not is_transient(error) or time.monotonic() > until:
-                    raise
-                await asyncio.sleep(1)
-            else:
-                return True
+        try:
+            await persistently(partial(retry_on_conflict, attempt))
+        except NotFound:
+            return False
+        return True
 
 
 def _without_record_of(drains: set[str], node: Json) -> Json | None:

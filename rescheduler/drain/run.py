@@ -3,39 +3,26 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
-from typing import NamedTuple
-
-import structlog
 
 from rescheduler.core.drain.record import deleted_with_a_surge, has_a_spare, raised_by
-from rescheduler.core.eviction.surge import autoscaler_of
 from rescheduler.core.execution.executor import Executor, Schedule
 from rescheduler.core.execution.wholeness import Wholeness, newest_creation
 from rescheduler.core.index.owners import workload_uid_of
 from rescheduler.core.model.wording import some_of
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload
 from rescheduler.core.plans.goal import Goal
-from rescheduler.drain.connection import WATCH_TIMEOUT, DrainOrder, WatchedCluster, eviction_rights, watching
+from rescheduler.drain.connection import DrainOrder, Progress, WatchedCluster, rights_to_move, watching
 from rescheduler.drain.journal import NOT_YET, DrainResult, Journal
+from rescheduler.drain.placeholders import Placeholders
+from rescheduler.drain.roll_records import RollRecords
 from rescheduler.errors import BadInput, Failure
 from rescheduler.kube.client import connect
 from rescheduler.kube.errors import KubeError
 from rescheduler.kube.writes import all_of
 from rescheduler.live.execution.driver import drive
-from rescheduler.live.node_holds import NodeTaints
-from rescheduler.live.surge.preflight import permissions_to_surge
-from rescheduler.schema.durations import format_duration
 from rescheduler.schema.stored.drain import drain_on
-
-
-class Progress(NamedTuple):
-    """Tells the user how a drain is getting on."""
-
-    moved: Callable[[int, int], None] = lambda *_: None  # the pods that have moved, and all of them
-    waiting: Callable[[str], None] = lambda _: None  # for what
-
 
 _UNTOLD = Progress()
 _WORTH_TELLING = 5.0  # seconds of waiting for one thing
@@ -44,17 +31,11 @@ _INTERRUPTED = "it was interrupted"
 _SPARES_GONE_SECONDS = 30.0
 _STATUS_SECONDS = 10.0  # for a workload's status to follow a scale-back
 
-log = structlog.get_logger()
-
 
 async def drain(order: DrainOrder, result: DrainResult, progress: Progress) -> None:
     """Drain the nodes, and fill in the result. Being cancelled stops it like a surprise."""
     async with connect(order.connection, read_only=False) as client:
-        surged = {move.surge for move in order.moves if move.surge}
-        scaling = await all_of(
-            permissions_to_surge(client, each, autoscaler_of(each, order.snapshot)) for each in surged
-        )
-        rights = [*eviction_rights(order), *(right for each in scaling for right in each)]
+        rights = await rights_to_move(client, order)
         async with watching(client, order, rights) as watched:
             run = _Run(order, watched, result, progress)
             with suppress(asyncio.CancelledError):
@@ -64,13 +45,15 @@ async def drain(order: DrainOrder, result: DrainResult, progress: Progress) -> N
 
 
 async def undo(order: DrainOrder, result: DrainResult) -> None:
-    """Put back the sizes that a drain of these nodes raised, and the cordons that were its own."""
+    """Put back the sizes that a drain of these nodes raised, and the cordons that were its own, and remove the rest."""
     async with connect(order.connection, read_only=False) as client, watching(client, order) as watched:
         known = {*watched.view.nodes, *(each.copy_of for each in watched.view.drain_records)}
         if unknown := [name for name in order.nodes if name not in known]:
             raise BadInput(f"there is no node {some_of(unknown)}, and no drain has left anything to undo for it")
         await _Run(order, watched, result).scale_back(is_settled=True)
-        result.uncordoned = await watched.claim.uncordon()
+        result.uncordoned = await watched.claim.uncordon(order.nodes)
+        await Placeholders(client, order).remove_all()
+        await RollRecords(client, order).clear()
 
 
 async def scale_back_leftovers(order: DrainOrder, result: DrainResult) -> bool:
@@ -125,15 +108,13 @@ class _Run:
         self._handled = {self._claim.id, *self._claim.earlier_drains()}
 
     async def drain(self) -> None:
-        order, timeout = self._order, self._order.settings.timeout
-        late = f"--timeout of {format_duration(timeout)} has passed"
-        deadline = time.monotonic() + timeout if timeout else None
+        order = self._order
         self._result.left = {move.pod.key: NOT_YET for move in order.moves}
         try:
-            async with asyncio.timeout(timeout or None):
+            async with asyncio.timeout_at(order.deadline if order.settings.timeout else None):
                 wholeness = await self._cordon()
         except TimeoutError:
-            self._result.stop(late)
+            self._result.stop(order.too_late)
         except Failure as error:
             if not (self._claim.has_written or isinstance(error, KubeError)):
                 raise
@@ -142,7 +123,7 @@ class _Run:
             schedule = Schedule(order.moves, order.waves, order.settings.wait_timeout)
             executor = self._executor(order.settings.goal(order.nodes), schedule, wholeness)
             try:
-                await self._execute(executor, deadline, late)
+                await self._execute(executor, order.deadline)
             except Exception:  # a bug of ours must not leave a workload scaled up
                 await self._undo_surges(is_settled=executor.is_settled)
                 raise
@@ -155,7 +136,7 @@ class _Run:
     async def _undo_surges(self, *, is_settled: bool) -> None:
         executor = self._executor(Goal(), Schedule(), Wholeness((), self._watched.look()[0], math.inf))
         executor.stop(None, time.time())
-        await self._execute(executor, None, "")
+        await self._execute(executor, math.inf)
         self._is_settled = is_settled
         await self.finish()
 
@@ -172,17 +153,9 @@ class _Run:
         self._result.deleted_with_a_surge = deleted_with_a_surge(others, self._cluster)
 
     async def _cordon(self) -> Wholeness:
-        """Let any rescue on these nodes end, since a cordon would make its evictions vain. Then claim them.
-
-        Return the sizes of their workloads, which the claim records.
-        """
-        order, view = self._order, self._watched.view
-        while held := [name for name in order.nodes if _is_held(view.held.get(name))]:
-            log.info("waiting_for_hold", nodes=held)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(WATCH_TIMEOUT):
-                    while held[0] in view.held:
-                        await view.changed()
+        """Claim the nodes. Return the sizes of their workloads, which the claim records."""
+        order = self._order
+        await self._watched.until_unheld(order.nodes)
         world, _ = self._watched.look()
         earlier = [each.owed for each in self._claim.earlier_records().values()]
         wholeness = Wholeness(order.moves, world, order.settings.start_timeout, earlier)
@@ -200,14 +173,14 @@ class _Run:
         leftovers = sorted({each.rescue for each in self._claim.ledger.scale_records})
         return Executor(self._claim.id, goal, schedule, wholeness, self._watched.look()[0], leftovers)
 
-    async def _execute(self, executor: Executor, deadline: float | None, late: str) -> None:
+    async def _execute(self, executor: Executor, deadline: float) -> None:
         """Run the executor to its end. A signal, the deadline or the loss of the claim only tells it to stop."""
 
         def after_step() -> None:
             for ended in executor.take_ended():
                 self.journal.ended(ended)
-            if deadline and time.monotonic() > deadline:
-                executor.stop(late, time.time())
+            if time.monotonic() > deadline:
+                executor.stop(self._order.too_late, time.time())
             if renewing.done():
                 executor.stop(str(renewing.exception()), time.time())
             self._progress.moved(executor.moved, executor.moved + len(executor.under_way) + executor.queued)
@@ -235,9 +208,4 @@ class _Run:
         elif awaited and time.monotonic() > self._awaited[1]:
             self._awaited = awaited, math.inf
             self.journal.waiting(awaited)
-            with suppress(OSError):  # whoever read the output may have gone
-                self._progress.waiting(awaited)
-
-
-def _is_held(node: NodeTaints | None) -> bool:
-    return node is not None and node.hold is not None and time.time() < node.hold.deadline
+            self._progress.waiting(awaited)

@@ -90,6 +90,10 @@ class Client:
     async def post(self, path: str, body: Json, params: Params = None, *, timeout: float | None = None) -> Json:
         return await self._call("POST", path, params, body, _JSON, timeout)
 
+    async def delete(self, path: str) -> None:
+        """Delete an object of our own making, and in the background all that it owns."""
+        await self._call("DELETE", path, {"propagationPolicy": "Background"}, None, _JSON, None)
+
     async def put(self, path: str, body: Json) -> Json:
         return await self._call("PUT", path, None, body, _JSON, None)
 

@@ -1,11 +1,12 @@
 """Helpers for writing to the API server."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import TypeVar
 
-from rescheduler.kube.errors import Conflict
+from rescheduler.kube.errors import Conflict, KubeError, is_transient
 
 T = TypeVar("T")
 _MOST_CONFLICTS = 10  # every write of an object's status moves its resourceVersion
@@ -35,3 +36,15 @@ async def retry_on_conflict(attempt: Callable[[], Awaitable[T]]) -> T:
         with suppress(Conflict):
             return await attempt()
     return await attempt()
+
+
+async def persistently(attempt: Callable[[], Awaitable[T]], seconds: float = 15.0) -> T:
+    """Call `attempt` again each second while it fails in a way that may pass, for so long at most."""
+    until = time.monotonic() + seconds
+    while True:
+        try:
+            return await attempt()
+        except KubeError as error:
+            if not is_transient(error) or time.monotonic() > until:
+                raise
+        await asyncio.sleep(1)

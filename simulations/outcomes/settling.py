@@ -58,7 +58,9 @@ def _doing(pod: Json, state: State) -> str | None:
     name = pod["metadata"]["name"]
     workload = state.scenario.workload_of(name)
     if "deletionTimestamp" in pod["metadata"]:
-        return "is terminating"
+        # A Job that is refused its next pod never takes its finalizer off the last.
+        is_kept = pod["status"]["phase"] in ("Failed", "Succeeded") and state.why_no_new_pod(workload)
+        return None if is_kept else "is terminating"
     if pod["spec"].get("nodeName"):
         stays_unready = workload.first_is_unready and name.endswith("-0") and pod["status"]["phase"] == "Running"
         fails = pod["metadata"]["uid"] in state.failing

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rescheduler.analysis import changes
 from rescheduler.analysis.changes import Case, Change, supposing
+from rescheduler.analysis.drain.nodes import as_new, bring_back, unused_name
 from rescheduler.analysis.harms import harms_of, harms_of_waiving, worst_first
 from rescheduler.analysis.mending import mendings
 from rescheduler.analysis.simulator import Simulator
@@ -15,14 +16,14 @@ from rescheduler.analysis.stops import Advice
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.departures import is_on_a_ready_node
 from rescheduler.core.eviction.hand_over import hand_over_of, name_of_operator
-from rescheduler.core.eviction.replacement import replacement_of
+from rescheduler.core.eviction.replacement import replacement_of, replacement_uid
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.forecast.places import places_for
 from rescheduler.core.forecast.scheduling import offer_room
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import scalable_owner
-from rescheduler.core.model.nodes import ZONE
+from rescheduler.core.model.nodes import ZONE, Node
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.vacate import in_order_of_eviction, outdates_the_judge, play_out
@@ -43,6 +44,7 @@ from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Obstacle
 from rescheduler.core.plans.world import World
 
+SCALE_UP = "--scale-up"
 _FOR_A_SPARE = (Rule.BUDGET, Rule.WEBHOOK)  # the rules that a spare can satisfy
 
 
@@ -50,6 +52,7 @@ class BlockedPod(NamedTuple):
     obstacle: Obstacle
     remedy: tuple[Advice, ...] = ()  # all of it is needed. Empty if nothing that was tried helps
     otherwise: tuple[Advice, ...] = ()  # a remedy that does more harm, for when that one cannot be had
+    lacks_room: bool = False  # a new node would mend it
 
     @property
     def pod(self) -> Pod:
@@ -65,6 +68,7 @@ class Unblocker:
         self._goal, self._world, self._cluster, self._stranded = goal, world, world.cluster, stranded
         self._simulator = Simulator(world.cluster, world.policy, world.now)
         self._added = 0  # a NodeSet
+        self._waiting: set[str] = set()  # the UIDs of the stranded replacements
         self._like: dict[object, str] = {}
         self._judges: dict[tuple[Goal, Policy], Judge] = {}
 
@@ -77,6 +81,11 @@ class Unblocker:
             if pod.uid in self._cluster.pods:
                 found += self._blockers_of(pod, first if first.by_chance and first.pod.uid == pod.uid else None)
         return found or [BlockedPod(first, (Advice("unblock the nodes before it"),))]
+
+    def bring_back(self, node: Node) -> None:
+        """The pods that only waited for this node run again, and so no longer count as stranded."""
+        self._stranded -= len(self._waiting.intersection(pod.uid for pod in bring_back(node, self._world)))
+        self._judges.clear()
 
     def _advice_on_terminating(self, pod: Pod) -> Advice:
         if is_on_a_ready_node(pod, self._cluster):
@@ -108,12 +117,13 @@ class Unblocker:
             blockers.append(BlockedPod(refusal, remedy))
         if isinstance(found, Obstacle) and found.rule in (STRANDED, NOT_SAFE):
             obstacle, (found, remedy) = found, self._with_more_room(pod, goal, supposed)
-            blockers.append(BlockedPod(obstacle, remedy))
+            blockers.append(BlockedPod(obstacle, remedy, lacks_room=_lands(found)))
         blockers = [
             self._mended_first(each._replace(remedy=_with_harms(each.remedy, found)), goal) for each in blockers
         ]
         if isinstance(found, Move):
             self._stranded += found.stranded
+            self._waiting |= {replacement_uid(pod)} if found.stranded else set()
             for move in (found, *found.together):
                 play_out(move, self._world)
             if outdates_the_judge(found):
@@ -135,7 +145,9 @@ class Unblocker:
             found = move_for(pod, Judge(goal, self._world), self._stranded, among=~self._added)
         if isinstance(found, Obstacle) and found.rule in (rule, Rule.ORDERED):
             return blocker
-        return BlockedPod(blocker.obstacle, _with_harms(tuple(each.advice for each in mended), found), blocker.remedy)
+        return blocker._replace(
+            remedy=_with_harms(tuple(each.advice for each in mended), found), otherwise=blocker.remedy
+        )
 
     def _move(self, pod: Pod, goal: Goal, supposed: tuple[Change, ...], among: int) -> Move | Obstacle:
         with supposing(Case(pod, self._simulator), supposed) as case:
@@ -162,14 +174,15 @@ class Unblocker:
     ) -> tuple[Move | Obstacle, tuple[Advice, ...]]:
         """Return the move onto a node that was added, adding one if need be. Failing that, let the pod be stranded."""
         cluster, own = self._cluster, self._cluster.nodes[pod.node or ""].node
-        like = replace(own, taints=tuple(each for each in own.taints if not each.key.startswith("node.kubernetes.io/")))
-        remedy = (Advice("add a node like this one" + (f", in zone {zone}" if (zone := own.labels.get(ZONE)) else "")),)
+        like = as_new(own)
+        add = "add a node like this one" + (f", in zone {zone}" if (zone := own.labels.get(ZONE)) else "")
+        remedy = (Advice(add if goal.asks_for_nodes else f"give {SCALE_UP} to ask an autoscaler for room, or {add}"),)
         if places_for(replacement_of(pod, cluster), self._added, self._world):
             found = self._move(pod, goal, supposed, self._added)
             if _lands(found):
                 return found, remedy
         with cluster.attempt() as keep:
-            name = f"new node {self._added.bit_count() + 1}"
+            name = unused_name(cluster)
             changes.add_node(like, name).apply(Case(pod, self._simulator))
             offer_room(name, cluster.pending.values(), self._world)
             if _lands(found := self._move(pod, goal, supposed, cluster.nodes[name].bit)):

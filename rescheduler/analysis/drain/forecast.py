@@ -7,7 +7,7 @@ from itertools import islice
 
 from rescheduler.analysis.drain.blockers import BlockedPod, Unblocker
 from rescheduler.analysis.drain.nodes import bring_back, cordon, settle
-from rescheduler.analysis.drain.waves import Load, as_followed, in_waves, load_of
+from rescheduler.analysis.drain.waves import Load, as_followed, in_waves, load_of, may_restart_together
 from rescheduler.core.eviction.replacement import replacement_uid
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.surge import obstacle_of
@@ -54,6 +54,7 @@ class DrainForecast:
     replacing: bool
     all_moves: tuple[Move, ...]  # in the order of eviction, which goes back and forth between the nodes of a wave
     skipped: tuple[Pod, ...] = ()  # by Cluster API's label
+    asked_for: Counter[tuple[str | None, str]] = field(default_factory=Counter)  # of an autoscaler; as `new_nodes`
 
     @property
     def blocked(self) -> list[NodeForecast]:
@@ -128,8 +129,8 @@ def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> Drai
             goal.vacate, key=lambda name: (-max((size_of(pod.requests) for pod in run.pods_on(name)), default=0), name)
         )
         with cluster.trial():
-            if replacing:
-                _replace_in_waves(order, run)
+            if replacing:  # a node that is cordoned already gives no room until it has had its turn
+                _replace_in_waves(sorted(order, key=lambda name: not cluster.nodes[name].node.cordoned), run)
             else:
                 run.waves = run.vacate(_with_a_trial_first(order, run))
             unblocker = Unblocker(goal, world, run.stranded)
@@ -146,11 +147,10 @@ def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> Drai
     return DrainForecast(nodes, waves, unblocker.new_nodes, any_order, replacing, tuple(run.moves), tuple(skipped))
 
 
-def skipping_the_blocked(forecast: DrainForecast, goal: Goal, world: World) -> DrainForecast:
-    """Forecast the other nodes again. Those that are skipped are not cordoned, so pods may land on them."""
-    others = [each.node for each in forecast.nodes if not each.blockers]
-    again = forecast_drain(replace(goal, vacate=tuple(others)), world)
-    return replace(forecast, nodes=(*again.nodes, *forecast.blocked), waves=again.waves, all_moves=again.all_moves)
+def skipping_the_blocked(forecast: DrainForecast, others: DrainForecast) -> DrainForecast:
+    """Return it with the forecast of the `others` alone. A skipped node is not cordoned, so pods may land there."""
+    nodes = (*others.nodes, *forecast.blocked)
+    return replace(forecast, nodes=nodes, waves=others.waves, all_moves=others.all_moves, asked_for=others.asked_for)
 
 
 def with_refusals(forecast: DrainForecast, refusals: Mapping[str, str]) -> DrainForecast:
@@ -208,10 +208,12 @@ def _replace_in_waves(order: Sequence[str], run: _Draining) -> None:
 
 
 def _next_wave(queue: deque[str], size: int, run: _Draining) -> list[str]:
-    """Take from the queue up to so many nodes that do not wait on each other's budgets."""
+    """Take from the queue up to so many nodes that do not wait on each other's budgets, and may be down together."""
     wave, total = list[str](), Load()
     for name in list(islice(queue, size + _LOOK_AHEAD)):
-        if len(wave) < size and total.goes_with(load := load_of(run.pods_on(name), run.world.cluster)):
+        if len(wave) == size or not may_restart_together([*wave, name], run.world.cluster):
+            continue
+        if total.goes_with(load := load_of(run.pods_on(name), run.world.cluster)):
             total.add(load)
             wave.append(name)
             queue.remove(name)
@@ -223,7 +225,7 @@ def _blocked(name: str, first: Obstacle, unblocker: Unblocker, world: World) -> 
     cordon([name], world.cluster)
     blockers = unblocker.blockers_on(name, first)
     if not node.cordoned:  # so it is being replaced
-        bring_back(node, world)
+        unblocker.bring_back(node)
     return NodeForecast(name, blockers=tuple(blockers))
 
 

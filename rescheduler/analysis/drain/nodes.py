@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import count
 
 from rescheduler.analysis.node_loss import goes_with_its_node
 from rescheduler.core.eviction.departures import free_coming_room, horizon, vacate
@@ -41,3 +42,13 @@ def bring_back(node: Node, world: World) -> list[Pod]:
     for pod in placed:
         become_ready(cluster.pods[pod.uid], cluster)
     return placed
+
+
+def as_new(node: Node) -> Node:
+    """Return the node without the taints that tell of its state."""
+    return replace(node, taints=tuple(each for each in node.taints if not each.key.startswith("node.kubernetes.io/")))
+
+
+def unused_name(cluster: Cluster) -> str:
+    """Return a name for a node that exists only in the forecast."""
+    return next(name for number in count(1) if (name := f"new node {number}") not in cluster.nodes)

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.uptime import is_ordered, serves
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import peers_of, workload_name
+from rescheduler.core.index.owners import is_owned_by, peers_of, siblings_of, workload_name
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.move import Move
+
+_QUORUM_ROLES = {f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd")}
 
 
 @dataclass(slots=True)
@@ -75,3 +77,16 @@ def as_followed(waves: Sequence[Sequence[str]], moves: Sequence[Move]) -> list[l
         until = max(until, last_visit[wave])
     groups += ({index} for index, wave in enumerate(waves) if wave and index not in last_visit)
     return [sorted(node for index in group for node in waves[index]) for group in groups]
+
+
+def may_restart_together(names: Sequence[str], cluster: Cluster) -> bool:
+    """False if these nodes have what no eviction moves, and must not lose at once.
+
+    That is two members of the control plane's quorum, or all the Ready pods of a DaemonSet.
+    """
+    states = [cluster.nodes[name] for name in names]
+    if sum(not _QUORUM_ROLES.isdisjoint(each.node.labels) for each in states) > 1:
+        return False
+    daemons = [pod for each in states for pod in each.pods.values() if pod.ready and is_owned_by(pod, "DaemonSet")]
+    here = Counter(pod.owner for pod in daemons)
+    return not any(1 < here[pod.owner] == sum(each.ready for each in siblings_of(pod, cluster)) for pod in daemons)

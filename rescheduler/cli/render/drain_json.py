@@ -1,14 +1,17 @@
 """What `-o json` and `-o yaml` print of a drain."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
-from rescheduler.analysis.drain.blockers import BlockedPod
+from rescheduler.analysis.drain.blockers import SCALE_UP, BlockedPod
 from rescheduler.analysis.drain.forecast import DrainForecast, NodeForecast
 from rescheduler.cli.render.json_output import VERSION, Document, advice_document, preempted_fields
 from rescheduler.core.planner.vacate_rules import flag_for
 from rescheduler.core.plans.move import Move
 
 if TYPE_CHECKING:
+    from rescheduler.cli.draining import Emptied
+    from rescheduler.cli.rolling import Rolled
     from rescheduler.drain.journal import DrainResult
 
 
@@ -20,10 +23,27 @@ def drain_document(forecast: DrainForecast) -> Document:
         "goesDown": forecast.goes_down,
         "skipped": [pod.key for pod in forecast.skipped],
         "anyOrder": forecast.any_order,
-        "newNodes": [
-            {"zone": zone, "like": like, "count": count} for (zone, like), count in forecast.new_nodes.most_common()
-        ],
+        "newNodes": _nodes_like(forecast.new_nodes),
+        "asksFor": _nodes_like(forecast.asked_for),
     }
+
+
+def _nodes_like(counts: Counter[tuple[str | None, str]]) -> list[Document]:
+    return [{"zone": zone, "like": like, "count": count} for (zone, like), count in counts.most_common()]
+
+
+def emptied_document(outcome: "Emptied") -> Document:
+    document = drain_document(outcome.forecast)
+    if asked := outcome.scale_up:
+        why = asked.stopped_because
+        document["scaleUp"] = {"placeholders": asked.placeholders, "nodes": asked.new_nodes, "stoppedBecause": why}
+    return document | ({"result": result_document(outcome.result)} if outcome.result else {})
+
+
+def rolled_document(rolled: "Rolled") -> Document:
+    roll = {"done": rolled.done, "left": rolled.left, "stoppedBecause": rolled.stopped_because}
+    forecast = drain_document(rolled.forecast) if rolled.forecast else {"version": VERSION}
+    return forecast | {"roll": roll | {"drains": list(map(emptied_document, rolled.waves))}}
 
 
 def result_document(result: "DrainResult") -> Document:
@@ -78,7 +98,7 @@ def _blocker(blocker: BlockedPod) -> Document:
         "pod": blocker.pod.key,
         "rule": blocker.obstacle.rule,
         "reason": blocker.obstacle.reason,
-        "flag": flag_for(blocker.obstacle.rule),
+        "flag": SCALE_UP if blocker.lacks_room else flag_for(blocker.obstacle.rule),
         "remedy": list(map(advice_document, blocker.remedy)),
         "otherwise": list(map(advice_document, blocker.otherwise)),
     }

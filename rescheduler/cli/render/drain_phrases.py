@@ -88,13 +88,8 @@ def facts(forecast: DrainForecast, most: int | None) -> Iterator[tuple[str, str]
         yield f"Wave {number}", some_of(wave, most)
     if hidden := len(forecast.waves[most:]) if most else 0:
         yield "", f"and {counted(hidden, 'more wave')}"
-    by_zone: dict[str | None, Counter[str]] = {}
-    for (zone, like), count in forecast.new_nodes.items():
-        by_zone.setdefault(zone, Counter())[like] = count
-    for zone, sizes in by_zone.items():
-        nodes, where = counted(sizes.total(), "node"), f" in zone {zone}" if zone else ""
-        which = some_of([f"{count} like {like}" for like, count in sizes.most_common()], most)
-        yield "Add", f"{nodes}{where}: {which}" if len(sizes) > 1 else f"{nodes} like {next(iter(sizes))}{where}"
+    yield from (("Asks for", each) for each in _nodes_by_zone(forecast.asked_for, most))
+    yield from (("Add", each) for each in _nodes_by_zone(forecast.new_nodes, most))
     if forecast.any_order is not None and (len(forecast.nodes) > 1 or not forecast.any_order):
         if forecast.replacing:
             yield "Order", "any node can go first" if forecast.any_order else "it matters: not every node can go first"
@@ -103,6 +98,16 @@ def facts(forecast: DrainForecast, most: int | None) -> Iterator[tuple[str, str]
                 "Order",
                 "any will do" if forecast.any_order else "it matters: pods with few places must go first, as here",
             )
+
+
+def _nodes_by_zone(counts: Counter[tuple[str | None, str]], most: int | None) -> Iterator[str]:
+    by_zone: dict[str | None, Counter[str]] = {}
+    for (zone, like), count in counts.items():
+        by_zone.setdefault(zone, Counter())[like] = count
+    for zone, sizes in by_zone.items():
+        nodes, where = counted(sizes.total(), "node"), f" in zone {zone}" if zone else ""
+        which = some_of([f"{count} like {like}" for like, count in sizes.most_common()], most)
+        yield f"{nodes}{where}: {which}" if len(sizes) > 1 else f"{nodes} like {next(iter(sizes))}{where}"
 
 
 def summary(forecast: DrainForecast) -> str:

@@ -12,6 +12,8 @@ from rescheduler.cli.render.text import Report, strong, toned
 from rescheduler.core.model.wording import counted, some_of
 
 if TYPE_CHECKING:
+    from rescheduler.cli.draining import Emptied
+    from rescheduler.cli.rolling import Rolled
     from rescheduler.drain.journal import DrainResult
 
 _MOST_MOVES, _MOST_NODES, _MOST_NAMED = 40, 12, 5
@@ -58,7 +60,40 @@ def _show_node(report: Report, node: NodeForecast, lists_moves: bool, wide: bool
         report.line(toned(f"  and {len(groups) - _MOST_NAMED} more; -o wide lists them", "plain"))
 
 
-def print_result(result: "DrainResult", nodes: Sequence[str], *, wide: bool) -> None:
+def print_emptied(outcome: "Emptied", *, wide: bool) -> None:
+    """Print how a drain ended. If it did not begin, its forecast has yet to be shown."""
+    if outcome.result is None:
+        print_forecast(outcome.forecast, wide=wide)
+    if asked := outcome.scale_up:
+        report = Report()
+        if asked.stopped_because:
+            report.line()
+            report.prose(f"{asked.stopped_because.rstrip('.')}.", toned("NO ROOM  ", "bad"))
+        if asked.new_nodes:
+            report.field("New nodes", some_of(asked.new_nodes, None if wide else _MOST_NAMED))
+        report.print()
+    if outcome.result:
+        _print_result(outcome.result, [each.node for each in outcome.forecast.nodes if not each.blockers], wide=wide)
+
+
+def print_rolled(rolled: "Rolled", *, wide: bool) -> None:
+    if rolled.waves and not rolled.waves[-1].is_whole:
+        print_emptied(rolled.waves[-1], wide=wide)
+    report, most = Report(), None if wide else _MOST_NAMED
+    tally = f"{len(rolled.done)} of {counted(len(rolled.nodes), 'node')}"
+    report.line()
+    if rolled.stopped_because is None:
+        report.line(toned("DONE", "good"), "  ", strong(tally), ": each is back, and its workloads are whole.")
+    else:
+        report.prose(f"{rolled.stopped_because}.", toned("STOPPED  ", "bad"))
+        report.field("Done", tally + f": {some_of(rolled.done, most)}" * bool(rolled.done))
+        report.field("Left", some_of(rolled.left, most) or "none")
+        report.field("Next", "the same command carries on. To uncordon, and forget which nodes are done:")
+        report.command("", shlex.join(("rescheduler", "drain", "--undo", *rolled.nodes)))
+    report.print()
+
+
+def _print_result(result: "DrainResult", nodes: Sequence[str], *, wide: bool) -> None:
     report, most = Report(), None if wide else _MOST_NAMED
     fates = ", ".join(f"{count} {fate.replace('_', ' ')}" for fate, count in result.fates.most_common())
     done = f"{counted(result.evicted, 'pod')} evicted{f', {result.surges} after a spare' * bool(result.surges)}"

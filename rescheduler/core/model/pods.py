@@ -13,6 +13,7 @@ DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER = "default-scheduler", "gke.io/optimize
 SYSTEM_PRIORITY = 2_000_000_000
 REVISION_LABELS = ("pod-template-hash", "controller-revision-hash")
 POD_INDEX = "apps.kubernetes.io/pod-index"
+PLACEHOLDER = "rescheduler.io/placeholder"  # the label of all that a drain makes to ask for nodes
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,6 +162,7 @@ class Mark(Flag):
     REPLACED = auto()  # whoever runs it says that its owner, a custom resource, makes it again
     LEFT_BY_DRAINS = auto()  # by Cluster API's label, as is the next
     LEFT_TO_FINISH = auto()
+    PLACEHOLDER = auto()
     EXPECTED = auto()  # it exists, or is on its node, only in a forecast
 
 

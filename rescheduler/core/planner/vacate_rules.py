@@ -56,7 +56,7 @@ def must_move(pod: Pod, goal: Goal) -> bool:
 
 
 def _is_selected(pod: Pod, goal: Goal) -> bool:
-    return Mark.LEFT_BY_DRAINS not in pod.marks and goal.pod_selector.matches(pod.labels)
+    return not pod.marks & (Mark.LEFT_BY_DRAINS | Mark.PLACEHOLDER) and goal.pod_selector.matches(pod.labels)
 
 
 def pods_on(nodes: Iterable[str], cluster: Cluster) -> Iterator[Pod]:

@@ -20,6 +20,7 @@ class Goal:
     pod_selector: Selector = EVERYTHING  # of the pods on the nodes to vacate, those that must move
     max_parallel: int | None = None  # of the nodes to vacate, how many may be losing pods at once
     waits_for_any_operator: bool = False  # also for one that is not known to relax its budget
+    asks_for_nodes: bool = False  # of an autoscaler, for the pods that have no place
     skips_waiting_after: float = math.inf  # seconds past a terminating pod's deletionTimestamp
     waits_until: float = math.inf  # for a spare or a replacement that would keep a workload up
 

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from rescheduler.core.model.frozen import Labels
 from rescheduler.core.model.operators import CLUSTER_API_DRAIN
-from rescheduler.core.model.pods import Mark
+from rescheduler.core.model.pods import PLACEHOLDER, Mark
 from rescheduler.schema.durations import parse_duration
 from rescheduler.schema.kubernetes.fields import is_false, is_true
 
@@ -49,7 +49,7 @@ PodAnnotations = TypedDict(
     },
     total=False,
 )
-MARKING_LABELS = _GANG_KEYS | {_EVICT, _SAFE_TO_EVICT, _DO_NOT_DISRUPT, _REPLACED, CLUSTER_API_DRAIN}
+MARKING_LABELS = _GANG_KEYS | {_EVICT, _SAFE_TO_EVICT, _DO_NOT_DISRUPT, _REPLACED, CLUSTER_API_DRAIN, PLACEHOLDER}
 
 
 def marks_of(annotations: Mapping[str, object], labels: Labels) -> Mark:
@@ -60,6 +60,8 @@ def marks_of(annotations: Mapping[str, object], labels: Labels) -> Mark:
     """
     if not annotations and MARKING_LABELS.isdisjoint(labels):
         return Mark.NONE
+    if PLACEHOLDER in labels:  # its pleas are meant for the autoscalers
+        return Mark.PLACEHOLDER | Mark.MAY_EVICT
     pleas = tuple(item for item in labels.items() if item[0] in MARKING_LABELS)
     return _marks(tuple(annotations.items())) | _marks(pleas)
 

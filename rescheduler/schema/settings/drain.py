@@ -45,7 +45,7 @@ class DrainSettings(Settings):
         default=300.0, description="Stop if a replacement is not Ready this long after it was made."
     )
     wait_timeout: PositiveDuration = Field(
-        default=600.0, description="Stop after only waiting for this long, as for a protected Job or an operator."
+        default=600.0, description="Stop after only waiting for this long, as for a Job, an operator or a reboot."
     )
     wait_for_operators: bool = Field(
         default=False, description="Also wait for operators that we do not know to relax their own budgets."
@@ -64,6 +64,23 @@ class DrainSettings(Settings):
     surge_all: bool = Field(default=False, description=SURGE_ALL)
     surge_timeout: PositiveDuration = Field(
         default=300.0, description="How long to wait for a spare to become Available."
+    )
+    scale_up: bool = Field(
+        default=False, description="Ask an autoscaler for the room that pods lack, and evict only once it is there."
+    )
+    scale_up_timeout: PositiveDuration = Field(default=900.0, description="How long to wait for new nodes.")
+    placeholder_namespace: Annotated[str, Flag(metavar="NAME")] = Field(
+        default="default", pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", description="Where to make the pods that ask."
+    )
+    placeholder_image: Annotated[str, Flag(metavar="IMAGE")] = Field(
+        default="busybox:1.37", min_length=1, description="Their image: any that has `sleep`."
+    )
+    placeholder_priority: int = Field(
+        default=-10, description="Their priority. cluster-autoscaler ignores a pod below its cutoff, by default -10."
+    )
+    restart_wait: Duration = Field(
+        default=20.0,
+        description="After --exec, how long a node that has not rebooted must stay Ready to count as back.",
     )
     skip_blocked: bool = Field(default=False, description="Drain the nodes that can be drained, and leave the others.")
     audit_log: Path | None = Field(
@@ -119,6 +136,7 @@ class DrainSettings(Settings):
             pod_selector=selector,
             max_parallel=self.max_parallel or None,
             waits_for_any_operator=self.wait_for_operators,
+            asks_for_nodes=self.scale_up,
             skips_waiting_after=self.skip_wait_for_delete_timeout or math.inf,
         )
 

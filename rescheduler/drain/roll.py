@@ -1,0 +1,207 @@
+"""The steps of a rolling run around each wave's drain: the user's command, and the wait until all is well again."""
+
+import asyncio
+import hashlib
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import structlog
+
+from rescheduler.core.drain.roll import RollRecord, Stage, ready_agents, sizes_of, unready_agents
+from rescheduler.core.execution.wholeness import Owed, Wholeness
+from rescheduler.core.model.wording import some_of
+from rescheduler.core.model.workloads import Workload
+from rescheduler.core.planner.vacate_rules import pods_on
+from rescheduler.drain.connection import DrainOrder, Progress, WatchedCluster, rights_to_move, rights_to_watch, watching
+from rescheduler.drain.placeholders import Placeholders
+from rescheduler.drain.roll_records import RollRecords
+from rescheduler.errors import Failure
+from rescheduler.kube.client import Client, connect
+from rescheduler.kube.errors import KubeError, NotFound
+from rescheduler.kube.permissions import Permission, require_permissions
+from rescheduler.kube.writes import all_of, persistently
+from rescheduler.schema.kubernetes.fields import Json, find_condition
+
+_LEASES = "kube-node-lease"
+_POLL_SECONDS = 1.0
+
+log = structlog.get_logger()
+
+
+def digest_of(command: str) -> str:
+    return hashlib.sha256(os.fsencode(command)).hexdigest()[:16]
+
+
+async def read_records(order: DrainOrder) -> dict[str, RollRecord]:
+    async with connect(order.connection, read_only=True) as client:
+        return await RollRecords(client, order).read()
+
+
+async def check_rights(order: DrainOrder) -> None:
+    """Raise an error unless we may do all that the run needs, since a later wave is too late to find out."""
+    async with connect(order.connection, read_only=True) as client:
+        rights = [*await rights_to_move(client, order), Permission("get", "leases", "coordination.k8s.io", _LEASES)]
+        rights += Placeholders(client, order).rights if order.settings.scale_up else ()
+        await require_permissions(client, [*rights, *rights_to_watch(order)])
+
+
+async def begin(order: DrainOrder, command: str) -> None:
+    """Record what the wave's nodes run. An earlier attempt's record knows more, since pods may have left since."""
+    async with connect(order.connection, read_only=False) as client:
+        records, cluster = RollRecords(client, order), order.snapshot
+        earlier = await records.read()
+        for name in order.nodes:
+            pods = list(pods_on([name], cluster))
+            sizes, agents = Counter(sizes_of(pods, cluster)), ready_agents(pods, cluster)
+            if before := earlier.get(name):
+                if before.command == digest_of(command) and before.stage is not Stage.BEGUN:
+                    raise Failure(f"another run has reached {name}; let it finish")
+                sizes, agents = sizes | Counter(before.sizes), agents.union(before.agents)
+            record = RollRecord(digest_of(command), Stage.BEGUN, time.time(), sizes, tuple(sorted(agents)))
+            await records.write(name, record)
+
+
+async def restart(order: DrainOrder, command: str, progress: Progress, on_done: Callable[[str, bool], None]) -> None:
+    """Run the command for each of the wave's empty nodes, and bring them back. Raises `Failure` if that fails.
+
+    `on_done` gets each node that is done, and whether it stays cordoned.
+    """
+    async with connect(order.connection, read_only=False) as client, watching(client, order) as watched:
+        records = RollRecords(client, order)
+        async with watched.claim.held(cordon=False):
+            await _Wave(order, client, watched, records, await records.read(), progress).run(command, on_done)
+
+
+async def finish(order: DrainOrder) -> None:
+    async with connect(order.connection, read_only=False) as client:
+        await RollRecords(client, order).finish()
+
+
+@dataclass
+class _Wave:
+    order: DrainOrder
+    client: Client
+    watched: WatchedCluster
+    store: RollRecords
+    records: dict[str, RollRecord]
+    progress: Progress
+
+    async def run(self, command: str, on_done: Callable[[str, bool], None]) -> None:
+        """After a command that fails, the nodes whose command has succeeded are still brought back."""
+        failure = None
+        for name in (each for each in self.order.nodes if self._is_at(each, Stage.BEGUN)):
+            if failure := await self._execute(command, name):
+                break
+        ran = [name for name in self.order.nodes if self._is_at(name, Stage.RAN)]
+        if ran:
+            self.progress.waiting(f"{some_of(ran)} to be back")
+            await all_of(map(self._until_back, ran))
+            await self.watched.claim.uncordon(ran)
+        if failure:
+            raise Failure(failure)
+        await self._until_whole(ran)
+        for name in ran:
+            await self._store(name, replace(self.records[name], stage=Stage.DONE, sizes={}, agents=()))
+            state = self.watched.view.cluster.nodes.get(name)
+            on_done(name, state is not None and state.node.cordoned)
+
+    def _is_at(self, name: str, stage: Stage) -> bool:
+        return name in self.records and self.records[name].stage is stage
+
+    async def _store(self, name: str, record: RollRecord) -> None:
+        await self.store.write(name, record)
+        self.records[name] = record
+
+    async def _execute(self, command: str, name: str) -> str | None:
+        """Return why the command did not succeed. A signal lets it finish, since half an upgrade is worse than one."""
+        node = await persistently(partial(self.client.get, f"/api/v1/nodes/{name}"), self.order.settings.wait_timeout)
+        if time.monotonic() > self.order.deadline:
+            return self.order.too_late
+        if not node["spec"].get("unschedulable"):
+            return f"someone has uncordoned {name}"
+
+        async def to_its_end() -> int:
+            log.info("command_started", node=name)
+            # Its output goes to standard error, since ours may be JSON.
+            process = await asyncio.create_subprocess_shell(command, env=os.environ | {"NODE": name}, stdout=2)
+            code = await process.wait()
+            log.info("command_ended", node=name, exitCode=code)
+            if not code:
+                await self._store(name, replace(self.records[name], stage=Stage.RAN, boot=_boot_of(node)))
+            return code
+
+        running = asyncio.create_task(to_its_end())
+        try:
+            code = await asyncio.shield(running)
+        except asyncio.CancelledError:
+            self.progress.waiting(f"the command for {name} to end")
+            await running
+            raise
+        return f"the command for {name} exited with {code}, so that node stays cordoned" if code else None
+
+    async def _until_back(self, name: str) -> None:
+        """A node stays Ready for most of a minute after it goes down, so that alone does not show that it is back.
+
+        It must have a new bootID. Or else it must stay Ready for --restart-wait, and its kubelet then renew its Lease.
+        """
+        ready_since, heartbeat = math.inf, None
+
+        async def awaited() -> str | None:
+            nonlocal ready_since, heartbeat
+            was_ready_since, ready_since = ready_since, math.inf
+            with suppress(KubeError):
+                node = await self.client.get(f"/api/v1/nodes/{name}")
+                ready = find_condition(node["status"].get("conditions", ()), "Ready")
+                if ready and ready["status"] == "True":
+                    if _boot_of(node) != self.records[name].boot:
+                        return None
+                    ready_since, latest = min(was_ready_since, time.monotonic()), await self._heartbeat_of(name)
+                    if time.monotonic() < ready_since + self.order.settings.restart_wait or heartbeat is None:
+                        heartbeat = latest
+                    is_alive = not latest or latest != heartbeat
+                    if is_alive and time.monotonic() >= ready_since + self.order.settings.restart_wait:
+                        return None
+            return f"{name} is not back"
+
+        await self._poll(awaited, self.order.settings.wait_timeout + self.order.settings.restart_wait, "--wait-timeout")
+
+    async def _heartbeat_of(self, name: str) -> str:
+        """Return when the node's kubelet last renewed its Lease, or nothing if it has none."""
+        with suppress(NotFound):
+            lease = await self.client.get(f"/apis/coordination.k8s.io/v1/namespaces/{_LEASES}/leases/{name}")
+            return str(lease["spec"].get("renewTime", ""))
+        return ""
+
+    async def _until_whole(self, names: list[str]) -> None:
+        cluster, owed = self.watched.view.cluster, [Owed(self.records[name].sizes, 0.0) for name in names]
+        wholeness = Wholeness((), self.watched.look()[0], math.inf, owed)
+
+        async def awaited() -> str | None:
+            world, outside = self.watched.look()
+            wholeness.look_at_all(world)
+            short = [each.key for uid, each in cluster.all(Workload).items() if uid in wholeness.short]
+            short += (pod.key for name in names for pod in unready_agents(name, self.records[name], cluster))
+            return f"{some_of(sorted(short))} did not recover" if short else outside.why_gated
+
+        if await awaited():
+            self.progress.waiting(f"the workloads of {some_of(names)} to be whole")
+        await self._poll(awaited, self.order.settings.start_timeout, "--start-timeout")
+
+    async def _poll(self, awaited: Callable[[], Awaitable[str | None]], seconds: float, flag: str) -> None:
+        until = time.monotonic() + seconds
+        while lacking := await awaited():
+            if time.monotonic() > self.order.deadline:
+                raise Failure(f"{lacking}, and {self.order.too_late}")
+            if time.monotonic() > until:
+                raise Failure(f"{lacking} within {flag}")
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+def _boot_of(node: Json) -> str:
+    return f"{node['metadata']['uid']}/{node['status'].get('nodeInfo', {}).get('bootID', '')}"
