@@ -142,7 +142,7 @@ class Draining:
         return forecast
 
     def _ask_admission(self, nodes: Sequence[str]) -> None:
-        goal, risk = self.settings.goal(nodes), "a webhook or a policy may refuse a replacement"
+        goal, risk = self.settings.goal(nodes), "a webhook or a policy may refuse or change a replacement"
         with console.counting("Asking the API server") as count:
             not_asked = asyncio.run(ask_admission(self.connection, goal, self.snapshot.cluster, count))
         for each in not_asked:

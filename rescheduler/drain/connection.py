@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -168,8 +168,7 @@ async def watching(
             log.warning("ledger_not_read", risk="a spare that the controller has started may be taken for a replica")
         else:
             watches["configmaps"] = ledger.watch(WATCH_TIMEOUT)
-    async with asyncio.TaskGroup() as tasks:
-        running = [tasks.create_task(watch.run()) for watch in watches.values()]
+    async with _running(watches.values()):
         await _until_synced(watches, order)
         for owner in order.snapshot.all(Workload).values():
             if not source_of(owner.api_version, owner.kind):  # a custom resource, which no watch shows
@@ -177,8 +176,19 @@ async def watching(
         for answer in order.snapshot.all(Answer).values():
             view.cluster.put(answer)
         yield WatchedCluster(client, order, view, ledger, watches)
-        for task in running:
-            task.cancel()
+
+
+@asynccontextmanager
+async def _running(watches: Iterable[Watch]) -> AsyncIterator[None]:
+    """Run the watches during the block. An error, theirs or the block's, is raised as itself and not in a group."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            running = [tasks.create_task(watch.run()) for watch in watches]
+            yield
+            for task in running:
+                task.cancel()
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
 
 
 async def ask_admission(

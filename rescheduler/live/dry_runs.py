@@ -6,7 +6,9 @@ credentials, and never the controller.
 
 import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
 
 from rescheduler.core.eviction.owner_response import When, is_per_node, response_to
@@ -14,8 +16,10 @@ from rescheduler.core.eviction.refusals import why_never_admitted
 from rescheduler.core.eviction.replacement import question_of, replacement_spec, template_of
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.admission import Answer
-from rescheduler.core.model.frozen import shared
+from rescheduler.core.model.frozen import FrozenMap, shared
 from rescheduler.core.model.pods import Pod, PodSpec
+from rescheduler.core.model.quantity import parse_quantity
+from rescheduler.core.model.resources import rounded_up
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.kube.backoff import Backoff
 from rescheduler.kube.client import Client
@@ -28,6 +32,7 @@ from rescheduler.live.owner_reads import find
 from rescheduler.schema.kubernetes.create_failures import shortened
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.kubernetes.kinds import POD, kind_of
+from rescheduler.schema.kubernetes.quotas import requested_resource
 
 _AT_ONCE, _ATTEMPTS, _LONGEST_BACKOFF = 8, 3, 2.0
 _BY_ADMISSION = ("denied the request", "failed calling webhook")  # whatever the status code
@@ -60,6 +65,10 @@ async def ask_about_replacements(
     await all_of(map(ask, allowed))
     if barred:
         asked.not_asked.append(f"the replacements in {some_of(barred)}, for lack of the right to create pods there")
+    if hidden := sum(each.is_incomplete for each in asked.answers):
+        asked.not_asked.append(
+            f"what admission changes in {counted(hidden, 'replacement')}, since a full quota hides that"
+        )
     if failures:
         asked.not_asked.append(f"{counted(len(failures), 'replacement')}: {failures[0]}")
     return asked
@@ -75,12 +84,29 @@ async def _ask(client: Client, pod: Pod, cluster: Cluster) -> Answer | None:
     except ApiError as error:
         if is_transient(error) and not any(words in error.message for words in _BY_ADMISSION):
             raise
-        # The quota still counts the old pod, so its size is left to the model. It is the last to be asked.
-        return answer if "exceeded quota" in error.message else replace(answer, refusal=shortened(error.message))
+        if "Duplicate value" in error.message and answer.template is None:  # our copy has its sidecar already
+            raise
+        if (said := shortened(error.message)).startswith("exceeded quota"):  # it still counts the old pod
+            return replace(answer, spec=_as_the_quota_saw(answer.spec, said), is_incomplete=True)
+        return replace(answer, refusal=said)
     if not isinstance(admitted, Pod):
         return answer
     spec = _accepted(replace(admitted.spec, uses_dra=admitted.spec.uses_dra or pod.spec.uses_dra))
     return replace(answer, spec=spec, overrules_the_model=why_never_admitted(pod, spec, cluster) is not None)
+
+
+def _as_the_quota_saw(spec: PodSpec, refusal: str) -> PodSpec:
+    """Return the spec with the sizes that the refusal names. A quota is the last to be asked, so they are final."""
+    listed = refusal.partition("requested: ")[2].partition(", ")[0].split(",")
+    requests, limits = dict[str, Fraction](), dict[str, Fraction]()
+    for entry, _, amount in (each.partition("=") for each in listed):
+        with suppress(ValueError):
+            if entry.startswith("limits."):
+                limits[entry.removeprefix("limits.")] = parse_quantity(amount)
+            elif name := requested_resource(entry):
+                requests[name] = parse_quantity(amount)
+    sized = FrozenMap(spec.requests | rounded_up(requests)), FrozenMap(spec.limits | rounded_up(limits))
+    return shared(replace(spec, requests=sized[0], limits=sized[1]))
 
 
 def _accepted(spec: PodSpec) -> PodSpec:

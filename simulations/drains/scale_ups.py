@@ -12,6 +12,7 @@ from simulations import objects as o
 from simulations.agreement.dice import Dice
 from simulations.autoscaler import AT_ITS_LIMIT, HAS_AGENTS, Autoscaler, NodeGroup
 from simulations.control_plane import ControlPlane, starts
+from simulations.exiting import run_and_exit
 from simulations.objects import HOST, Json
 from simulations.outcomes.set_up import millicores
 from simulations.readiness import Readiness

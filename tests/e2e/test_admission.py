@@ -133,6 +133,20 @@ def test_a_full_quota_still_counts_the_old_pod_and_is_no_refusal(plane):
     assert (Drain(plane, "a").wait(), nodes_of(plane, "web")) == (0, ["b"])
 
 
+@pytest.mark.plane(extra_controllers=("resourcequota",))
+def test_a_full_quota_does_not_hide_that_admission_makes_the_pod_larger(plane):
+    plane.create(o.manifest("node.k8s.io/v1", "RuntimeClass", "sandbox", handler="runc"))
+    fill(plane, {"a": [o.deployment("web", "1", runtimeClassName="sandbox")], "b": []})
+    plane.patch("RuntimeClass", "sandbox", {"overhead": {"podFixed": {"cpu": "500m"}}})
+    plane.create(o.quota("default", {"requests.cpu": "1200m"}))
+    wait_for(lambda: plane.get("ResourceQuota", "quota")["status"].get("used"), "the quota's status")
+
+    drain = Drain(plane, "a")
+
+    assert (drain.wait(), plane.removed) == (1, [])
+    assert ("too little CPU left" in drain.output, "a full quota hides that" in drain.output) == (True, True)
+
+
 def test_without_the_right_it_says_that_it_did_not_ask_and_drains(plane):
     fill(plane, {"a": [o.deployment("web")], "b": []})
     rules = [

@@ -12,11 +12,13 @@ from rescheduler.analysis.drain.nodes import as_new, bring_back, unused_name
 from rescheduler.analysis.harms import harms_of, harms_of_waiving, worst_first
 from rescheduler.analysis.mending import mendings
 from rescheduler.analysis.simulator import Simulator
-from rescheduler.analysis.stops import Advice
+from rescheduler.analysis.stops import Advice, kubectl
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.departures import is_on_a_ready_node
 from rescheduler.core.eviction.hand_over import hand_over_of, name_of_operator
-from rescheduler.core.eviction.replacement import replacement_of, replacement_uid
+from rescheduler.core.eviction.owner_response import response_to, unknown_owner
+from rescheduler.core.eviction.refusals import why_replacement_is_refused
+from rescheduler.core.eviction.replacement import answer_for, replacement_of, replacement_spec, replacement_uid
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.forecast.places import places_for
@@ -133,6 +135,8 @@ class Unblocker:
     def _mended_first(self, blocker: BlockedPod, goal: Goal) -> BlockedPod:
         """Put the mending of the pod's peers ahead of a remedy that does harm, if that gets past the obstacle too."""
         pod, rule = blocker.pod, blocker.obstacle.rule
+        if rule == STRANDED and not blocker.lacks_room and (advice := _advice_on_its_cause(pod, self._cluster)):
+            return blocker._replace(remedy=(advice,), otherwise=blocker.remedy)
         is_harmless = blocker.remedy and not any(each.harms for each in blocker.remedy)
         if (
             is_harmless
@@ -216,6 +220,19 @@ def _untried_advice(obstacle: Obstacle, cluster: Cluster) -> tuple[Advice, ...]:
     text = f"{operator} writes that budget and would undo a change, so see what it needs to let the pod go"
     may_relent = hand_over_of(obstacle.pod, cluster, of_any_operator=True)
     return (Advice(f"{text}. If a cordon or an eviction is enough, give --wait-for-operators" if may_relent else text),)
+
+
+def _advice_on_its_cause(pod: Pod, cluster: Cluster) -> Advice | None:
+    """Return what to do about a replacement that is refused, or that nothing is known to make."""
+    if why_replacement_is_refused(pod, replacement_spec(pod, cluster), cluster):
+        answer, mend = answer_for(pod, cluster), "change its template, or mend what refuses it"
+        return Advice(
+            f"{mend}. If that objects only to your user, give --no-ask-admission" if answer and answer.refusal else mend
+        )
+    if pod.owner and response_to(pod, cluster).doubt == unknown_owner(pod.owner):
+        command = kubectl("-n", pod.namespace, "annotate", "pod", pod.name, "rescheduler.io/replaced=true")
+        return Advice(f"if you know that its {pod.owner.kind} makes it again, say so", command)
+    return None
 
 
 def _with_harms(remedy: tuple[Advice, ...], allowed: Move | Obstacle) -> tuple[Advice, ...]:

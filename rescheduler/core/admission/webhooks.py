@@ -18,28 +18,36 @@ def webhook_refusal(pod: Pod, cluster: Cluster) -> str | None:
 def why_its_webhook_refuses(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> str | None:
     """Return, as a clause, the webhook that must admit the pod's replacement, and that no other pod serves.
 
-    Once such a pod has gone, nothing brings it back. `gone` has the UIDs of the pods that leave with it.
+    Once such a pod has gone, nothing brings it back. Nor does anything bring back the pods of two webhooks that must
+    admit each other's. `gone` has the UIDs of the pods that leave with it.
     """
     for webhook, service in _covering(pod, cluster) if pod.ready else ():
-        is_its_server = pod.namespace == service.namespace and service.selector.matches(pod.labels)
-        if is_its_server and all(each.uid == pod.uid or each.uid in gone for each in _servers(service, cluster)):
+        if all(each.uid == pod.uid or each.uid in gone for each in _servers(service, cluster)):
             closed = "which fails closed and would refuse its replacement"
-            return f"it is the last Ready pod of the webhook {webhook.name}, {closed}"
+            if _serves(pod, service):
+                return f"it is the last Ready pod of the webhook {webhook.name}, {closed}"
+            if gone and any(_serves(pod, other) for _, other in _served(cluster)):
+                return f"it serves a webhook, and would go with the last Ready pod of {webhook.name}, {closed}"
     return None
 
 
-def _covering(pod: Pod, cluster: Cluster) -> Iterator[tuple[Webhook, Service]]:
+def _serves(pod: Pod, service: Service) -> bool:
+    return pod.namespace == service.namespace and service.selector.matches(pod.labels)
+
+
+def _served(cluster: Cluster) -> Iterator[tuple[Webhook, Service]]:
     configurations: tuple[ValidatingWebhooks | MutatingWebhooks, ...] = (
         *cluster.all(MutatingWebhooks).values(),
         *cluster.all(ValidatingWebhooks).values(),
     )
     for webhook in (webhook for each in configurations for webhook in each.webhooks):
-        service = cluster.all(Service).get(webhook.service)
-        if (
-            service
-            and webhook.pods.matches(pod.labels)
-            and webhook.namespaces.matches(cluster.namespace_labels(pod.namespace))
-        ):
+        if service := cluster.all(Service).get(webhook.service):
+            yield webhook, service
+
+
+def _covering(pod: Pod, cluster: Cluster) -> Iterator[tuple[Webhook, Service]]:
+    for webhook, service in _served(cluster):
+        if webhook.pods.matches(pod.labels) and webhook.namespaces.matches(cluster.namespace_labels(pod.namespace)):
             yield webhook, service
 
 

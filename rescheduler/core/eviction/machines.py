@@ -29,6 +29,10 @@ def protection_of_machine(pod: Pod, cluster: Cluster) -> Protection | None:
     return Protection(Rule.MACHINE, unknown)
 
 
+def migrates(pod: Pod, cluster: Cluster) -> bool:
+    return Mark.MACHINE in pod.marks and any(owner.migrates for owner in cluster.owners_of(pod))
+
+
 def budgets_of_machine(pod: Pod, budgets: list[Budget], cluster: Cluster) -> list[Budget]:
     """Return those of its budgets that count.
 

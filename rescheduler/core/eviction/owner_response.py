@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from rescheduler.core.eviction.machines import migrates
 from rescheduler.core.eviction.quotas import quota_shortage
 from rescheduler.core.eviction.refusals import why_replacement_is_refused
 from rescheduler.core.eviction.replacement import replacement_spec, template_of
@@ -189,7 +190,11 @@ def _by_custom_owner(pod: Pod, owner: Owner, cluster: Cluster) -> Response:
         return _lost(
             pod, Rule.ONE_SHOT, f"it runs only once, and its {owner.kind} may not start it again", When.AT_ONCE
         )
-    return Response(When.AT_ONCE, f"nothing shows that its {owner.kind} makes it again")
+    return Response(When.AT_ONCE, unknown_owner(owner))
+
+
+def unknown_owner(owner: Owner) -> str:
+    return f"nothing shows that its {owner.kind} makes it again"
 
 
 def _lost(pod: Pod, rule: Rule, detail: str, when: When = When.NEVER) -> Response:
@@ -206,7 +211,7 @@ def _refusal_by_admission(pod: Pod, spec: PodSpec, cluster: Cluster, leaving: li
         return refusal
     if spec.scheduler != pod.spec.scheduler and spec.scheduler not in KNOWN_PROFILES:
         return f"its template now names the scheduler {spec.scheduler}"
-    return quota_shortage(leaving, cluster, after_they_leave=True)
+    return quota_shortage(leaving, cluster, after_they_leave=not migrates(pod, cluster))  # both launchers run at once
 
 
 def _others_lack_pods(pod: Pod, cluster: Cluster) -> bool:

@@ -58,7 +58,7 @@ def why_replacement_is_refused(pod: Pod, spec: PodSpec, cluster: Cluster) -> str
 
 def _is_a_known_shortage(message: str, namespace: str, cluster: Cluster) -> bool:
     """True if it tells of a full quota that we have. The model then knows better, since the pod frees its share."""
-    found, names = _EXCEEDED.search(message), {each.name for each in cluster.quotas.members(namespace)}
+    found, names = _EXCEEDED.match(message), {each.name for each in cluster.quotas.members(namespace)}
     return bool(found and names and found[1] in {None, *names})
 
 

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator
 from itertools import islice
 
 from rescheduler.core.eviction.departures import is_leaving, is_on_a_ready_node
+from rescheduler.core.eviction.machines import migrates
 from rescheduler.core.eviction.missing_pods import pods_lacking
 from rescheduler.core.eviction.owner_response import When, is_replaced_once_gone, response_to
 from rescheduler.core.eviction.replacement import template_of
@@ -36,8 +37,11 @@ def ready_peers(pod: Pod, cluster: Cluster) -> Iterator[Pod]:
 
 
 def is_last_ready(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> bool:
-    """True if its workload has no other Ready pod, leaving aside those whose UIDs are in `gone`."""
-    return serves(pod) and all(each.uid in gone for each in ready_peers(pod, cluster))
+    """True if its workload has no other Ready pod, leaving aside those whose UIDs are in `gone`.
+
+    A machine that migrates keeps running throughout.
+    """
+    return serves(pod) and not migrates(pod, cluster) and all(each.uid in gone for each in ready_peers(pod, cluster))
 
 
 def relied_on(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> tuple[Pod, ...]:

@@ -15,7 +15,8 @@ from rescheduler.core.model.admission import Answer, LimitRange, MutatingWebhook
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import FrozenMap, Labels
 from rescheduler.core.model.nodes import Namespace, Node
-from rescheduler.core.model.pods import Owner, Pod, PriorityClass, Rejections
+from rescheduler.core.model.pods import Mark, Owner, Pod, PriorityClass, Rejections
+from rescheduler.core.model.resources import ONE_POD
 from rescheduler.core.model.storage import (
     AttachLimits,
     Attachment,
@@ -71,7 +72,7 @@ class Cluster:
         self.nominated: Groups[str, Pod] = Groups()  # by node
         self.by_owner: Groups[str, Pod] = Groups()  # by the owner's uid, pending ones too
         self.children: Groups[str, Workload] = Groups()  # by the owner's uid, as a Deployment's ReplicaSets
-        self.priorities: Counter[int] = Counter()  # of bound pods
+        self.priorities: Counter[int] = Counter()  # of bound pods, but for placeholders that take no room
         self.by_label = PodsByLabel()
         self.by_claim: Groups[str, Pod] = Groups()
         self.by_port: Groups[int, Pod] = Groups()
@@ -217,7 +218,8 @@ class Cluster:
             self.nodes.load(state, pod, 1 if present else -1)
         else:
             self.on_unknown_node.set_member(pod.node, uid, pod, present)
-        self.priorities[spec.priority] += 1 if present else -1
+        if spec.requests != ONE_POD or Mark.PLACEHOLDER not in pod.marks:
+            self.priorities[spec.priority] += 1 if present else -1
         (self.by_label.add if present else self.by_label.discard)(pod)
         if pod.deletion_deadline is not None:
             _set_entry(self.terminating, uid, pod, present)

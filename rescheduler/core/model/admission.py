@@ -69,4 +69,5 @@ class Answer:
     template: Template | None  # it holds for as long as their owner has this one
     spec: PodSpec  # as it came back or, if none did, as we expect it
     refusal: str | None = None
+    is_incomplete: bool = False  # a full quota refused the pod, so what admission changes is hidden
     overrules_the_model: bool = False  # it admitted a pod that we would have taken to be refused

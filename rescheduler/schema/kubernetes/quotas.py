@@ -65,13 +65,13 @@ def quota_of(quota: QuotaJson) -> Quota:
     return Quota(
         namespace_of(quota["metadata"]),
         quota["metadata"]["name"],
-        left=_least(left, {name: _requested_resource(name) for name in left}),
+        left=_least(left, {name: requested_resource(name) for name in left}),
         limits_left=_least(left, {name: name.removeprefix("limits.") for name in left if name.startswith("limits.")}),
         scope=selector_with(required) if required else None,
     )
 
 
-def _requested_resource(entry: str) -> str | None:
+def requested_resource(entry: str) -> str | None:
     """Return the pod resource whose requests this quota entry limits, or None if it limits something else."""
     if entry in (PODS, "count/pods"):
         return PODS

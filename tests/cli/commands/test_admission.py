@@ -216,6 +216,22 @@ def test_a_rescue_leaves_such_a_webhook_one_pod(tmp_path, needed, victims):
     assert len(plan["victims"]) == victims
 
 
+def test_a_rescue_does_not_take_two_webhooks_that_must_admit_each_other(tmp_path):
+    items = [node("a"), node("b", "2"), stuck("dns", "4")]
+    for name, other in ("one", "two"), ("two", "one"):
+        items += (
+            *running(o.replica_set(name, "1"), "a"),
+            *o.webhook(name, objectSelector={"matchLabels": {"app": other}}),
+        )
+    assert ask("simulate", written(tmp_path / "dump.json", *items), "-o", "json").json()["plans"][0]["victims"] == []
+
+
+def test_mending_the_refusal_is_advised_before_stranding_the_pod(tmp_path):
+    (blocker,) = forecast(tmp_path, [*NODES, *WEB, level("restricted")])["blockers"]
+    assert "mend what refuses it" in blocker["remedy"][0]["text"]
+    assert "--max-stranded=1" in blocker["otherwise"][0]["text"]
+
+
 def test_no_room_is_made_on_a_node_that_lacks_the_critical_pods_driver(tmp_path):
     dns = stuck("dns", "4", volumes=[{"name": "keys", "csi": {"driver": "keys"}}])
     residents = running(o.replica_set("web", "1", replicas=3), "a", "b", "b")
