@@ -73,9 +73,14 @@ async def restart(order: DrainOrder, command: str, progress: Progress, on_done: 
     `on_done` gets each node that is done, and whether it stays cordoned.
     """
     async with connect(order.connection, read_only=False) as client, watching(client, order) as watched:
-        records = RollRecords(client, order)
+        store = RollRecords(client, order)
         async with watched.claim.held(cordon=False):
-            await _Wave(order, client, watched, records, await records.read(), progress).run(command, on_done)
+            records = await store.read()
+            back = await _Wave(order, client, watched, store, records, progress).run(command)
+        for name in back:  # only now, since no later run looks at a node that is done
+            await store.write(name, replace(records[name], stage=Stage.DONE, sizes={}, agents=()))
+            state = watched.view.cluster.nodes.get(name)
+            on_done(name, state is not None and state.node.cordoned)
 
 
 async def finish(order: DrainOrder) -> None:
@@ -92,8 +97,8 @@ class _Wave:
     records: dict[str, RollRecord]
     progress: Progress
 
-    async def run(self, command: str, on_done: Callable[[str, bool], None]) -> None:
-        """After a command that fails, the nodes whose command has succeeded are still brought back."""
+    async def run(self, command: str) -> list[str]:
+        """Return the nodes that are back. If a command fails, those before it are still uncordoned."""
         failure = None
         for name in (each for each in self.order.nodes if self._is_at(each, Stage.BEGUN)):
             if failure := await self._execute(command, name):
@@ -106,17 +111,10 @@ class _Wave:
         if failure:
             raise Failure(failure)
         await self._until_whole(ran)
-        for name in ran:
-            await self._store(name, replace(self.records[name], stage=Stage.DONE, sizes={}, agents=()))
-            state = self.watched.view.cluster.nodes.get(name)
-            on_done(name, state is not None and state.node.cordoned)
+        return ran
 
     def _is_at(self, name: str, stage: Stage) -> bool:
         return name in self.records and self.records[name].stage is stage
-
-    async def _store(self, name: str, record: RollRecord) -> None:
-        await self.store.write(name, record)
-        self.records[name] = record
 
     async def _execute(self, command: str, name: str) -> str | None:
         """Return why the command did not succeed. A signal lets it finish, since half an upgrade is worse than one."""
@@ -133,7 +131,8 @@ class _Wave:
             code = await process.wait()
             log.info("command_ended", node=name, exitCode=code)
             if not code:
-                await self._store(name, replace(self.records[name], stage=Stage.RAN, boot=_boot_of(node)))
+                self.records[name] = replace(self.records[name], stage=Stage.RAN, boot=_boot_of(node))
+                await self.store.write(name, self.records[name])
             return code
 
         running = asyncio.create_task(to_its_end())

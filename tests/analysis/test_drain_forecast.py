@@ -19,6 +19,7 @@ from tests.core.build import NOW, TOLERATES_ALL, budget, near, node, of_app, pod
 
 TWO = node("a", 2000), node("b", 2000)
 PINS_WEB = budget("web", 0, healthy=1, desired=1, expected=1)
+ASK_OR_ADD = "give --scale-up to ask an autoscaler for room, or add a node like this one"
 OPTED_IN = workload("web", replicas=1, allows_surge=True)
 FOLLOWS_DB = {"affinity": near("db")}
 
@@ -179,7 +180,7 @@ def test_no_pod_is_stranded_unless_that_is_allowed():
     values = node("a", 2000, zone="z"), node("b", 1000), pod("web-1", 1000, "a"), pod("api-1", 1000, "a")
     result = forecast("a", *values)
     assert (blockers(result), result.new_nodes) == (
-        [("stranded", "add a node like this one, in zone z")],
+        [("stranded", f"{ASK_OR_ADD}, in zone z")],
         {("z", "a"): 1},
     )
     assert sorted(landings(forecast("a", *values, max_stranded=1)).values(), key=str) == [None, "b"]
@@ -234,7 +235,7 @@ def test_landings_fit_and_the_cluster_is_left_as_it_was(placed, room, replacing)
 def test_a_node_may_be_blocked_only_because_another_is():
     values = *TWO, pod("web-1", 2000, "a"), pod("api-1", 2000, "b")
     remedies = [remedy for _, remedy in blockers(forecast("ab", *values, replacing=True))]
-    assert remedies == ["add a node like this one", "unblock the nodes before it"]
+    assert remedies == [ASK_OR_ADD, "unblock the nodes before it"]
 
 
 def test_the_replacement_of_a_dead_nodes_pod_restores_its_budget():
@@ -246,7 +247,7 @@ def test_the_replacement_of_a_dead_nodes_pod_restores_its_budget():
 def test_a_node_that_is_skipped_takes_pods_like_any_other():
     values = *TWO, node("c", 500), pod("web-1", 100, "a"), pod("db-1", 100, "b"), budget("db", 0)
     first = forecast("ab", *values)
-    again = skipping_the_blocked(first, Goal(), World(Cluster(values), Policy(), NOW))
+    again = skipping_the_blocked(first, forecast("a", *values))
     assert (landings(first), landings(again), again.blocked) == ({"web-1": "c"}, {"web-1": "b"}, first.blocked)
 
 

@@ -85,9 +85,9 @@ def test_a_pod_that_is_pending_now_is_rescued_before_the_rest_is_tried():
 
 
 def test_a_drill_that_could_not_have_failed_says_so():
-    no_stake, one_zone = run(node("a", 1000, zone="east"), pod("web-1", 1000, "a")).notes
+    no_stake, wider, one_zone = run(node("a", 1000, zone="east"), pod("web-1", 1000, "a")).notes
     assert no_stake.startswith("No pod is critical")
-    assert "one zone" in one_zone
+    assert ("--all-workloads" in wider, "one zone" in one_zone) == (True, True)
 
 
 def test_a_budget_that_the_scheduler_breaks_for_an_ordinary_pod_is_a_weak_spot():

@@ -17,7 +17,7 @@ from tests.deploy.chart import CHART, EVERYTHING, Refused, container, named, of_
 
 VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
 SCHEMA = json.loads((CHART / "values.schema.json").read_text())
-SET_BY_OTHER_VALUES = {"dryRun", "surge", "surgeOnCordon", "listenAddress"}
+SET_BY_OTHER_VALUES = {"dryRun", "surge", "surgeAll", "surgeOnCordon", "listenAddress"}
 NOT_FOR_A_DEPLOYMENT = {"kubeconfig", "context", "releaseHolds"}
 
 
