@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from rescheduler.analysis.drain.forecast import DrainForecast
 from rescheduler.cli import console
 from rescheduler.cli.draining import Draining, Emptied, tell_of_wait
+from rescheduler.cli.what_if import no_match
 from rescheduler.core.drain.roll import Stage
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.drain import roll
@@ -26,6 +27,7 @@ class Rolled:
     waves: list[Emptied] = field(default_factory=list)
     stopped_because: str | None = None
     was_interrupted: bool = False
+    can_carry_on: bool = False  # the nodes have its records
 
     @property
     def left(self) -> list[str]:
@@ -33,7 +35,7 @@ class Rolled:
 
 
 class Rolling:
-    def __init__(self, draining: Draining, nodes: Sequence[str], command: str) -> None:
+    def __init__(self, draining: Draining, nodes: Sequence[str], command: roll.Command) -> None:
         self._draining, self._command, self._result = draining, command, Rolled(nodes)
         self._has_written = False
 
@@ -54,12 +56,17 @@ class Rolling:
     def _carry_on(self) -> None:
         """Count the nodes that the same command has finished, and bring back those for which it has only just run."""
         draining, result = self._draining, self._result
-        found = draining.run(roll.read_records(draining.order(result.nodes)))
-        ours = {name: each for name, each in found.items() if each.command == roll.digest_of(self._command)}
+        result.nodes, found = draining.run(roll.where_it_stands(draining.order(result.nodes), self._command))
+        if not result.nodes:
+            raise no_match(self._command.selector or "")
+        ours = {name: each for name, each in found.items() if each.command == self._command.digest}
         if other := sorted(found.keys() - ours.keys()):
-            console.warn(f"a run with another command did not finish; this one runs for {some_of(other)} too")
+            console.warn(
+                f"a run with another command or selector did not finish; this one runs for {some_of(other)} too"
+            )
         if not ours:
             return
+        result.can_carry_on = True
         is_all_done = any(each.stage is Stage.ALL_DONE for each in ours.values())
         result.done = [
             name for name in result.nodes if is_all_done or (name in ours and ours[name].stage is Stage.DONE)
@@ -74,7 +81,7 @@ class Rolling:
         draining, result = self._draining, self._result
         if result.left:
             forecast = result.forecast = draining.forecast(result.left, replacing=True)
-            if forecast.blocked and not (draining.settings.skip_blocked and forecast.waves):
+            if forecast.blocked and not draining.settings.skip_blocked:
                 on_forecast(forecast)
                 result.stopped_because = f"{counted(len(forecast.blocked), 'node')} cannot be emptied"
                 return
@@ -88,9 +95,9 @@ class Rolling:
                     continue
                 self._restart(wave)
         if result.left:
-            result.stopped_because = f"{some_of(result.left)} could not be emptied"
-        else:
-            draining.run(roll.finish(draining.order(result.nodes)))
+            result.stopped_because = f"it skipped {some_of(result.left)}, as blocked"
+        draining.run(roll.finish(draining.order(result.nodes)))
+        result.can_carry_on = False
 
     def _emptied(self, wave: Sequence[str]) -> bool:
         """Drain a wave by a fresh forecast. Return False if its nodes can no longer go together."""
@@ -99,7 +106,7 @@ class Rolling:
 
         def on_forecast(forecast: DrainForecast) -> None:
             draining.run(roll.begin(draining.order(wave), self._command))
-            self._has_written = True
+            self._has_written = self._result.can_carry_on = True
 
         outcome = draining.empty(wave, on_forecast)
         self._result.waves.append(outcome)
@@ -112,7 +119,7 @@ class Rolling:
 
     def _restart(self, nodes: Sequence[str]) -> None:
         self._has_written, order = True, self._draining.order(nodes)
-        self._draining.run(roll.restart(order, self._command, Progress(waiting=tell_of_wait), self._on_done))
+        self._draining.run(roll.restart(order, self._command.text, Progress(waiting=tell_of_wait), self._on_done))
 
     def _on_done(self, name: str, is_cordoned: bool) -> None:
         self._result.done.append(name)

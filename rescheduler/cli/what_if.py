@@ -72,3 +72,7 @@ def read_what_if(
     for warning in added.warnings:
         warn(warning)
     return WhatIf(names, tuple(added.pods), tuple(added.values))
+
+
+def no_match(selector: str) -> BadInput:
+    return BadInput(f"no node matches {selector}; `kubectl get nodes --show-labels` lists their labels")

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import structlog
 
@@ -34,13 +35,30 @@ _POLL_SECONDS = 1.0
 log = structlog.get_logger()
 
 
-def digest_of(command: str) -> str:
-    return hashlib.sha256(os.fsencode(command)).hexdigest()[:16]
+class Command(NamedTuple):
+    text: str
+    selector: str | None  # of the nodes, unless they were named
+
+    @property
+    def digest(self) -> str:
+        """What a run's records are known by."""
+        return hashlib.sha256(os.fsencode(f"{self.selector or ''} {self.text}")).hexdigest()[:16]
 
 
-async def read_records(order: DrainOrder) -> dict[str, RollRecord]:
+async def where_it_stands(order: DrainOrder, command: Command) -> tuple[list[str], dict[str, RollRecord]]:
+    """Return the run's nodes, and their records.
+
+    A selector may match other nodes than when the run began. One that the run has reached stays in it, whatever its
+    labels are now, and one that has joined the cluster since is left out.
+    """
     async with connect(order.connection, read_only=True) as client:
-        return await RollRecords(client, order).read()
+        found = await RollRecords(client, order).of_every_node()
+    ours = {name: each.record for name, each in found.items() if each.record and each.record.command == command.digest}
+    nodes = list(order.nodes)
+    if command.selector and ours:
+        began = min(each.began for each in ours.values())
+        nodes = sorted({*ours, *(name for name in nodes if name in found and found[name].created <= began)})
+    return nodes, {name: record for name in nodes if name in found and (record := found[name].record)}
 
 
 async def check_rights(order: DrainOrder) -> None:
@@ -51,7 +69,7 @@ async def check_rights(order: DrainOrder) -> None:
         await require_permissions(client, [*rights, *rights_to_watch(order)])
 
 
-async def begin(order: DrainOrder, command: str) -> None:
+async def begin(order: DrainOrder, command: Command) -> None:
     """Record what the wave's nodes run. An earlier attempt's record knows more, since pods may have left since."""
     async with connect(order.connection, read_only=False) as client:
         records, cluster = RollRecords(client, order), order.snapshot
@@ -59,11 +77,13 @@ async def begin(order: DrainOrder, command: str) -> None:
         for name in order.nodes:
             pods = list(pods_on([name], cluster))
             sizes, agents = Counter(sizes_of(pods, cluster)), ready_agents(pods, cluster)
+            began = time.time()
             if before := earlier.get(name):
-                if before.command == digest_of(command) and before.stage is not Stage.BEGUN:
+                began = before.began if before.command == command.digest else began
+                if before.command == command.digest and before.stage is not Stage.BEGUN:
                     raise Failure(f"another run has reached {name}; let it finish")
                 sizes, agents = sizes | Counter(before.sizes), agents.union(before.agents)
-            record = RollRecord(digest_of(command), Stage.BEGUN, time.time(), sizes, tuple(sorted(agents)))
+            record = RollRecord(command.digest, Stage.BEGUN, began, sizes, tuple(sorted(agents)))
             await records.write(name, record)
 
 
@@ -106,8 +126,7 @@ class _Wave:
         ran = [name for name in self.order.nodes if self._is_at(name, Stage.RAN)]
         if ran:
             self.progress.waiting(f"{some_of(ran)} to be back")
-            await all_of(map(self._until_back, ran))
-            await self.watched.claim.uncordon(ran)
+            await all_of(map(self._bring_back, ran))
         if failure:
             raise Failure(failure)
         await self._until_whole(ran)
@@ -143,6 +162,10 @@ class _Wave:
             await running
             raise
         return f"the command for {name} exited with {code}, so that node stays cordoned" if code else None
+
+    async def _bring_back(self, name: str) -> None:
+        await self._until_back(name)
+        await self.watched.claim.uncordon([name])
 
     async def _until_back(self, name: str) -> None:
         """A node stays Ready for most of a minute after it goes down, so that alone does not show that it is back.

@@ -111,3 +111,22 @@ def test_a_signal_lets_the_command_finish_and_a_second_run_meanwhile_is_refused(
 def test_a_kill_while_the_records_are_removed_repeats_no_node(plane):
     last, faults = kills.rolling(plane, 21)
     assert (last.body["metadata"]["annotations"], faults) == ({"rescheduler.io/roll": None}, [])
+
+
+def test_with_a_selector_a_relabelled_node_stays_in_the_run_and_a_new_one_is_left_out(plane, log):
+    plane.create(*(o.node(name, labels={"version": "old"}) for name in "abc"))
+    plane.set_node_ready("c", False)
+    words = "-l", "version=old", "--replace", f"--exec=echo $NODE >> {log}", "--restart-wait=0s", "--wait-timeout=2s"
+    assert (Drain(plane, *words).wait(), cordoned(plane)) == (1, ["c"])  # b was in its wave
+
+    plane.patch("Node", "c", {"metadata": {"labels": {"version": "new"}}})
+    plane.create(o.node("d", labels={"version": "old"}))
+    assert (Drain(plane, *words).wait(), cordoned(plane)) == (1, ["c"])
+    plane.set_node_ready("c", True)
+    assert (Drain(plane, *words).wait(), log.read_text().split(), annotated(plane)) == (0, ["a", "b", "c"], [])
+
+
+def test_a_run_that_skips_a_blocked_node_is_over_so_that_the_next_begins_afresh(plane, log):
+    fill(plane, {"a": [o.pod("bare")], "b": []})
+    assert [roll(plane, f"echo $NODE >> {log}", "--skip-blocked").wait() for _ in range(2)] == [1, 1]
+    assert (log.read_text().split(), annotated(plane), plane.removed) == (["b", "b"], [], [])

@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from rescheduler.kube.permissions import Permission
 from simulations import objects as o
 from simulations.autoscaler import AT_ITS_LIMIT, Autoscaler, NodeGroup
@@ -86,3 +88,20 @@ def test_a_refused_placeholder_and_a_missing_right_each_get_one_line_before_anyt
         [error] = [line for line in answer.err.splitlines() if not line.startswith("settings:")]
         assert (answer.code, cause in error, cordoned(plane)) == (2, True, []), error
     assert_no_placeholder(plane)
+
+
+@pytest.mark.parametrize("limits", [[], [o.budget("web", minAvailable=1)]], ids=["an only pod", "a pinned one"])
+def test_it_asks_for_all_the_room_that_a_spare_needs_where_a_replacement_could_preempt(plane, limits):
+    plane.create(o.priority_class("low", -1), *limits)
+    fill(
+        plane,
+        {
+            "a": [o.deployment("web", "2")],
+            "b": [o.deployment("filler", "100m", priorityClassName="low"), o.deployment("other", "1")],
+        },
+    )
+    plane.start_pods(starts.slow(1), app="web")
+    history = History(plane)
+    with Autoscaler(plane, [NodeGroup("pool")], idle=30):
+        assert Drain(plane, "a", "--scale-up", "--surge-all").wait() == 0
+    assert (history.replay()[0], size(plane), "filler" in plane.removed_apps()) == (1, 1, False)

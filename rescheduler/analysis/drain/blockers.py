@@ -24,6 +24,7 @@ from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.forecast.places import places_for
 from rescheduler.core.forecast.scheduling import offer_room
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.node_sets import union
 from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.nodes import ZONE, Node
 from rescheduler.core.model.pods import Pod
@@ -185,19 +186,24 @@ class Unblocker:
             found = self._move(pod, goal, supposed, self._added)
             if _lands(found):
                 return found, remedy
-        with cluster.attempt() as keep:
-            name = unused_name(cluster)
-            changes.add_node(like, name).apply(Case(pod, self._simulator))
-            offer_room(name, cluster.pending.values(), self._world)
-            if _lands(found := self._move(pod, goal, supposed, cluster.nodes[name].bit)):
-                keep()
-                self._added |= cluster.nodes[name].bit
-                self.new_nodes[zone, self._like.setdefault((zone, own.allocatable, like.taints), own.name)] += 1
-                return found, remedy
+        for count in (1, 2) if self._world.policy.surge else (1,):  # the pod made before a scale-back can need its own
+            with cluster.attempt() as keep:
+                added = union(self._add_node(like, pod) for _ in range(count))
+                if _lands(found := self._move(pod, goal, supposed, added)):
+                    keep()
+                    self._added |= added
+                    self.new_nodes[zone, self._like.setdefault((zone, own.allocatable, like.taints), own.name)] += count
+                    return found, remedy
         found = self._move(pod, replace(goal, max_stranded=None), supposed, ~self._added)
         if isinstance(found, Obstacle):
             return found, ()
         return found, (Advice(f"give --max-stranded={self._stranded + max(1, found.stranded)}"),)
+
+    def _add_node(self, like: Node, pod: Pod) -> int:
+        name = unused_name(self._cluster)
+        changes.add_node(like, name).apply(Case(pod, self._simulator))
+        offer_room(name, self._cluster.pending.values(), self._world)
+        return self._cluster.nodes[name].bit
 
 
 def _override(obstacle: Obstacle) -> tuple[Advice, ...]:

@@ -34,7 +34,7 @@ def forecast_with_new_nodes(goal: Goal, world: World, *, replacing: bool = False
             for _, like in forecast.new_nodes.elements():
                 changes.add_node(as_new(cluster.nodes[like].node), unused_name(cluster)).apply(case)
             asked += forecast.new_nodes
-        if forecast.new_nodes or goal.max_stranded != 0:
+        if forecast.blocked:
             forecast = forecast_drain(goal, _afresh(world), replacing=replacing)
     return replace(forecast, asked_for=asked)
 
@@ -57,8 +57,8 @@ def pods_to_ask_for(goal: Goal, world: World) -> list[Pod]:
 
 
 def _stranding_nobody(goal: Goal, world: World, replacing: bool) -> DrainForecast:
-    """No pod is to wait for a node that we could have asked for, whatever may be stranded."""
-    return forecast_drain(replace(goal, max_stranded=0), _afresh(world), replacing=replacing)
+    """No pod is to wait, or go without its spare, for a node that we could have asked for."""
+    return forecast_drain(replace(goal, max_stranded=0, needs_its_spares=True), _afresh(world), replacing=replacing)
 
 
 def _afresh(world: World) -> World:

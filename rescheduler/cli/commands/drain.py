@@ -21,7 +21,7 @@ from rescheduler.cli.render.drain_text import print_emptied, print_forecast, pri
 from rescheduler.cli.render.formats import OutputOrPage
 from rescheduler.cli.snapshot_input import load_snapshot
 from rescheduler.cli.streams import drop_unwritable_output
-from rescheduler.cli.what_if import known_nodes, node_names
+from rescheduler.cli.what_if import known_nodes, no_match, node_names
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.errors import BadInput
 from rescheduler.schema.settings.common import ConnectionSettings, ScopeSettings
@@ -79,6 +79,8 @@ def command(
         names = node_names(nodes) if undo else known_nodes(nodes, snapshot.cluster)
     else:
         names = _selected(selector or "", snapshot.cluster)
+    if not names and (only_forecasts or undo or not to_run):  # a rolling run may have relabelled all of its own
+        raise no_match(selector or "")
     rules, controller = in_force(snapshot, installed, scope)
     policy = dataclasses.replace(rules, surge=settings.surge or settings.surge_all, surges_all=settings.surge_all)
     forecaster = Forecaster(settings, policy)
@@ -92,7 +94,7 @@ def command(
         return _show(draining.forecast(names, replacing=replace), output)
     if undo:
         return _undo(draining, names, output)
-    return _roll(draining, names, to_run, output) if to_run else _drain(draining, names, output)
+    return _roll(draining, names, to_run, selector, output) if to_run else _drain(draining, names, output)
 
 
 def _selected(text: str, cluster: Cluster) -> tuple[str, ...]:
@@ -100,8 +102,6 @@ def _selected(text: str, cluster: Cluster) -> tuple[str, ...]:
         nodes = cluster.nodes.meeting(parse_selector(text).requirements)
     except ValueError as error:
         raise BadInput(f"-l: {error}") from None
-    if not nodes:
-        raise BadInput(f"no node matches {text}; `kubectl get nodes --show-labels` lists their labels")
     return tuple(state.name for state in cluster.nodes.states(nodes))
 
 
@@ -136,10 +136,11 @@ def _drain(draining: "Draining", nodes: Sequence[str], output: OutputOrPage) -> 
     return _INTERRUPTED if outcome.was_interrupted else int(not outcome.is_whole)
 
 
-def _roll(draining: "Draining", nodes: Sequence[str], to_run: str, output: OutputOrPage) -> int:
+def _roll(draining: "Draining", nodes: Sequence[str], to_run: str, selector: str | None, output: OutputOrPage) -> int:
     from rescheduler.cli.rolling import Rolling
+    from rescheduler.drain.roll import Command
 
-    rolled = Rolling(draining, nodes, to_run).run(partial(_announce, output))
+    rolled = Rolling(draining, nodes, Command(to_run, selector)).run(partial(_announce, output))
     with _whoever_reads():
         if output in ("json", "yaml"):
             console.print_data(rolled_document(rolled), output)

@@ -60,25 +60,29 @@ def _show_node(report: Report, node: NodeForecast, lists_moves: bool, wide: bool
         report.line(toned(f"  and {len(groups) - _MOST_NAMED} more; -o wide lists them", "plain"))
 
 
-def print_emptied(outcome: "Emptied", *, wide: bool) -> None:
+def print_emptied(outcome: "Emptied", *, wide: bool, is_a_wave: bool = False) -> None:
     """Print how a drain ended. If it did not begin, its forecast has yet to be shown."""
-    if outcome.result is None:
+    if outcome.result is None and not outcome.was_interrupted:
         print_forecast(outcome.forecast, wide=wide)
     if asked := outcome.scale_up:
         report = Report()
         if asked.stopped_because:
             report.line()
-            report.prose(f"{asked.stopped_because.rstrip('.')}.", toned("NO ROOM  ", "bad"))
+            report.prose(
+                f"{asked.stopped_because.rstrip('.')}.",
+                toned("STOPPED  " if asked.was_interrupted else "NO ROOM  ", "bad"),
+            )
         if asked.new_nodes:
             report.field("New nodes", some_of(asked.new_nodes, None if wide else _MOST_NAMED))
         report.print()
     if outcome.result:
-        _print_result(outcome.result, [each.node for each in outcome.forecast.nodes if not each.blockers], wide=wide)
+        nodes = [each.node for each in outcome.forecast.nodes if not each.blockers]
+        _print_result(outcome.result, nodes, wide=wide, says_what_next=not is_a_wave)
 
 
 def print_rolled(rolled: "Rolled", *, wide: bool) -> None:
     if rolled.waves and not rolled.waves[-1].is_whole:
-        print_emptied(rolled.waves[-1], wide=wide)
+        print_emptied(rolled.waves[-1], wide=wide, is_a_wave=True)
     report, most = Report(), None if wide else _MOST_NAMED
     tally = f"{len(rolled.done)} of {counted(len(rolled.nodes), 'node')}"
     report.line()
@@ -88,12 +92,13 @@ def print_rolled(rolled: "Rolled", *, wide: bool) -> None:
         report.prose(f"{rolled.stopped_because}.", toned("STOPPED  ", "bad"))
         report.field("Done", tally + f": {some_of(rolled.done, most)}" * bool(rolled.done))
         report.field("Left", some_of(rolled.left, most) or "none")
+    if rolled.stopped_because and rolled.can_carry_on:
         report.field("Next", "the same command carries on. To uncordon, and forget which nodes are done:")
         report.command("", shlex.join(("rescheduler", "drain", "--undo", *rolled.nodes)))
     report.print()
 
 
-def _print_result(result: "DrainResult", nodes: Sequence[str], *, wide: bool) -> None:
+def _print_result(result: "DrainResult", nodes: Sequence[str], *, wide: bool, says_what_next: bool) -> None:
     report, most = Report(), None if wide else _MOST_NAMED
     fates = ", ".join(f"{count} {fate.replace('_', ' ')}" for fate, count in result.fates.most_common())
     done = f"{counted(result.evicted, 'pod')} evicted{f', {result.surges} after a spare' * bool(result.surges)}"
@@ -116,6 +121,7 @@ def _print_result(result: "DrainResult", nodes: Sequence[str], *, wide: bool) ->
             report.field(
                 "In doubt", f"{some_of(result.in_doubt, most)}: the eviction got no answer, and may have happened"
             )
+    if result.stopped_because and says_what_next:
         first = "once those pods are Ready, " if result.unsettled or result.short else ""
         report.field("Next", f"{first}the same command carries on. To uncordon instead:")
         report.command("", shlex.join(("rescheduler", "drain", "--undo", *nodes)))

@@ -70,6 +70,8 @@ def move_for(
                 return replace(move, lands_on=aftermath.lands_on(pod.uid), surge=owner, goes_down=None)
             if refusal:
                 return Obstacle(pod, STRANDED, refusal.with_no_spare(aftermath.no_spare).detail)
+            if goal.needs_its_spares:
+                return Obstacle(pod, STRANDED, aftermath.no_spare)
         elif refusal:
             told = refusal.with_no_spare(no_spare) if world.policy.surge else refusal
             return Obstacle(pod, told.rule, told.detail, refusal.budget)

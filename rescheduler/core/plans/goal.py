@@ -21,6 +21,7 @@ class Goal:
     max_parallel: int | None = None  # of the nodes to vacate, how many may be losing pods at once
     waits_for_any_operator: bool = False  # also for one that is not known to relax its budget
     asks_for_nodes: bool = False  # of an autoscaler, for the pods that have no place
+    needs_its_spares: bool = False  # a spare with no place is an obstacle, and not only a reason to do without
     skips_waiting_after: float = math.inf  # seconds past a terminating pod's deletionTimestamp
     waits_until: float = math.inf  # for a spare or a replacement that would keep a workload up
 
