@@ -104,4 +104,4 @@ def test_it_asks_for_all_the_room_that_a_spare_needs_where_a_replacement_could_p
     history = History(plane)
     with Autoscaler(plane, [NodeGroup("pool")], idle=30):
         assert Drain(plane, "a", "--scale-up", "--surge-all").wait() == 0
-    assert (history.replay()[0], size(plane), "filler" in plane.removed_apps()) == (1, 1, False)
+    assert (history.replay()[0], size(plane), nodes_of(plane, "filler")) == (1, 1, ["b"])
