@@ -70,7 +70,7 @@ def test_a_storage_manager_is_evicted_last_and_only_once_its_budget_allows(plane
 
     guarded = Drain(plane, "a", "--ignore-daemonsets", "--wait-timeout=2s")
     assert (guarded.wait(), plane.removed_apps()) == (1, ["web"])
-    assert "Longhorn to relax the budget default/manager" in guarded.output
+    assert "Longhorn has yet to relax the budget default/manager" in guarded.output
 
     plane.kubectl("delete", "pdb", "manager")
     assert (Drain(plane, "a").wait(), plane.removed_apps()) == (0, ["manager", "web"])

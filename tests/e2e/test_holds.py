@@ -103,8 +103,7 @@ def test_a_hold_is_hardened_for_a_pod_that_outranks_the_nomination(plane, run_re
 
 
 def test_a_refused_nomination_means_a_hard_hold_and_one_warning(plane, proxy, run_rescheduler):
-    web = o.deployment("web", "2", replicas=2)
-    fill(plane, {"a": [web], "b": [web]})
+    fill(plane, {"a": [o.deployment("web", "2")], "b": [o.deployment("api", "2")]})
     proxy.answer(lambda request: request.method == "PATCH" and request.path.endswith("/status"), 403, times=None)
     rescheduler = run_rescheduler(kubeconfig=proxy.kubeconfig)
     plane.create(o.critical_deployment("dns", "2", replicas=2))
