@@ -9,7 +9,7 @@ from rescheduler.core.eviction.machines import budgets_of_machine
 from rescheduler.core.eviction.owner_response import failures_left, may_fail_its_job
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import job_of
+from rescheduler.core.index.owners import controller_of, job_of
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.resources import size_of
@@ -29,7 +29,15 @@ def budgets_over(victim: Pod, cluster: Cluster) -> list[Budget]:
     if not victim.started or Mark.EXPECTED in victim.marks:
         return []
     budgets = cluster.budgets_of(victim)
+    if budgets and (owner := controller_of(victim, cluster)) and owner.create_failure:
+        budgets = [_recounted(each, owner.replicas or 0) for each in budgets]
     return budgets_of_machine(victim, budgets, cluster) if budgets and Mark.MACHINE in victim.marks else budgets
+
+
+def _recounted(budget: Budget, replicas: int) -> Budget:
+    """Only a change to a pod renews a budget's status, so it misses a scale-up whose pods are all refused."""
+    recounted = budget.counting(budget.healthy, replicas) if replicas > budget.expected else budget
+    return recounted if recounted.allowed < budget.allowed else budget
 
 
 def refusal_by(budgets: list[Budget], victim: Pod, spares: int = 0) -> Protection | None:
@@ -87,7 +95,7 @@ def why_not_together(victims: Iterable[Pod], cluster: Cluster) -> Protection | N
     charges = []
     for victim in victims:
         charges.append((victim, first := charge_of(victim, cluster)))
-        further = (each for each in budgets_over(victim, cluster) if each.charges(victim) and each is not first.budget)
+        further = (each for each in budgets_over(victim, cluster) if each.charges(victim) and each != first.budget)
         charges += [(victim, Charge(budget, None, may_surge=False)) for budget in further]
     overspent = check_allowances(charges)
     return overspent if isinstance(overspent, Protection) else None

@@ -12,6 +12,7 @@ from tests.cli.commands.dumps import (
     NODES,
     NOW,
     blockers,
+    budget,
     forecast,
     landings,
     node,
@@ -224,6 +225,11 @@ def test_a_rescue_does_not_take_two_webhooks_that_must_admit_each_other(tmp_path
             *o.webhook(name, objectSelector={"matchLabels": {"app": other}}),
         )
     assert ask("simulate", written(tmp_path / "dump.json", *items), "-o", "json").json()["plans"][0]["victims"] == []
+
+
+def test_a_budget_that_has_missed_a_refused_scale_up_is_counted_again(tmp_path):
+    guard = o.budget("web", maxUnavailable=1) | {"status": budget("web", allowed=1)["status"]}
+    assert blockers(forecast(tmp_path, [*NODES, *refused("denied"), guard], "--max-stranded=1"))["web-0"][0] == "budget"
 
 
 def test_mending_the_refusal_is_advised_before_stranding_the_pod(tmp_path):
