@@ -75,6 +75,10 @@ class ClaimedNodes:
         earlier = self.earlier_drains()
         return {name: record for name, record in self._view.drains.items() if record.drain in earlier}
 
+    def is_anything_owed(self) -> bool:
+        """True if an earlier drain of these nodes has yet to see its workloads whole."""
+        return any(each.sizes for each in self.earlier_records().values())
+
     async def take(self, sizes: Mapping[str, Mapping[str, int]], since: float, *, cordon: bool) -> None:
         """Put our record on every node, and take over all that dead drains left. `sizes` is by node."""
         view, earlier = self._view, self.earlier_drains()
@@ -111,7 +115,7 @@ class ClaimedNodes:
 
         Whatever an earlier drain still owed stays on record.
         """
-        is_settled = not any(each.sizes for each in self.earlier_records().values())
+        is_settled = not self.is_anything_owed()
         await self.take({}, newest_creation(self._view.cluster, time.time()), cordon=cordon)
         renewing = asyncio.create_task(self.keep())
         try:

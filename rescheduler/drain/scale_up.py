@@ -62,7 +62,7 @@ class _Asking:
         await self._placeholders.check([*shapes, keeper_of(order.nodes[0])])
         await self._watched.until_unheld(order.nodes)
         before = {each.name: each.node.cordoned for each in cluster.nodes}
-        has_moved_none = not any(each.sizes for each in claim.earlier_records().values())
+        has_moved_none = not claim.is_anything_owed()
         occupied = {pod.node for pod in pods_to_move(self._goal, cluster) if has_moved_none}
         async with claim.held(cordon=True) as renewing:
             self._result.has_begun = True

@@ -89,4 +89,5 @@ def may_restart_together(names: Sequence[str], cluster: Cluster) -> bool:
         return False
     daemons = [pod for each in states for pod in each.pods.values() if pod.ready and is_owned_by(pod, "DaemonSet")]
     here = Counter(pod.owner for pod in daemons)
-    return not any(1 < here[pod.owner] == sum(each.ready for each in siblings_of(pod, cluster)) for pod in daemons)
+    one_of_each = {pod.owner: pod for pod in daemons}.values()
+    return not any(1 < here[pod.owner] == sum(each.ready for each in siblings_of(pod, cluster)) for pod in one_of_each)

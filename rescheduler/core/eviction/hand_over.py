@@ -39,10 +39,8 @@ def hand_over_of(pod: Pod, cluster: Cluster, *, of_any_operator: bool = False) -
 
 
 def _peers_can_take_over(pod: Pod, cluster: Cluster) -> bool:
-    owner, homes = (
-        controller_of(pod, cluster),
-        [cluster.nodes.get(each.node) for each in peers_of(pod, cluster) if each.ready],
-    )
+    owner = controller_of(pod, cluster)
+    homes = [cluster.nodes.get(each.node) for each in peers_of(pod, cluster) if each.ready]
     staying = sum(bool(home and home.node.ready and not home.node.cordoned) for home in homes)
     return staying >= max(1, ((owner and owner.replicas) or 0) - 1)
 

@@ -39,7 +39,7 @@ def budgets_of_machine(pod: Pod, budgets: list[Budget], cluster: Cluster) -> lis
     KubeVirt's own only turns an eviction into a migration, and a migration disrupts nothing. But a budget that cannot
     be computed refuses every eviction, and nothing shows that KubeVirt's webhook answers first.
     """
-    if any(owner.migrates for owner in cluster.owners_of(pod)):
+    if migrates(pod, cluster):
         return [each for each in budgets if each.failure]
     return [each for each in budgets if not (each.name.startswith(_GUARD) or (each.owner and each.owner == pod.owner))]
 

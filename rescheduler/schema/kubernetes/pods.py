@@ -32,8 +32,8 @@ from rescheduler.schema.kubernetes.pod_specs import SlimSpec, pod_spec_of
 from rescheduler.schema.kubernetes.resizes import ResizeStatus, resized_requests
 
 FINISHED = ("Succeeded", "Failed")
-# Why a pod that was admitted fails. Any other reason is a kubelet's for rejecting it.
 REJECTED = "Pod was rejected"  # how a kubelet's message begins. Under pressure, its reason is only "Evicted"
+# Why a pod that was admitted fails. Any other reason is a kubelet's for rejecting it.
 AFTER_ADMISSION = ("Evicted", "DeadlineExceeded", "Terminated", "Shutdown", "NodeShutdown", "NodeLost", "Preempting")
 
 
