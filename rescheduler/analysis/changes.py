@@ -31,6 +31,7 @@ _NEW_NODE = "the new node"
 class Lever(StrEnum):
     """The kinds of change, gentlest first. The values are stable: JSON carries them."""
 
+    MAKE_ROOM = "make_room"
     UNGATE = "ungate"
     UNCORDON = "uncordon"
     MEND = "mend_pod"

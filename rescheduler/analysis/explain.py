@@ -8,6 +8,7 @@ from rescheduler.analysis.budgets import with_recovery
 from rescheduler.analysis.changes import Case, Changes, supposing
 from rescheduler.analysis.controller import UNKNOWN, Controller
 from rescheduler.analysis.harms import severity
+from rescheduler.analysis.make_room import offer_for
 from rescheduler.analysis.not_judged import not_judged_among, notes_on
 from rescheduler.analysis.obstacles import Miss, NodeGroup, group_nodes, nearest_misses, survey, with_surge_obstacle
 from rescheduler.analysis.remedies import Remedy, find_remedies, shortlist
@@ -122,7 +123,7 @@ def _go_first(case: Case, queue: tuple[Pod, ...]) -> list[Step]:
     """
     pod, simulator = case
     waiting = {each.uid: each for each in (*queue, *simulator.queue())}
-    if pod.uid not in waiting:
+    if pod.uid not in waiting or simulator.terms:
         return []
     in_turn = sorted((waiting | {pod.uid: pod}).values(), key=queue_order)
     depends_on_later_pods = any(is_helped_by(pod, each, simulator.cluster) for each in in_turn) or (
@@ -157,8 +158,14 @@ def diagnose(case: Case, queue: tuple[Pod, ...]) -> Diagnosis:
         candidates = find_remedies(case, nodes, misses) if mendable else []
     confirmed = shortlist(_confirmed(candidates, case, queue), _MOST_REMEDIES)
     remedies = tuple(sorted(confirmed, key=lambda each: severity(each.harms)))  # the replay may end otherwise
+    if mendable and (offer := offer_for(pod, simulator, _STEPS_PER_REMEDY)):
+        remedies = offer, *remedies[: _MOST_REMEDIES - 1]
     notes = [*controller_notes([step], simulator.controller), *preemption_note([step])]
-    if remedies and (stop := simulator.controller.stop_for(remedies[0].plan, simulator.cluster, simulator.now, 0)):
+    if (
+        remedies
+        and not remedies[0].plan.goal.is_commanded
+        and (stop := simulator.controller.stop_for(remedies[0].plan, simulator.cluster, simulator.now, 0))
+    ):
         notes.append(f"A change alone may not be enough: {stop.reason}.")
     if earlier:
         notes.insert(0, f"This is after the {counted(len(earlier), 'pod')} ahead of it: {some_of(earlier)}.")

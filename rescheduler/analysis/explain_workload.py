@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from rescheduler.analysis.changes import Case
 from rescheduler.analysis.controller import Controller
@@ -11,7 +12,6 @@ from rescheduler.analysis.simulator import Simulator
 from rescheduler.analysis.status import plans_for_some
 from rescheduler.analysis.what_if import WhatIf, set_stage, still_short
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import lineage
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Workload
@@ -50,11 +50,7 @@ def explain_workload(
     name: WorkloadName, cluster: Cluster, policy: Policy, now: float, what_if: WhatIf, controller: Controller
 ) -> Account:
     """Explain the workload. The cluster is left as it was."""
-
-    def is_its(pod: Pod) -> bool:
-        owners = lineage(pod, cluster) if pod.namespace == name.namespace else ()
-        return any((each.kind, each.name) == (name.kind, name.name) for each in owners)
-
+    is_its = partial(name.has, cluster=cluster)
     with Simulator(cluster, policy, now, controller).trial() as simulator:
         lacking = [each for each in still_short(simulator, what_if) if is_its(each.pod)]
         stage = set_stage(simulator, what_if)

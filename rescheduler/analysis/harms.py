@@ -7,7 +7,6 @@ from typing import NamedTuple
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.state import has_state
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.vacate_rules import EMPTY_DIR
 from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.plans.plan import Plan
 
@@ -42,7 +41,7 @@ _PREVENTED_BY: dict[str, tuple[HarmKind, str | None]] = {
     Rule.GROUP: (HarmKind.LOST_WORK, "and perhaps of its whole group"),
     Rule.MACHINE: (HarmKind.LOST_WORK, "its virtual machine is stopped"),
     Rule.HOST_PATH: (HarmKind.LOST_DATA, "its hostPath stays behind"),
-    EMPTY_DIR: (HarmKind.LOST_DATA, "its emptyDir"),
+    Rule.EMPTY_DIR: (HarmKind.LOST_DATA, "its emptyDir"),
     Rule.ORDERED: (HarmKind.PROTECTION, "its ordered StatefulSet has a pod away already"),
 }
 

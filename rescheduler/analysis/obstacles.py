@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from rescheduler.analysis.simulator import Simulator
 from rescheduler.analysis.stranding import why_stranded
-from rescheduler.core.eviction.allowances import why_not_together
-from rescheduler.core.eviction.protection import why_protected
+from rescheduler.core.eviction.allowances import budgets_over, refusal_by, why_not_together
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.surge import has_opted_in, surge_obstacle
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
@@ -14,6 +13,7 @@ from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.wording import counted
+from rescheduler.core.planner.victim_rules import why_no_victim
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.scheduler.filters.interface import Refusal
 from rescheduler.core.scheduler.fit import Fit
@@ -137,7 +137,7 @@ def nearest_misses(pod: Pod, nodes: list[NodeObstacles], simulator: Simulator) -
 
 
 def judge_for(pod: Pod, simulator: Simulator) -> Judge:
-    return Judge(Goal.room_for(pod), simulator.world)
+    return Judge((simulator.terms or Goal(max_stranded=None)).placing(pod), simulator.world)
 
 
 def examine(pod: Pod, node: NodeObstacles, simulator: Simulator, judge: Judge) -> Miss:
@@ -145,7 +145,7 @@ def examine(pod: Pod, node: NodeObstacles, simulator: Simulator, judge: Judge) -
 
     A budget or Job that allows only some of them is spent on those that help most.
     """
-    if not simulator.policy.is_critical(pod):
+    if not simulator.goal_for(pod):
         return Miss(node, (), ())
     evictable, kept = list[Pod](), list[Kept]()
     for other in _in_the_way(pod, node, simulator):
@@ -159,7 +159,7 @@ def examine(pod: Pod, node: NodeObstacles, simulator: Simulator, judge: Judge) -
 def why_kept(pod: Pod, going: Sequence[Pod], judge: Judge) -> Protection | None:
     """Return why the pod may not be evicted for the judge's goal, together with those that are `going`."""
     world = judge.world
-    if barred := why_protected(pod, world.cluster, world.policy, world.now, judge.goal.ceiling):
+    if barred := why_no_victim(judge.goal, world, pod) or refusal_by(budgets_over(pod, world.cluster), pod):
         return barred
     overspent = why_not_together([*going, pod], world.cluster)
     return _used_up(overspent) if overspent else why_stranded(pod, judge, going)

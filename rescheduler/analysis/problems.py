@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rescheduler.analysis.controller import Presence
 from rescheduler.analysis.harms import harms_in
+from rescheduler.analysis.make_room import offer_for
 from rescheduler.analysis.not_judged import waits_in_vain
 from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.analysis.stops import NOT_CREATED, Advice, advice_on_lack, kubectl
@@ -32,6 +33,7 @@ from rescheduler.core.scheduler.ties import nodes_in_question, own_node
 from rescheduler.core.scheduler.unmodelled import unmodelled_need
 
 _SCHEDULER_LAG = 60  # kube-scheduler has given a pod its verdict long before this
+_MOST_OFFERS, _STEPS_PER_OFFER = 20, 10_000  # so that the answer comes in seconds
 
 
 class State(StrEnum):
@@ -55,6 +57,11 @@ class WorkloadName(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
+
+    def has(self, pod: Pod, cluster: Cluster) -> bool:
+        """True if it is one of the pod's owners, at any level."""
+        owners = lineage(pod, cluster) if pod.namespace == self.namespace else ()
+        return any((each.kind, each.name) == (self.kind, self.name) for each in owners)
 
     @staticmethod
     def of(pod: Pod, cluster: Cluster) -> "WorkloadName":
@@ -162,7 +169,8 @@ class _Examiner:
 
     def __init__(self, simulator: Simulator, steps: Sequence[Step]) -> None:
         self._cluster, self._policy, self._now = simulator.cluster, simulator.policy, simulator.now
-        self._controller = simulator.controller
+        self._simulator, self._controller = simulator, simulator.controller
+        self._offers: dict[WorkloadName, Advice | None] = {}
         self._steps = {step.plan.pod.uid: step for step in steps}
         self._blocked = {step.plan.pod.owner: step for step in steps if step.blocked and step.plan.pod.owner}
         self._no_room: dict[Hashable, str | None] = {}
@@ -256,6 +264,15 @@ class _Examiner:
         advice = Advice("plan for them all", "rescheduler simulate")
         return Finding(State.PENDING, "queued", "it is behind many other critical pods", advice)
 
+    def _offer(self, pod: Pod) -> Advice | None:
+        """Return `make-room` if it would place the pod. It is tried for the first pod of only so many workloads."""
+        name = WorkloadName.of(pod, self._cluster)
+        if name not in self._offers and len(self._offers) < _MOST_OFFERS:
+            subject = f"{name.namespace}/{name.kind.lower()}/{name.name}" if pod.owner else None
+            remedy = offer_for(pod, self._simulator, _STEPS_PER_OFFER, subject)
+            self._offers[name] = remedy.changes[0].advice._replace(harms=remedy.harms) if remedy else None
+        return self._offers.get(name)
+
     def _of_pending(self, pod: Pod) -> Finding:
         is_late = self._has_waited(pod, STARTUP_SECONDS)
         if pod.nominated_node:
@@ -273,7 +290,7 @@ class _Examiner:
         if no_room := self._no_room[shape]:
             if self._policy.asks_to_be_critical(pod) and not self._policy.is_critical(pod):
                 no_room += "; it is not rescued, since its namespace is not trusted"
-            return Finding(State.PENDING, "unschedulable", no_room, _explain(pod))
+            return Finding(State.PENDING, "unschedulable", no_room, self._offer(pod) or _explain(pod))
         advice = _describe(pod, "kube-scheduler should bind it; if not, its Events say why")
         return Finding(State.WAITING, "scheduler", "there is room for it", advice, is_late and bool(pod.created))
 

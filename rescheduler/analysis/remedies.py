@@ -185,7 +185,7 @@ class _Search:
             yield from (self._within_limits((*way_in, *route)) for route in routes_past_protection(self._case, miss))
         if like := next((miss.node for miss in self._misses if miss.obstacles.curable), None):
             yield (changes.add_node(simulator.cluster.nodes[like].node),)
-        for promotion in changes.promotions(pod, simulator.policy):
+        for promotion in () if simulator.terms else changes.promotions(pod, simulator.policy):
             yield from self._promoted(promotion)
 
     def _promoted(self, promotion: Changes) -> Iterator[Changes]:

@@ -1,10 +1,11 @@
 """Acts out what the scheduler and the controller would do, one pod at a time, on a cluster that is in a trial."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, islice
 
 from rescheduler.analysis.controller import UNKNOWN, Controller
 from rescheduler.analysis.stops import NOT_CREATED, Stop, advice_on_lack
@@ -18,12 +19,12 @@ from rescheduler.core.forecast.scheduling import preemptions_for
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Mark, Pod, PodSpec
-from rescheduler.core.model.policy import Policy, queue_order, why_not_judged, why_not_rescuable
-from rescheduler.core.planner.room import plan_for
+from rescheduler.core.model.policy import HoldKind, Policy, Prefer, queue_order, why_not_judged, why_not_rescuable
+from rescheduler.core.planner.room import plan_for, plan_in_steps
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
-from rescheduler.core.plans.steps import STEP_BUDGET
+from rescheduler.core.plans.steps import STEP_BUDGET, Steps, to_the_end
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.ledger import Share, share_of
 from rescheduler.core.scheduler.fit import Fit
@@ -96,10 +97,24 @@ class Simulator:
     now: float
     controller: Controller = UNKNOWN
     spent: Counter[Share] = field(default_factory=Counter)  # of the hourly caps, by the plans so far
+    terms: Goal | None = None  # if it plays `make-room`, for any pod, in the controller's place
 
     @property
     def world(self) -> World:
         return World(self.cluster, self.policy, self.now)
+
+    def for_make_room(self, terms: Goal, policy: Policy) -> "Simulator":
+        """Return a simulator that plays `make-room` on this cluster. A command holds hard, and has no brakes."""
+        own = replace(
+            policy, max_stranded=terms.max_stranded, hold=HoldKind.HARD, prefer=Prefer.LANDING, grace_period=None
+        )
+        return Simulator(self.cluster, own, self.now, terms=terms)
+
+    def goal_for(self, pod: Pod) -> Goal | None:
+        """Return the goal by which pods may be evicted for this one, or None if nobody is."""
+        if self.terms:
+            return replace(self.terms.placing(pod), max_stranded=self.policy.max_stranded)
+        return Goal.rescuing(pod, self.policy, self.now) if self.policy.is_critical(pod) else None
 
     @contextmanager
     def trial(self) -> Iterator["Simulator"]:
@@ -120,14 +135,15 @@ class Simulator:
     def plan(self, pod: Pod, avoid: Collection[str] = (), steps: int = STEP_BUDGET) -> Plan:
         """Return the pod's plan, and change nothing.
 
-        The scheduler preempts for a new pod before we see it. Only a critical pod is given victims of ours, and none on
-        the nodes to `avoid`.
+        The scheduler preempts for a new pod before we see it. The controller gives victims only to a critical pod.
+        There are none on the nodes to `avoid`.
         """
         if by_scheduler := self.preemptions_for([pod]):
             return by_scheduler[0]
-        if self.policy.is_critical(pod):
-            history = self.controller.history_for(pod, self.now)
-            return plan_for(pod, self.cluster, self.policy, self.now, avoid=avoid, others=history, step_budget=steps)
+        if goal := self.goal_for(pod):
+            world = replace(self.world, others=self.controller.history_for(pod, self.now), steps=Steps(steps))
+            goal = replace(goal, chain_limit=min(goal.chain_limit, self._left_for_a_chain(pod)))
+            return to_the_end(plan_in_steps(goal, world, avoid=avoid, keep_off=self._held_for_others(pod)))
         plan = plan_for(pod, self.cluster, self.policy, self.now, avoid=self.cluster.all(Node))
         if plan.outcome is Outcome.FITS or plan.blocker in (Blocker.NOT_RESCUABLE, Blocker.UNMODELLED):
             return plan
@@ -135,6 +151,25 @@ class Simulator:
             return plan
         reason = f"no node takes it, and nobody is evicted for it: {why_not_critical(pod, self.policy)}"
         return replace(plan, reason=reason, blocker=Blocker.NOT_RESCUABLE, proven=True)
+
+    def _held_for_others(self, pod: Pod) -> list[str]:
+        """The controller would wait for such a hold to lift, and a command does not."""
+        nodes = self.cluster.nodes
+        holds = (each for each in nodes.by_taint if each.key == self.policy.taint_key and each.value != pod.uid)
+        return [state.name for each in holds for state in nodes.states(nodes.by_taint[each])] if self.terms else []
+
+    def _left_for_a_chain(self, pod: Pod) -> float:
+        """Return what the hourly cap leaves once the pod and those behind it have had what they may need."""
+        cap, ledger, share = self.controller.hourly_cap, self.controller.ledger, share_of(pod)
+        if cap is None:
+            return math.inf
+        left = ledger.left(share, cap, self.now) if ledger and self.controller.has_brakes else cap
+        left, most = left - self.spent[share], self.policy.max_victims
+        if left >= most * (len(self.cluster.pending) + 1):
+            return left
+        waiting = (each for each in self.cluster.pending.values() if self.policy.is_critical(each))
+        behind = (each for each in waiting if share_of(each) is share and queue_order(each) > queue_order(pod))
+        return left - sum(most for _ in islice(behind, max(0, left)))
 
     def preemptions_for(self, pods: Iterable[Pod]) -> list[Plan]:
         """Return the scheduler's own plans, if it preempts, for pods that are only expected. It has tried any other."""

@@ -43,7 +43,8 @@ class Query:
         return list(selected.values())
 
     def _is_about(self, group: list[Entry]) -> bool:
-        if self.rescue is not None and not (group[0].record.rescue or "").startswith(self.rescue):
+        ids = filter(None, (group[0].record.rescue, group[0].record.chain_of))
+        if self.rescue is not None and not any(each.startswith(self.rescue) for each in ids):
             return False
         if group[-1].time < self.since or group[0].time >= self.until:
             return False

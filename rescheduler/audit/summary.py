@@ -46,12 +46,13 @@ class Summary:
         evicted = _evicted_in(record)
         is_harmless = record.record is Record.EVICTION and record.outcome in _HARMED_NOBODY
         spared = {victim.uid for victim in record.victims} if is_harmless else set()
+        is_placed = record.record is Record.FINISHED and record.outcome in (Ending.PLACED, Ending.PLACED_ELSEWHERE)
         if record.pod and record.rescue and record.record not in (Record.LANDING, Record.PREEMPTED, Record.RELEASED):
             for totals in self._of(record.pod, owner):
-                totals.rescues.add(record.rescue)
+                totals.rescues |= set() if record.chain_of else {record.rescue}
                 totals.evicted_for |= evicted
                 totals.evicted_for -= spared
-                if record.record is Record.FINISHED and record.outcome in (Ending.PLACED, Ending.PLACED_ELSEWHERE):
+                if is_placed and not record.chain_of:
                     totals.times_to_place[record.pod_uid or record.pod] = waited
         is_lost = record.record is Record.LANDING and record.outcome in (Fate.STRANDED, Fate.NOT_MADE)
         for victim in (each for each in record.victims if is_lost or each.uid in evicted):

@@ -16,6 +16,8 @@ from rescheduler.cli import console
 from rescheduler.cli.drain_forecasts import Forecaster
 from rescheduler.cli.snapshot_input import load_snapshot
 from rescheduler.cli.what_if import known_nodes
+from rescheduler.core.model.pods import Pod
+from rescheduler.core.planner.vacate_rules import pods_to_move
 from rescheduler.drain.connection import DrainOrder, Progress, ask_admission, refusals
 from rescheduler.drain.journal import DrainResult
 from rescheduler.drain.run import drain, rollouts_ended, scale_back_leftovers, undo
@@ -46,7 +48,9 @@ class Emptied:
     @property
     def is_whole(self) -> bool:
         result = self.result
-        return result is not None and not (result.stopped_because or result.still_raised or self.forecast.blocked)
+        return result is not None and not (
+            result.stopped_because or result.still_raised or result.still_held or self.forecast.blocked
+        )
 
 
 @dataclass
@@ -78,9 +82,12 @@ class Draining:
     def forecast(self, nodes: Sequence[str], *, replacing: bool = False, has_asked: bool = False) -> DrainForecast:
         """Return the forecast on the latest snapshot, with whatever the API server will tell."""
         names = known_nodes(nodes, self.snapshot.cluster)
-        if self.settings.ask_admission:
-            self._ask_admission(names)
+        asked = pods_to_move(self.settings.goal(names), self.snapshot.cluster)
+        self.ask_admission(asked)
         forecast = self.forecaster.forecast(self.snapshot, names, replacing=replacing, has_asked=has_asked)
+        while self.ask_admission(further := [e.pod for e in forecast.moves if e.makes_room_for and e.pod not in asked]):
+            asked += further
+            forecast = self.forecaster.forecast(self.snapshot, names, replacing=replacing, has_asked=has_asked)
         if self.settings.dry_run == "server":
             return with_refusals(forecast, asyncio.run(refusals(self.order(names, forecast))))
         return forecast
@@ -100,16 +107,16 @@ class Draining:
             has_no_room = outcome.scale_up and outcome.scale_up.stopped_because and not self.settings.skip_blocked
             if (going := self._going(outcome.forecast)) and not (outcome.was_interrupted or has_no_room):
                 on_forecast(outcome.forecast)
-                outcome.result = self._move(self.order(going, outcome.forecast))
+                outcome.result = self.move(self.order(going, outcome.forecast))
         finally:
             if outcome.scale_up and outcome.scale_up.has_begun:
                 self._remove_placeholders(asking)
         return outcome
 
-    def undo(self, nodes: Sequence[str]) -> DrainResult:
+    def undo(self, order: DrainOrder) -> DrainResult:
         result = DrainResult()
         with self._logging():
-            asyncio.run(undo(self.order(nodes), result))
+            asyncio.run(undo(order, result))
         return result
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
@@ -130,7 +137,8 @@ class Draining:
     def _settled_forecast(self, nodes: Sequence[str]) -> DrainForecast:
         """Return the forecast, once a killed drain's spares and others' surges no longer stand in its way."""
         forecast, policy = self.forecast(nodes), self.forecaster.policy
-        if (forecast.blocked or forecast.asked_for) and self._scale_back_leftovers(nodes):
+        is_any_held = self.snapshot.cluster.nodes.tainted(policy.taint_key)
+        if (forecast.blocked or forecast.asked_for or is_any_held) and self._scale_back_leftovers(nodes):
             self.refresh()
             forecast = self.forecast(nodes)
         until, is_passing = time.monotonic() + min(self.settings.surge_timeout, self.settings.timeout or math.inf), True
@@ -141,12 +149,16 @@ class Draining:
             forecast = self.forecast(nodes)
         return forecast
 
-    def _ask_admission(self, nodes: Sequence[str]) -> None:
-        goal, risk = self.settings.goal(nodes), "a webhook or a policy may refuse or change a replacement"
+    def ask_admission(self, pods: Sequence[Pod]) -> bool:
+        """Put into the snapshot what the API server says of these pods' replacements. Return whether it was asked."""
+        if not (pods and self.settings.ask_admission):
+            return False
+        risk = "a webhook or a policy may refuse or change a replacement"
         with console.counting("Asking the API server") as count:
-            not_asked = asyncio.run(ask_admission(self.connection, goal, self.snapshot.cluster, count))
+            not_asked = asyncio.run(ask_admission(self.connection, pods, self.snapshot.cluster, count))
         for each in not_asked:
             console.warn(f"{risk}, since we did not ask the API server about {each}")
+        return True
 
     def _scale_back_leftovers(self, nodes: Sequence[str]) -> bool:
         result = DrainResult()
@@ -156,7 +168,7 @@ class Draining:
             console.warn(f"an earlier drain left a workload scaled up: {each}; --undo tries again")
         return had_any
 
-    def _move(self, order: DrainOrder) -> DrainResult:
+    def move(self, order: DrainOrder) -> DrainResult:
         result = DrainResult()
         try:
             with suppress(KeyboardInterrupt), console.counting("Moving pods") as count:

@@ -8,7 +8,7 @@ import typer
 from rescheduler.cli.console import notice
 from rescheduler.errors import BadInput, Failure
 
-_INTERRUPTED = 128 + signal.SIGINT
+INTERRUPTED = 128 + signal.SIGINT
 _PIPE_CLOSED = 141
 _BUG = 70
 
@@ -19,7 +19,7 @@ def report(error: BaseException, *, least_code: int = 1) -> int:
         error = error.exceptions[0]
     match error:
         case KeyboardInterrupt():
-            return _INTERRUPTED
+            return INTERRUPTED
         case BrokenPipeError():
             return _PIPE_CLOSED
         case Failure():

@@ -30,12 +30,13 @@ COMMANDS = {
     "explain": "Say why a pod or workload is stuck, or if a pod could be a victim.",
     "drill": "Find where a critical pod would have no place.",
     "drain": "Empty nodes with no downtime, or forecast whether they would drain.",
+    "make-room": "Move pods so that a pending pod fits, with nobody stranded.",
     "audit": "Say who was evicted, when and why.",
     "nanny": "Size an add-on with the cluster.",
     "rightsize": "Recommend requests from Prometheus.",
 }
 # These exit 1 to say that a pod is blocked, so a failure must not.
-_VERDICT_COMMANDS = {"status", "simulate", "explain", "drill", "drain"}
+_VERDICT_COMMANDS = {"status", "simulate", "explain", "drill", "drain", "make-room"}
 _ORIGINAL_ENTRY_POINT = "/rescheduler"
 _ORIGINAL_FLAGS = {
     "--grace-period",
@@ -95,7 +96,7 @@ def invoke(arguments: Sequence[str], *, program: str = "rescheduler") -> int:
 
 
 def load_command(name: str) -> "Command":
-    command: Command = import_module(f"rescheduler.cli.commands.{name}").command
+    command: Command = import_module(f"rescheduler.cli.commands.{name.replace('-', '_')}").command
     return command
 
 
@@ -118,7 +119,7 @@ class _Subcommand(CommandWithSections):
             if isinstance(option, TyperOption) and option.is_flag
             for spelling in option.opts
         }
-        if self.name == "drain":  # as in kubectl, this flag's value may be left out
+        if self.name in ("drain", "make-room"):  # as in kubectl, this flag's value may be left out
             args = ["--dry-run=client" if each == "--dry-run" else each for each in args]
         return super().parse_args(ctx, args if ctx.resilient_parsing else rewrite_go_booleans(args, switches))
 
@@ -163,7 +164,7 @@ def _overview(
 ) -> None:
     """Gets a critical pod running on a full Kubernetes cluster with the least harm.
 
-    Only `run`, `drain` and `nanny` change anything. To see how your cluster stands, start with `status`.
+    Only `run`, `drain`, `make-room` and `nanny` change anything. To see how your cluster stands, start with `status`.
     """
 
 

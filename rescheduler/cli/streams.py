@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def drop_unwritable_output() -> None:
@@ -11,3 +13,13 @@ def drop_unwritable_output() -> None:
             stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextmanager
+def whoever_reads() -> Iterator[None]:
+    """Ctrl-C may have ended `tee` too. The exit code must still tell how the command ended."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError:
+        drop_unwritable_output()

@@ -4,7 +4,7 @@ import asyncio
 import math
 import secrets
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,18 +20,28 @@ from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue import start
 from rescheduler.core.rescue.brakes import Brake
+from rescheduler.core.rescue.breaker import breaker_key
 from rescheduler.core.rescue.hold import hold_for
 from rescheduler.core.rescue.landings import Landings
 from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.core.rescue.machine import Rescue, begin
-from rescheduler.core.rescue.observe import assume_rescues, show_migrations, time_left, waits_long_for_strangers
+from rescheduler.core.rescue.observe import (
+    TIED_TO_A_SURGE,
+    assume_rescues,
+    show_migrations,
+    time_left,
+    touches_a_surge,
+    waits_long_for_strangers,
+)
 from rescheduler.core.rescue.queue import Queue, Stuck
+from rescheduler.core.rescue.rooms import DueLink, plan_link
 from rescheduler.core.rescue.turn import begins_by_waiting
 from rescheduler.core.rescue.waits import WaitsFor, drop_plan_at
 from rescheduler.core.rescue.wakeups import Wakeup
 
 _LOOK_AGAIN_SECONDS = 5.0  # for a quicker plan
 _LOOK_UP_SECONDS = 2.0  # for owners that no watch shows; no rescue is stepped meanwhile
+_CRASHED = "planning failed; please report the controller's log as a bug"
 
 log = structlog.get_logger()
 
@@ -95,6 +105,24 @@ class Decisions:
         decision = start.take_over(plan, failed, self._situation(others))
         return self._begin(plan, decision, failed) if decision else None
 
+    def begin_link(self, link: DueLink, rescues: Collection[Rescue]) -> Rescue | str:
+        """Return the rescue that makes a chain's room and lets the replacement in, or why there can be none now."""
+        context, situation = self._context, self._situation(rescues)
+        most_victims = start.left_for_a_chain(link.served, self._queue, situation)
+        world = World(situation.cluster, context.policy, situation.now)
+        try:
+            plan = plan_link(link, most_victims, rescues, self._landings, world)
+        except Exception:
+            log.exception("planning_crashed", pod=link.pod.key)
+            return _CRASHED
+        if isinstance(plan, str):
+            return plan
+        if touches_a_surge(plan, None, situation.scale_records, situation.cluster):
+            return TIED_TO_A_SURGE
+        hold = hold_for(_new_id(), plan, context.policy, situation.now, context.settings.surge_timeout)
+        workload = breaker_key(link.pod, plan.holds[0], situation.cluster)
+        return begin(plan, replace(hold, nominate=False, room=link.room), workload)
+
     def waits_long(self, rescue: Rescue) -> bool:
         context = self._context
         ledger = context.store.ledger or Ledger()
@@ -157,7 +185,7 @@ class Decisions:
     async def _plan(
         self,
         stuck: Stuck,
-        rescues: Iterable[Rescue],
+        rescues: Collection[Rescue],
         *,
         keep_off: Collection[str] = (),
         failed: Rescue | None = None,
@@ -168,6 +196,8 @@ class Decisions:
         policy, now, began = context.policy, context.clock(), time.perf_counter()
         pod = cluster.pods.get(stuck.pod.uid, stuck.pod)
         goal = Goal.rescuing(pod, policy, stuck.awaits_peers_since or now)
+        left = 0 if failed else start.left_for_a_chain(pod, self._queue, self._situation(rescues))
+        goal = replace(goal, chain_limit=min(goal.chain_limit, left))
         avoid, ledger = stuck.avoided_at(now), context.store.ledger or Ledger()
         with context.view.paused_for_planning(), cluster.trial():
             try:
@@ -188,8 +218,7 @@ class Decisions:
             except Exception:
                 # One pod that trips the planner must not keep the others from their rescues.
                 log.exception("planning_crashed", pod=pod.key)
-                reason = "planning failed; please report the controller's log as a bug"
-                plan = Plan(goal, Outcome.BLOCKED, reason, blocker=Blocker.UNMODELLED)
+                plan = Plan(goal, Outcome.BLOCKED, _CRASHED, blocker=Blocker.UNMODELLED)
             else:
                 raise Abandoned
         context.report.metrics.planning.observe(time.perf_counter() - began)
@@ -233,7 +262,7 @@ class Decisions:
         context, settings = self._context, self._context.settings
         cluster, now, held = context.view.cluster, context.clock(), dict.fromkeys(context.view.held, 0.0)
         for rescue in rescues:
-            held |= dict.fromkeys(rescue.hold.nodes, time_left(rescue, cluster, context.policy, now))
+            held |= dict.fromkeys(rescue.nodes, time_left(rescue, cluster, context.policy, now))
         return start.Situation(
             cluster,
             context.policy,
@@ -248,7 +277,7 @@ class Decisions:
         )
 
     def _begin(self, plan: Plan, decision: start.Begin, successor_of: Rescue | None) -> Rescue:
-        context = self._context
+        context, plan = self._context, plan.for_a_rescue()
         hold = hold_for(_new_id(), plan, context.policy, context.clock(), context.settings.surge_timeout)
         return begin(plan, hold, decision.workload, successor_of)
 

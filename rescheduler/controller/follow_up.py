@@ -29,7 +29,7 @@ class FollowUp:
     def follow(self, rescue: Rescue) -> None:
         """Take note of the rescue's state. Call it when the rescue begins, and after each step before its action."""
         cluster = self._context.view.cluster
-        if rescue.id not in self.landings:
+        if rescue.id not in self.landings and not rescue.is_link:
             self._starting[rescue.plan.pod.uid] = rescue
         self.landings.follow(rescue, cluster, self._context.clock())
 
@@ -46,7 +46,8 @@ class FollowUp:
     def report(self, start_chore: Callable[[str, Callable[[], Awaitable[None]]], None], *, last_chance: bool) -> None:
         """Report what has become clear. With `last_chance`, report the rest too."""
         context, now = self._context, self._context.clock()
-        for landing in self.landings.resolve(context.view.cluster, now, last_chance=last_chance):
+        rooms = {name for name, node in context.view.held.items() if node.hold and node.hold.room}
+        for landing in self.landings.resolve(context.view.cluster, now, rooms, last_chance=last_chance):
             context.report.landed(landing)
         for observed in self._preemptions.resolve(now, last_chance=last_chance):
             self._report_preemption(observed, now)

@@ -18,6 +18,7 @@ from rescheduler.controller.context import Context
 from rescheduler.controller.cordons import LOOK_EVERY, CordonSurges
 from rescheduler.controller.decisions import Abandoned, Decisions
 from rescheduler.controller.follow_up import FollowUp
+from rescheduler.controller.links import Links
 from rescheduler.controller.recovery import Recovery
 from rescheduler.controller.rescues import Rescues
 from rescheduler.controller.stranded import StrandedVictims
@@ -30,7 +31,7 @@ from rescheduler.core.rescue.breaker import review
 from rescheduler.core.rescue.bystanders import kept_out
 from rescheduler.core.rescue.machine import Phase, Rescue
 from rescheduler.core.rescue.queue import Queue, Stuck
-from rescheduler.core.rescue.waits import Pace
+from rescheduler.core.rescue.waits import NotYet, Pace, WaitsFor
 from rescheduler.core.rescue.wakeups import ChangeKind, wakeup_for
 from rescheduler.kube.client import Client
 from rescheduler.live.rescue.actions import RescueActions
@@ -61,6 +62,7 @@ class Loop:
         self._rescues = Rescues(context, actions, self._queue, self._follow_up, self._woken.set)
         self._recovery = Recovery(context, actions, self._rescues, self._woken.set)
         self._decisions = Decisions(context, self._queue, self._follow_up.landings, lambda: self._stopping)
+        self._links = Links(context, self._rescues, self._decisions, self._recovery)
         self._cordons = CordonSurges(context, actions.moves.spares)
         self._stranded = StrandedVictims(context)
         self._queue_outdated = True
@@ -91,7 +93,7 @@ class Loop:
         return self._rescues.stopping_since is not None
 
     def _on_change(self, before: Value | None, after: Value | None) -> None:
-        policy, wake = self._context.policy, bool(self._rescues)
+        policy, wake = self._context.policy, bool(self._rescues or self._links)
         for pod in (before, after):
             if isinstance(pod, Pod) and pod.node is None and policy.asks_to_be_critical(pod):
                 self._queue_outdated = wake = True
@@ -117,7 +119,8 @@ class Loop:
         await asyncio.wait([working], timeout=STOP_SECONDS)
         if working.done():
             working.result()
-        if held := sorted(self._context.view.held) if not self._context.settings.dry_run else None:
+        held = sorted(name for name, node in self._context.view.held.items() if not (node.hold and node.hold.owner))
+        if held and not self._context.settings.dry_run:
             log.error("holds_left", nodes=held, advice="the next leader lifts them, as does `run --release-holds`")
 
     async def _work(self) -> None:
@@ -130,11 +133,14 @@ class Loop:
             self._update_queue()
             self._keep_house(now)
             self._rescues.advance()
+            self._links.look(may_begin=False)
             self._follow_up.report(self._recovery.start, last_chance=False)
             self._save_ledger(now)
             with suppress(Abandoned):
                 due = await self._plan_once(now)
-                await self._sleep(min(due, self._rescues.next_timer(now), self._next_chore()))
+                await self._sleep(
+                    min(due, self._rescues.next_timer(now), self._links.next_timer(now), self._next_chore())
+                )
         self._follow_up.report(self._recovery.start, last_chance=True)
         if self._context.store.unsaved and not self._context.settings.dry_run:
             self._recovery.start("ledger", self._context.store.change)
@@ -155,7 +161,7 @@ class Loop:
     async def _plan_once(self, now: float) -> float:
         """Plan for at most one pod, and return the time at which to call again.
 
-        Taking one at a time lets the rescues under way be stepped between plans.
+        Taking one at a time lets the rescues under way be stepped between plans. Critical pods come before links.
         """
         for rescue in self._rescues:
             if rescue.phase is Phase.RECONSIDERING and rescue.busy:
@@ -166,7 +172,7 @@ class Loop:
         ready, ask_again_at = self._ready(now)
         stuck, due = self._queue.next_due(ready, now)
         if stuck is None:
-            return min(due, ask_again_at)
+            return now if self._links.look(may_begin=True) else min(due, ask_again_at)
         if waiting := next((each for each in self._rescues if each.plan.pod.uid == stuck.pod.uid), None):
             if await self._decisions.has_quicker_plan(stuck, waiting, self._rescues.others(waiting)):
                 self._rescues.call_off(waiting, "a quicker plan has appeared")
@@ -182,7 +188,11 @@ class Loop:
         """Return the pods that may be planned for, and when another may. Tell the others what they wait for."""
         context, ready, soonest = self._context, [], math.inf
         limit = context.settings.max_concurrent_rescues
-        pace = Pace(now, self._first_rescue_at, context.is_current(), list(self._rescues), limit)
+        pace = Pace(
+            now, self._first_rescue_at, context.is_current(), [e for e in self._rescues if not e.is_link], limit
+        )
+        holds = (node.hold for node in context.view.held.values() if node.hold and node.hold.is_a_live_commands(now))
+        commanded = {hold.pod_uid: hold for hold in holds}
         dropped_ahead = None  # a first plan keeps its place in the queue when it is dropped
         for stuck in (each for each in self._queue if each.pod.uid not in self._rescues):
             dropped_at = stuck.dropped_at or dropped_ahead
@@ -190,6 +200,8 @@ class Loop:
             not_yet = pace.why_not_yet(
                 stuck.pod, stuck.not_before, has_failed=bool(stuck.failures), dropped_at=dropped_at
             )
+            if hold := commanded.get(stuck.pod.uid):
+                not_yet = NotYet(WaitsFor.HOLD, "a command is making room for it", hold.deadline)
             if not_yet is None:
                 ready.append(stuck)
                 continue

@@ -14,7 +14,7 @@ from rescheduler.controller.context import Context
 from rescheduler.controller.rescues import Rescues
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.rescue.adoption import adopt
-from rescheduler.core.rescue.hold import SLACK, may_have_our_nomination
+from rescheduler.core.rescue.hold import SLACK, Hold, may_have_our_nomination
 from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.core.rescue.machine import Rescue
 from rescheduler.errors import Refused
@@ -43,12 +43,17 @@ class Recovery:
         """
         context, rescues = self._context, self._rescues
         owned = {name for rescue in rescues for name in rescue.hold.nodes}
-        strays = [node for name, node in context.view.held.items() if name not in owned]
+        held, now = context.view.held.items(), context.clock()
+        strays = [node for name, node in held if name not in owned and not _is_in_other_hands(node.hold, now)]
         self._lifting &= {node.hold.rescue for node in strays if node.hold}
         for node in strays:
             if any(node.name in rescue.hold.nodes for rescue in rescues):
                 continue
-            if adopting and (rescue := self._adoptable(node)):
+            if node.hold and node.hold.owner:
+                self.start(
+                    f"node {node.name}", partial(self.lift_unchanged, node, f"{node.hold.owner} has not renewed it")
+                )
+            elif adopting and (rescue := self._adoptable(node)):
                 rescues.add(rescue)
             else:
                 self._lifting.update([node.hold.rescue] if node.hold else [])
@@ -63,6 +68,12 @@ class Recovery:
         """Run `chore` in the background, unless one is running for `subject`. The next sweep retries a failure."""
         if subject not in self.chores:
             self.chores[subject] = asyncio.create_task(self._run(subject, chore))
+
+    async def lift_unchanged(self, node: NodeTaints, why: str) -> None:
+        """Lift the node's hold, unless its record has changed since."""
+        await self._actions.holds.lift_where([node.name], lambda current: current.hold == node.hold)
+        if node.name not in self._context.view.held:
+            self._context.report.released(node, why)
 
     async def _run(self, subject: str, chore: Callable[[], Awaitable[object]]) -> None:
         try:
@@ -82,7 +93,9 @@ class Recovery:
         held = context.view.held
         if hold.deadline > now + longest or not all(name in held and held[name].carries(hold) for name in hold.nodes):
             return None
-        return adopt(hold, context.view.cluster, context.policy, context.store.ledger or Ledger(), now)
+        has_rooms = any(each.hold and each.hold.room and each.hold.room.rescue == hold.rescue for each in held.values())
+        ledger = context.store.ledger or Ledger()
+        return adopt(hold, context.view.cluster, context.policy, ledger, now, has_rooms=has_rooms)
 
     def _stray_nominees(self) -> list[Pod]:
         """Return the pods that still have our nomination, with no rescue and no hold for them."""
@@ -116,3 +129,8 @@ class Recovery:
         await holds.lift([node.name], None)
         why = "its rescue cannot be carried on" if node.hold else "its record is missing or cannot be read"
         self._context.report.released(node, why)
+
+
+def _is_in_other_hands(hold: Hold | None, now: float) -> bool:
+    """True for a chain's room, which `Links` sees to, and for the hold of a command that still runs."""
+    return hold is not None and (hold.room is not None or hold.is_a_live_commands(now))

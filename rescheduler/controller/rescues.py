@@ -17,13 +17,14 @@ from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.breaker import outcome_of
 from rescheduler.core.rescue.machine import STOP_GRACE, Observation, Phase, Rescue, is_about_to_evict, on_reply, step
 from rescheduler.core.rescue.observe import (
+    TIED_TO_A_SURGE,
     awaits_a_pod,
     departed_victims,
     recheck_rescue,
     touches_a_surge,
 )
 from rescheduler.core.rescue.queue import Queue
-from rescheduler.core.rescue.turn import AWAITS_A_PEER, NextTurn, next_turn
+from rescheduler.core.rescue.turn import AWAITS_A_PEER, AWAITS_ITS_ROOM, NextTurn, awaits_its_room, next_turn
 from rescheduler.core.rescue.waits import WaitsFor
 from rescheduler.core.rescue.wakeups import ChangeKind
 from rescheduler.live.rescue.actions import RescueActions
@@ -140,14 +141,15 @@ class Rescues:
             del self._running[rescue.plan.pod.uid]
             self._context.report.finished(rescue)
             self._queue.forecast_withdrawn()
-            for node in rescue.hold.nodes:
+            for node in rescue.nodes:
                 self._queue.wake(ChangeKind.HOLD, node)
 
     def _report_its_wait(self, rescue: Rescue) -> None:
         if stuck := self._queue.get(rescue.plan.pod.uid):
             stuck.waits_for = WaitsFor.REPLACEMENT if rescue.awaits_a_peer else None
         if rescue.awaits_a_peer:
-            self._context.report.awaits_a_peer(rescue, AWAITS_A_PEER)
+            is_for_room = awaits_its_room(rescue.remaining[0], rescue.plan, self._context.view.cluster)
+            self._context.report.awaits_a_peer(rescue, AWAITS_ITS_ROOM if is_for_room else AWAITS_A_PEER)
 
     async def _perform(self, rescue: Rescue, interrupted: asyncio.Task[Reply] | None) -> Reply:
         """Perform the rescue's action, once the cancelled action that it replaces has ended."""
@@ -160,6 +162,8 @@ class Rescues:
         cluster, nodes, hold = context.view.cluster, context.view.nodes, rescue.hold
         # A node that is gone can let no replacement back in, so only the loss of the pod's own node breaks the hold.
         intact = hold.nodes[0] in nodes and all(nodes[name].carries(hold) for name in hold.nodes if name in nodes)
+        rooms = rescue.rooms if rescue.remaining else ()
+        intact &= all(each.nodes[0] in nodes and nodes[each.nodes[0]].is_shared_with(each) for each in rooms)
         is_due = self._recheck_is_due(running, now)
         if is_due:
             running.recheck_at = now + _RECHECK_SECONDS
@@ -196,5 +200,5 @@ class Rescues:
     def _recheck(self, rescue: Rescue, now: float) -> Rechecked:
         context, cluster = self._context, self._context.view.cluster
         if rescue.phase is Phase.EVICTING and touches_a_surge(rescue.plan, rescue.id, context.scale_records, cluster):
-            return Rechecked("a victim's workload or budget counts the spare of another rescue or a drain")
+            return Rechecked(TIED_TO_A_SURGE)
         return recheck_rescue(rescue, self.others(rescue), self._follow_up.landings, cluster, context.policy, now)

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,13 +18,15 @@ from rescheduler.core.execution.backlog import Outside
 from rescheduler.core.execution.replies import ReplyStatus
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.admission import Answer
+from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.planner.vacate_rules import pods_to_move
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Plan
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.ledger import Ledger
+from rescheduler.drain.holds import KeptHolds
 from rescheduler.drain.nodes import ClaimedNodes
 from rescheduler.drain.surges import ClaimedSurges
 from rescheduler.kube.client import Client, connect
@@ -51,9 +53,17 @@ _NODE_RIGHTS = [Permission("get", "nodes"), Permission("patch", "nodes")]
 log = structlog.get_logger()
 
 
+class RoomOrder(NamedTuple):
+    """What `make-room` adds to an order."""
+
+    owner: str  # as its holds and records name it
+    pods: Collection[str] = ()  # UIDs. What an earlier run has held for these stays held
+    plan: Plan | None = None  # None: it only takes over what an earlier run left
+
+
 @dataclass(frozen=True)
 class DrainOrder:
-    """What to drain, and on what terms."""
+    """What to drain or to make room for, and on what terms."""
 
     connection: ConnectionSettings
     settings: DrainSettings
@@ -64,6 +74,11 @@ class DrainOrder:
     waves: Sequence[Sequence[str]]
     controller_namespace: str | None
     deadline: float = math.inf  # of --timeout, by the monotonic clock
+    room: RoomOrder | None = None  # of `make-room`, which only claims the nodes
+
+    @property
+    def goal(self) -> Goal:
+        return self.settings.goal(() if self.room else self.nodes)
 
     @property
     def evictions(self) -> list[Move]:
@@ -88,7 +103,9 @@ class WatchedCluster:
         """`ledger` is the controller's."""
         settings, self._policy = order.settings, order.policy
         self.view, self._ledger, self._watches = view, ledger, watches
-        self.claim = ClaimedNodes(client, view, order.nodes)
+        owner = order.room.owner if order.room else None
+        self.claim = ClaimedNodes(client, view, order.nodes, owner)
+        self.holds = KeptHolds(client, view, self.claim, order.policy.taint_key, owner or "drain")
         self.actions = MachineCheckedActions(
             Evictor(client, view, WATCH_TIMEOUT, time.time),
             ClaimedSurges(client, view, self.claim, order.policy, settings.surge_timeout),
@@ -131,13 +148,17 @@ class WatchedCluster:
 
 
 def _is_held(node: NodeTaints | None) -> bool:
-    return node is not None and node.hold is not None and time.time() < node.hold.deadline
+    """A command that holds a node for a pod has claimed it too, and the claim tells whether that still runs."""
+    return node is not None and node.hold is not None and not node.hold.owner and time.time() < node.hold.deadline
 
 
 async def rights_to_move(client: Client, order: DrainOrder) -> list[Permission]:
     surged = {move.surge for move in order.moves if move.surge}
     scaling = await all_of(permissions_to_surge(client, each, autoscaler_of(each, order.snapshot)) for each in surged)
-    return [*_eviction_rights(order), *(right for each in scaling for right in each)]
+    let_in = [move.pod for move in order.moves if move.is_chained]
+    let_in += [order.room.plan.pod] if order.room and order.room.plan else []
+    to_tolerate = (Permission("patch", "pods", "", each) for each in sorted({pod.namespace for pod in let_in}))
+    return [*_eviction_rights(order), *to_tolerate, *(right for each in scaling for right in each)]
 
 
 def _eviction_rights(order: DrainOrder) -> list[Permission]:
@@ -192,11 +213,11 @@ async def _running(watches: Iterable[Watch]) -> AsyncIterator[None]:
 
 
 async def ask_admission(
-    connection: ConnectionSettings, goal: Goal, cluster: Cluster, progress: Callable[[int, int], None]
+    connection: ConnectionSettings, pods: Iterable[Pod], cluster: Cluster, progress: Callable[[int, int], None]
 ) -> list[str]:
     """Put into the cluster what the API server says of the replacements. Return what it was not asked about."""
     async with connect(connection, read_only=False) as client:
-        asked = await ask_about_replacements(client, pods_to_move(goal, cluster), cluster, progress)
+        asked = await ask_about_replacements(client, pods, cluster, progress)
     for answer in asked.answers:
         cluster.put(answer)
     return asked.not_asked
@@ -212,7 +233,7 @@ async def refusals(order: DrainOrder) -> dict[str, str]:
         view = View(order.snapshot.minor_version, order.policy.taint_key)
         evictor, seconds, found = Evictor(client, view, WATCH_TIMEOUT, time.time), order.connection.request_timeout, {}
         for node in order.nodes:
-            moves = (move for move in order.evictions if move.pod.node == node)
+            moves = (move for move in order.evictions if move.frees == node)
             pods = [move.pod for move in moves if not asked_by_evicting(move.pod, move.hand_over)]
             replies = await all_of(evictor.dry_run(pod, order.settings.grace_period_of(pod), seconds) for pod in pods)
             for pod, reply in zip(pods, replies, strict=True):

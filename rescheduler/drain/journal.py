@@ -10,7 +10,7 @@ from rescheduler.core.execution.executor import Ended, Executor
 from rescheduler.core.execution.replacements import Fate, has_left_its_node
 from rescheduler.core.execution.replies import EvictionResult, Reply
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.model.pods import Owner
+from rescheduler.core.model.pods import Owner, Pod
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.move import Move, going_down
 from rescheduler.live import audit_log
@@ -35,6 +35,7 @@ class DrainResult:
     in_doubt: list[str] = field(default_factory=list)  # pods whose eviction got no answer, and may have happened
     still_raised: list[str] = field(default_factory=list)  # each a field that could not be put back
     deleted_with_a_surge: list[str] = field(default_factory=list)  # nodes, whose own drain has yet to be undone
+    still_held: list[str] = field(default_factory=list)  # nodes whose hold could not be lifted
     uncordoned: list[str] = field(default_factory=list)
 
     def stop(self, because: str | None) -> None:
@@ -42,8 +43,11 @@ class DrainResult:
 
 
 class Journal:
-    def __init__(self, result: DrainResult, cluster: Cluster) -> None:
-        self._result, self._cluster = result, cluster
+    def __init__(self, result: DrainResult, cluster: Cluster, pod: Pod | None = None) -> None:
+        """`pod` is the one that `make-room` is to place."""
+        self._result, self._cluster, self._pod = result, cluster, pod
+        owner = audit_log.name_of(cluster.top_owner(pod)) if pod else None
+        self._about = {"pod": pod.key, "pod_uid": pod.uid, "owner": owner} if pod else {}
         self._owners: dict[str, Owner | None] = {}  # by the pod's UID, since an owner may be gone by the end
 
     def planned(self, node: str, moves: Iterable[Move]) -> None:
@@ -58,7 +62,7 @@ class Journal:
             Record.PLANNED,
             node,
             "evict",
-            f"{node} is cordoned, to be drained",
+            f"{node} is held, to make room" if self._pod else f"{node} is cordoned, to be drained",
             victims,
             preempted=tuple(preempted) or None,
             goes_down=tuple(going_down(each for move in listed for each in move.losses)),
@@ -105,7 +109,7 @@ class Journal:
 
     def finished(self) -> None:
         why = self._result.stopped_because
-        self._write(Record.FINISHED, None, "stopped" if why else "drained", why, ())
+        self._write(Record.FINISHED, None, "stopped" if why else "placed" if self._pod else "drained", why, ())
 
     def _landing(self, ended: Ended, reason: str | None) -> None:
         pod = ended.move.pod
@@ -133,6 +137,7 @@ class Journal:
                     "version": 1,
                     "record": record,
                     **about,
+                    **self._about,
                     "victims": victims,
                     "preempted": preempted,
                     "goes_down": goes_down,

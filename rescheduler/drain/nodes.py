@@ -50,12 +50,13 @@ class ClaimedNodes:
 
     paused = False
 
-    def __init__(self, client: Client, view: View, names: Sequence[str]) -> None:
+    def __init__(self, client: Client, view: View, names: Sequence[str], owner: str | None = None) -> None:
+        """`owner` is given by `make-room`, which claims nodes in the same way and cordons none."""
         self.id = secrets.token_hex(5)
         self.ledger = Ledger()
         self.has_written = False
         self.why_not_renewed: str | None = None
-        self._client, self._view, self._names = client, view, sorted(names)
+        self._client, self._view, self._names, self._owner = client, view, sorted(names), owner
         self._records: dict[str, DrainRecord] = {}  # ours, by node; the first is the one that is renewed
         self._copy_node: str | None = None
         self._evicting: dict[str, float] = {}
@@ -92,7 +93,9 @@ class ClaimedNodes:
         for name, record in theirs.items():
             owed[name if name in owed else self._names[0]] |= Counter(record.sizes)  # the larger of each
         since = min([since, *(each.since for each in theirs.values())])
-        self._records = {name: DrainRecord(self.id, since, sizes=dict(owed[name])) for name in self._names}
+        self._records = {
+            name: DrainRecord(self.id, since, sizes=dict(owed[name]), owner=self._owner) for name in self._names
+        }
         await self._store(earlier, cordon=cordon)
         await all_of(self._put(name, earlier, cordon=cordon) for name in list(self._records)[1:])
         await all_of(
@@ -236,7 +239,8 @@ class ClaimedNodes:
         until = time.monotonic() + min(LAPSE, max(before.values(), default=0) + LAPSE - time.time())
         while time.monotonic() < until and (now := renewals()):
             if renewed := [name for name in now if now[name] != before.get(name)]:
-                raise TakenOver(f"another drain is running on {renewed[0]}; wait for it, or stop it with Ctrl-C")
+                other = _named(self._view.drains[renewed[0]])
+                raise TakenOver(f"{other} is running on {renewed[0]}; wait for it, or stop it with Ctrl-C")
             await asyncio.sleep(0.2)
 
     async def _wait_out_their_evictions(self) -> None:
@@ -291,7 +295,11 @@ def _without_record_of(drains: set[str], node: Json) -> Json | None:
 
 def _check_held_by(drains: set[str], node: Json) -> None:
     if (present := drain_on(node)) and present.drain not in drains:
-        raise TakenOver(f"another drain has taken {node['metadata']['name']}; let it finish")
+        raise TakenOver(f"{_named(present)} has taken {node['metadata']['name']}; let it finish")
+
+
+def _named(other: DrainRecord) -> str:
+    return "another make-room" if other.owner else "another drain"
 
 
 def _check_readable(node: Json) -> None:

@@ -1,4 +1,7 @@
-"""Starts and stops a drain, or undoes one. However it ends, every surge is scaled back."""
+"""Starts and stops a drain or one plan of `make-room`, or undoes it.
+
+However it ends, every surge is scaled back and every hold lifted.
+"""
 
 import asyncio
 import math
@@ -51,20 +54,23 @@ async def undo(order: DrainOrder, result: DrainResult) -> None:
         if unknown := [name for name in order.nodes if name not in known]:
             raise BadInput(f"there is no node {some_of(unknown)}, and no drain has left anything to undo for it")
         await _Run(order, watched, result).scale_back(is_settled=True)
+        if order.room:
+            return
         result.uncordoned = await watched.claim.uncordon(order.nodes)
         await Placeholders(client, order).remove_all()
         await RollRecords(client, order).clear()
 
 
 async def scale_back_leftovers(order: DrainOrder, result: DrainResult) -> bool:
-    """Undo the surges that a killed drain of these nodes left, and wait for its spares to go. False if it left none."""
+    """Undo the surges and holds that a killed drain of these nodes left, and let its spares go. False if none."""
     async with connect(order.connection, read_only=False) as client:
         nodes = await all_of(client.get(f"/api/v1/nodes/{name}") for name in order.nodes)
         if not any(map(drain_on, nodes)):
             return False
         async with watching(client, order) as watched:
-            view = watched.view
-            if not (raised := raised_by(watched.claim.earlier_drains(), view.drain_records)):
+            view, earlier = watched.view, watched.claim.earlier_drains()
+            is_holding = any(node.hold and node.hold.rescue in earlier for node in view.held.values())
+            if not ((raised := raised_by(earlier, view.drain_records)) or is_holding):
                 return False
             await _Run(order, watched, result).scale_back(is_settled=False)
             with suppress(TimeoutError):
@@ -101,7 +107,8 @@ class _Run:
     ) -> None:
         self._order, self._watched, self._result, self._progress = order, watched, result, progress
         self._claim, self._cluster = watched.claim, watched.view.cluster
-        self.journal = Journal(result, self._cluster)
+        self._target = order.room.plan if order.room else None
+        self.journal = Journal(result, self._cluster, self._target.pod if self._target else None)
         result.drain = self._claim.id
         self._is_settled = not watched.claim.earlier_drains()
         self._awaited: tuple[str | None, float] = None, math.inf  # and when to tell of it
@@ -120,8 +127,8 @@ class _Run:
                 raise
             self._result.stop(str(error))
         else:
-            schedule = Schedule(order.moves, order.waves, order.settings.wait_timeout)
-            executor = self._executor(order.settings.goal(order.nodes), schedule, wholeness)
+            schedule = Schedule(order.moves, order.waves, order.settings.wait_timeout, self._target)
+            executor = self._executor(order.goal, schedule, wholeness)
             try:
                 await self._execute(executor, order.deadline)
             except Exception:  # a bug of ours must not leave a workload scaled up
@@ -131,6 +138,7 @@ class _Run:
     async def scale_back(self, *, is_settled: bool) -> None:
         """Take over what a dead drain left, and undo its surges. No pod is moved."""
         await self._claim.take({}, newest_creation(self._cluster, time.time()), cordon=False)
+        await self._lift_dead_holds()
         await self._undo_surges(is_settled=is_settled)
 
     async def _undo_surges(self, *, is_settled: bool) -> None:
@@ -141,16 +149,25 @@ class _Run:
         await self.finish()
 
     async def finish(self) -> None:
-        """Release the nodes, and say which workloads are still scaled up. A first signal does not cut that short."""
-        releasing = asyncio.create_task(self._claim.release(is_settled=self._is_settled))
+        """Release the nodes, and say what could not be put back. A first signal does not cut that short."""
+        releasing = asyncio.create_task(self._release())
         with suppress(Failure):
             with suppress(asyncio.CancelledError):
                 await asyncio.shield(releasing)
             await releasing
-        raised = self._claim.ledger.scale_records
+        raised, self._result.still_held = self._claim.ledger.scale_records, self._watched.holds.left
         self._result.still_raised = [f"{each.field} of {each.path} was {each.before}" for each in raised]
         others = (each for each in self._watched.view.drain_records if each.drain not in self._handled)
         self._result.deleted_with_a_surge = deleted_with_a_surge(others, self._cluster)
+
+    async def _release(self) -> None:
+        """Only a cordon shows that a node has a record, so `make-room` leaves none for the sake of what it is owed."""
+        await self._watched.holds.lift_all()
+        await self._claim.release(is_settled=self._is_settled or self._order.room is not None)
+
+    async def _lift_dead_holds(self) -> None:
+        room = self._order.room
+        await self._watched.holds.lift_dead(self._handled, but_for=room.pods if room else ())
 
     async def _cordon(self) -> Wholeness:
         """Claim the nodes. Return the sizes of their workloads, which the claim records."""
@@ -160,13 +177,16 @@ class _Run:
         earlier = [each.owed for each in self._claim.earlier_records().values()]
         wholeness = Wholeness(order.moves, world, order.settings.start_timeout, earlier)
         owed, sizes = wholeness.sizes_after(order.evictions, world), {name: dict[str, int]() for name in order.nodes}
-        for pod in (move.pod for move in order.moves):
-            if pod.node and (uid := workload_uid_of(pod, world.cluster)) in owed:
-                sizes[pod.node][uid] = owed[uid]
-        await self._claim.take(sizes, newest_creation(world.cluster, world.now), cordon=True)
+        for move in order.moves:
+            if move.frees and (uid := workload_uid_of(move.pod, world.cluster)) in owed:
+                sizes[move.frees][uid] = owed[uid]
+        await self._claim.take(sizes, newest_creation(world.cluster, world.now), cordon=not order.room)
+        await self._lift_dead_holds()
         await self._claim.catch_up()
-        for name in order.nodes:
-            self.journal.planned(name, (move for move in order.evictions if move.pod.node == name))
+        if self._target and self._target.node:
+            self.journal.planned(self._target.node, order.moves)
+        for name in () if order.room else order.nodes:
+            self.journal.planned(name, (move for move in order.evictions if move.frees == name))
         return wholeness
 
     def _executor(self, goal: Goal, schedule: Schedule, wholeness: Wholeness) -> Executor:
@@ -174,20 +194,21 @@ class _Run:
         return Executor(self._claim.id, goal, schedule, wholeness, self._watched.look()[0], leftovers)
 
     async def _execute(self, executor: Executor, deadline: float) -> None:
-        """Run the executor to its end. A signal, the deadline or the loss of the claim only tells it to stop."""
+        """Run the executor to its end. A signal, the deadline or a lost claim or hold only tells it to stop."""
 
         def after_step() -> None:
             for ended in executor.take_ended():
                 self.journal.ended(ended)
             if time.monotonic() > deadline:
                 executor.stop(self._order.too_late, time.time())
-            if renewing.done():
-                executor.stop(str(renewing.exception()), time.time())
+            for task in (each for each in keeping if each.done()):
+                executor.stop(str(task.exception()), time.time())
             self._progress.moved(executor.moved, executor.moved + len(executor.under_way) + executor.queued)
             self._tell_of(executor.awaited)
 
         watched = self._watched
-        renewing = asyncio.create_task(self._claim.keep())
+        keeping = [asyncio.create_task(self._claim.keep())]
+        keeping += [asyncio.create_task(watched.holds.keep(executor.rooms))] if executor.rooms else []
         driving = asyncio.create_task(
             drive(executor, watched.actions, self.journal, watched.view, watched.look, after_step)
         )
@@ -197,7 +218,8 @@ class _Run:
             executor.stop(_INTERRUPTED, time.time())
             await driving
         finally:
-            renewing.cancel()
+            for task in keeping:
+                task.cancel()
         self._is_settled = executor.is_settled
         self.journal.stopped(executor, was_interrupted=executor.stopped_because == _INTERRUPTED)
 

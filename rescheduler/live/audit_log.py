@@ -34,6 +34,7 @@ def victim_record(
         lands_on=victim.lands_on,
         stranded=victim.lands_on is None,
         stranded_because=victim.doubt,
+        makes_room_for=victim.makes_room_for.key if victim.makes_room_for else None,
         surge=f"{victim.surge.kind}/{victim.surge.name}" if victim.surge else None,
         result=result,
         replacement=replacement.key if replacement else None,

@@ -29,6 +29,14 @@ class NodeTaints(NamedTuple):
         """True if the node has both the taint and the record of this hold."""
         return hold.taint in self.ours and self.hold is not None and self.hold.rescue == hold.rescue
 
+    def is_shared_with(self, hold: Hold) -> bool:
+        """True if it is held by the same chain or command as this hold, which may therefore take its place."""
+        if self.hold is None:
+            return False
+        if hold.room and self.hold.room:
+            return hold.room.rescue == self.hold.room.rescue
+        return hold.owner is not None and hold.rescue == self.hold.rescue
+
     def is_held_for(self, pod_uid: str) -> bool:
         """True if either the taint or the record names this pod."""
         return any(taint.value == pod_uid for taint in self.ours) or bool(self.hold and self.hold.pod_uid == pod_uid)

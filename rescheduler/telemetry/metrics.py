@@ -63,6 +63,7 @@ class Metrics:
         self.stranded_now = gauge("victims_stranded", "Victims of rescues that now have no replacement that runs.")
         self.plans = counter("plans", "New decisions, in a dry run too.", "outcome", Outcome)
         self.rescues = counter("rescues", "Rescues that have ended.", "outcome", Ending)
+        self.links = counter("chain_links", "Links of chains that have ended.", "outcome", Ending)
         self.evictions = counter("evictions", "Evictions sent, dry runs apart.", "result", EvictionResult)
         self.stranded = counter("stranded_victims", "Victims whose replacement found no node, or was not made.")
         self.preempted = counter(

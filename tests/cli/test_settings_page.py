@@ -7,7 +7,7 @@ from rescheduler.cli.options import settings_of
 
 PAGE = Path(__file__).parents[2] / "docs/settings.md"
 END_OF_PROSE = "-->\n"
-ON_THE_PAGE = ("run", "simulate", "drain", "nanny", "rightsize")
+ON_THE_PAGE = ("run", "simulate", "drain", "make-room", "nanny", "rightsize")
 
 
 def generated():

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,8 +29,9 @@ from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.nodes import ZONE, Node
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.planner.vacate import in_order_of_eviction, outdates_the_judge, play_out
-from rescheduler.core.planner.vacate_pod import move_for
+from rescheduler.core.model.wording import counted
+from rescheduler.core.planner.vacate import in_order_of_eviction, outdates_the_judge
+from rescheduler.core.planner.vacate_pod import move_for, play_out
 from rescheduler.core.planner.vacate_rules import (
     NOT_SAFE,
     STRANDED,
@@ -65,8 +66,12 @@ class BlockedPod(NamedTuple):
 class Unblocker:
     """Drains blocked nodes one after another, as if each remedy were applied. Nodes that it adds stay for the next."""
 
-    def __init__(self, goal: Goal, world: World, stranded: int) -> None:
-        """`stranded` is how many pods the nodes that drain leave without a node."""
+    def __init__(self, goal: Goal, world: World, stranded: int, rearranged: Mapping[str, Sequence[Move]]) -> None:
+        """`stranded` is how many pods the nodes that drain leave without a node.
+
+        `rearranged` has the moves of each node that --rearrange would drain.
+        """
+        self._rearranged = rearranged
         self.new_nodes: Counter[tuple[str | None, str]] = Counter()  # by zone, and a node that they are like
         self._goal, self._world, self._cluster, self._stranded = goal, world, world.cluster, stranded
         self._simulator = Simulator(world.cluster, world.policy, world.now)
@@ -83,7 +88,13 @@ class Unblocker:
         for pod in in_order_of_eviction(pods_to_move(goal, self._cluster), ~self._added, world):
             if pod.uid in self._cluster.pods:
                 found += self._blockers_of(pod, first if first.by_chance and first.pod.uid == pod.uid else None)
-        return found or [BlockedPod(first, (Advice("unblock the nodes before it"),))]
+        found = found or [BlockedPod(first, (Advice("unblock the nodes before it"),))]
+        if moves := self._rearranged.get(name):
+            further = counted(sum(bool(move.makes_room_for) for move in moves), "pod")
+            text = f"give --rearrange, which first moves {further} between other nodes"
+            advice = Advice(text, harms=harms_of(each for move in moves for each in move.losses))
+            return [each._replace(remedy=(advice,), otherwise=each.remedy) for each in found]
+        return found
 
     def bring_back(self, node: Node) -> None:
         """The pods that only waited for this node run again, and so no longer count as stranded."""

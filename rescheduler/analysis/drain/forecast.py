@@ -1,5 +1,6 @@
 """Whether nodes would drain, in which waves, and what blocks those that would not."""
 
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,8 +19,10 @@ from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.resources import size_of
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload
-from rescheduler.core.planner.vacate import can_move_in_turn, in_order_of_eviction, plan_to_vacate, play_out
+from rescheduler.core.planner.vacate import can_move_in_turn, in_order_of_eviction, plan_to_vacate
+from rescheduler.core.planner.vacate_chain import lacks_room
 from rescheduler.core.planner.vacate_order import can_be_spared
+from rescheduler.core.planner.vacate_pod import play_out
 from rescheduler.core.planner.vacate_rules import NOT_SAFE, REFUSED, STRANDED, pods_on, pods_to_move
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move, going_down
@@ -28,6 +31,7 @@ from rescheduler.core.plans.steps import STEP_BUDGET, Steps
 from rescheduler.core.plans.world import World
 
 _LOOK_AHEAD = 8  # nodes that are considered for a wave, beyond those that it may take
+_MOST_HINTS, _STEPS_FOR_A_HINT = 12, 30_000  # nodes for which --rearrange is tried unasked, and the steps for them all
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +72,7 @@ class DrainForecast:
     def moves(self) -> list[Move]:
         """The moves of the nodes that drain."""
         draining = {each.node for each in self.nodes if not each.blockers}
-        return [move for move in self.all_moves if move.pod.node in draining]
+        return [move for move in self.all_moves if move.frees in draining]
 
 
 @dataclass(slots=True)
@@ -96,7 +100,7 @@ class _Draining:
         stopped = {each.pod.node: each for each in plan.obstacles}
         by_node: defaultdict[str | None, list[Move]] = defaultdict(list)
         for move in plan.moves:
-            by_node[move.pod.node].append(move)
+            by_node[move.frees].append(move)
             play_out(move, self.world)
         for name in names:
             if name in stopped:
@@ -133,10 +137,12 @@ def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> Drai
                 _replace_in_waves(sorted(order, key=lambda name: not cluster.nodes[name].node.cordoned), run)
             else:
                 run.waves = run.vacate(_with_a_trial_first(order, run))
-            unblocker = Unblocker(goal, world, run.stranded)
+            unblocker = Unblocker(goal, world, run.stranded, _if_rearranged(run, replacing=replacing))
             blocked = [_blocked(name, run.stopped[name], unblocker, world) for name in sorted(run.stopped)]
         afresh = replace(world, steps=Steps(STEP_BUDGET))
-        if not blocked and replacing:
+        if not blocked and any(move.is_chained for move in run.moves):
+            any_order = False
+        elif not blocked and replacing:
             any_order = not run.had_to_reorder and all(_can_go_first(name, goal, afresh) for name in order)
         elif not blocked:
             any_order = can_move_in_turn([move.pod for move in reversed(run.moves)], goal, afresh)
@@ -218,6 +224,25 @@ def _next_wave(queue: deque[str], size: int, run: _Draining) -> list[str]:
             wave.append(name)
             queue.remove(name)
     return wave
+
+
+def _if_rearranged(run: _Draining, *, replacing: bool) -> dict[str, Sequence[Move]]:
+    """Return the moves with which --rearrange would empty each node that lacks room, as far as a short search finds."""
+    goal, cluster, found = run.goal, run.world.cluster, dict[str, Sequence[Move]]()
+    world, stranded = replace(run.world, steps=Steps(_STEPS_FOR_A_HINT)), run.stranded
+    cramped = [name for name, obstacle in sorted(run.stopped.items()) if lacks_room(obstacle) and not goal.chain_limit]
+    with cluster.trial():
+        for name in cramped[:_MOST_HINTS]:
+            node = cluster.nodes[name].node
+            cordon([name], cluster)
+            plan = plan_to_vacate(replace(goal, vacate=(name,), chain_limit=math.inf), world, stranded)
+            if not plan.obstacles and any(move.is_chained for move in plan.moves):
+                found[name], stranded = plan.moves, stranded + sum(move.stranded for move in plan.moves)
+                for move in plan.moves:
+                    play_out(move, world)
+            if replacing:
+                cluster.put(node)
+    return found
 
 
 def _blocked(name: str, first: Obstacle, unblocker: Unblocker, world: World) -> NodeForecast:

@@ -66,7 +66,7 @@ def in_waves(loads: Mapping[str, Load], most: int | None) -> list[list[str]]:
 def as_followed(waves: Sequence[Sequence[str]], moves: Sequence[Move]) -> list[list[str]]:
     """Return the waves in the order of the moves. Where the landings make the moves of several mix, they become one."""
     wave_of = {node: index for index, wave in enumerate(waves) for node in wave}
-    visits = [wave_of[move.pod.node or ""] for move in moves if move.is_replaced_elsewhere and not move.hand_over]
+    visits = [wave_of[move.frees or ""] for move in moves if move.is_replaced_elsewhere and not move.hand_over]
     last_visit = {wave: index for index, wave in enumerate(visits)}
     groups: list[set[int]] = []
     until = -1

@@ -1,9 +1,7 @@
 """`rescheduler drain`."""
 
-import dataclasses
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,13 +12,14 @@ from rescheduler.analysis.drain.forecast import (
 )
 from rescheduler.cli import console
 from rescheduler.cli.drain_forecasts import Forecaster
+from rescheduler.cli.errors import INTERRUPTED
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.drain_json import drain_document, emptied_document, result_document, rolled_document
 from rescheduler.cli.render.drain_page import drain_page
 from rescheduler.cli.render.drain_text import print_emptied, print_forecast, print_rolled, print_undone
 from rescheduler.cli.render.formats import OutputOrPage
 from rescheduler.cli.snapshot_input import load_snapshot
-from rescheduler.cli.streams import drop_unwritable_output
+from rescheduler.cli.streams import whoever_reads
 from rescheduler.cli.what_if import known_nodes, no_match, node_names
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.errors import BadInput
@@ -32,7 +31,6 @@ from rescheduler.schema.settings.selectors import parse_selector
 if TYPE_CHECKING:
     from rescheduler.cli.draining import Draining
 
-_INTERRUPTED = 130
 _NODES = typer.Argument(metavar="[NODE]...", help="The nodes to drain.", show_default=False)
 _SELECTOR = typer.Option("-l", "--selector", metavar="SELECTOR", help="Drain the nodes that match.", show_default=False)
 _FILES = typer.Option("-f", "--filename", metavar="FILE", help="Only forecast, on this snapshot.", show_default=False)
@@ -82,8 +80,7 @@ def command(
     if not names and (only_forecasts or undo or not to_run):  # a rolling run may have relabelled all of its own
         raise no_match(selector or "")
     rules, controller = in_force(snapshot, installed, scope)
-    policy = dataclasses.replace(rules, surge=settings.surge or settings.surge_all, surges_all=settings.surge_all)
-    forecaster = Forecaster(settings, policy)
+    forecaster = Forecaster(settings, settings.policy(rules))
     if filenames:
         return _show(forecaster.forecast(snapshot, names, replacing=replace), output)
 
@@ -125,7 +122,7 @@ def _announce(output: OutputOrPage, forecast: DrainForecast) -> None:
 
 def _drain(draining: "Draining", nodes: Sequence[str], output: OutputOrPage) -> int:
     outcome = draining.empty(nodes, partial(_announce, output))
-    with _whoever_reads():
+    with whoever_reads():
         if output in ("json", "yaml"):
             console.print_data(emptied_document(outcome), output)
         else:
@@ -133,7 +130,7 @@ def _drain(draining: "Draining", nodes: Sequence[str], output: OutputOrPage) -> 
         if outcome.result is None and not (outcome.scale_up and outcome.scale_up.stopped_because):
             has_others = len(outcome.forecast.blocked) < len(outcome.forecast.nodes)
             console.notice("no pod was moved", "--skip-blocked drains the others" if has_others else "no node drains")
-    return _INTERRUPTED if outcome.was_interrupted else int(not outcome.is_whole)
+    return INTERRUPTED if outcome.was_interrupted else int(not outcome.is_whole)
 
 
 def _roll(draining: "Draining", nodes: Sequence[str], to_run: str, selector: str | None, output: OutputOrPage) -> int:
@@ -141,28 +138,18 @@ def _roll(draining: "Draining", nodes: Sequence[str], to_run: str, selector: str
     from rescheduler.drain.roll import Command
 
     rolled = Rolling(draining, nodes, Command(to_run, selector)).run(partial(_announce, output))
-    with _whoever_reads():
+    with whoever_reads():
         if output in ("json", "yaml"):
             console.print_data(rolled_document(rolled), output)
         else:
             print_rolled(rolled, wide=output == "wide")
-    return _INTERRUPTED if rolled.was_interrupted else int(bool(rolled.stopped_because))
+    return INTERRUPTED if rolled.was_interrupted else int(bool(rolled.stopped_because))
 
 
 def _undo(draining: "Draining", nodes: Sequence[str], output: OutputOrPage) -> int:
-    result = draining.undo(nodes)
+    result = draining.undo(draining.order(nodes))
     if output in ("json", "yaml"):
         console.print_data({"version": 1, "result": result_document(result)}, output)
     else:
         print_undone(result)
     return int(bool(result.still_raised))
-
-
-@contextmanager
-def _whoever_reads() -> Iterator[None]:
-    """Ctrl-C may have ended `tee` too. The exit code must still tell how the drain ended."""
-    try:
-        yield
-        sys.stdout.flush()
-    except OSError:
-        drop_unwritable_output()

@@ -1,15 +1,12 @@
 """`rescheduler explain`."""
 
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rescheduler.analysis.explain import Exposure, NoSuchPod, explain
-from rescheduler.analysis.explain_workload import explain_workload, workload_names
-from rescheduler.analysis.problems import WorkloadName
-from rescheduler.analysis.what_if import WhatIf
+from rescheduler.analysis.explain_workload import explain_workload
 from rescheduler.cli.console import print_data
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.explain_text import print_diagnosis, print_exposure
@@ -18,18 +15,12 @@ from rescheduler.cli.render.json_output import diagnosis_document, exposure_docu
 from rescheduler.cli.render.status_json import account_document
 from rescheduler.cli.render.status_text import print_account
 from rescheduler.cli.snapshot_input import Filenames, Files, load_snapshot
+from rescheduler.cli.subjects import no_such_pod, pod_key_in, workload_named
 from rescheduler.cli.what_if import Manifests, RemovedNodes, read_what_if
-from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.model.wording import some_of
-from rescheduler.core.model.workloads import is_spelling_of
 from rescheduler.errors import BadInput
 from rescheduler.schema.settings.common import ConnectionSettings, PolicySettings
 from rescheduler.schema.settings.installed import ControllerSettings
 from rescheduler.schema.settings.run import CapSettings
-
-_KUBECTL_PREFIXES = ("pod", "pods", "po")
-_WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicationController")
-_MOST_COMPARED = 20_000  # names, for a likely typo: comparing is slow
 
 
 def command(
@@ -60,18 +51,18 @@ def command(
     snapshot = load_snapshot(files, filenames, connection, installed)
     rules, controller = in_force(snapshot, installed, policy, caps)
     what_if = read_what_if(snapshot, add, remove_node, namespace or "default")
-    if workload := _workload_of(pod, namespace, snapshot.cluster, what_if):
+    if workload := workload_named(pod, namespace, snapshot.cluster, what_if):
         account = explain_workload(workload, snapshot.cluster, rules, snapshot.now, what_if, controller)
         if output in ("json", "yaml"):
             print_data(account_document(account), output)
         else:
             print_account(account, snapshot.now, wide=output == "wide")
         return int(account.needs_a_person)
-    key = _key_of(pod, namespace, snapshot.cluster, what_if)
+    key = pod_key_in(pod, namespace, snapshot.cluster, what_if)
     try:
         answer = explain(key, snapshot.cluster, rules, snapshot.now, what_if, controller)
     except NoSuchPod as error:
-        raise BadInput(f"there is no pod {key.lstrip('/')}; {_advice(key, error.known)}") from None
+        raise no_such_pod(key, error.known) from None
 
     if isinstance(answer, Exposure):
         if output in ("json", "yaml"):
@@ -84,61 +75,3 @@ def command(
     else:
         print_diagnosis(answer, wide=output == "wide")
     return int(answer.step.blocked)
-
-
-def _workload_of(argument: str, namespace: str | None, cluster: Cluster, what_if: WhatIf) -> WorkloadName | None:
-    """Return the workload that [NAMESPACE/]KIND/NAME or NAMESPACE/NAME names, or None if the argument is a pod's.
-
-    A namespace can be called `job`, so a pod of that name comes first.
-    """
-    *qualifiers, name = argument.split("/")
-    pods = (*cluster.pods.values(), *what_if.added_pods)
-    if not qualifiers or any(pod.key == argument.rstrip("+") for pod in pods):
-        return None
-    spelling, home = qualifiers[-1], qualifiers[0] if qualifiers[1:] else namespace
-    of_the_kind = sorted(each for each in workload_names(cluster, what_if) if is_spelling_of(spelling, each.kind))
-    if not of_the_kind and not any(is_spelling_of(spelling, kind) for kind in _WORKLOAD_KINDS):
-        tops = {WorkloadName.of(pod, cluster) for pod in pods if pod.namespace == spelling}
-        named = [each for each in workload_names(cluster, what_if) if (each.namespace, each.name) == (spelling, name)]
-        return min(named, key=lambda each: (each not in tops, each), default=None)
-    found = [each for each in of_the_kind if each.name == name and home in (None, each.namespace)]
-    if len(found) > 1:
-        raise BadInput(f"{argument} is in each of {some_of([each.namespace for each in found], 5)}; choose one with -n")
-    if not found:
-        names = get_close_matches(name, {each.name for each in of_the_kind[:_MOST_COMPARED]})
-        near = [str(each) for each in of_the_kind if each.name in names]
-        advice = f"did you mean {some_of(near)}?" if near else f"check the name with `kubectl get {spelling} -A`"
-        advice += " (a CronJob is known only while it has a Job)" * is_spelling_of(spelling, "CronJob")
-        raise BadInput(f"there is no {spelling}/{name}{f' in {home}' if home else ''}; {advice}")
-    return found[0]
-
-
-def _key_of(argument: str, namespace: str | None, cluster: Cluster, what_if: WhatIf) -> str:
-    """Return the POD argument as namespace/name. The namespace is empty if none was given and no pod has the name."""
-    prefix, _, name = argument.rpartition("/")
-    homes = sorted(
-        {pod.namespace for pod in (*cluster.pods.values(), *what_if.added_pods) if pod.name == name.rstrip("+")}
-    )
-    if prefix in _KUBECTL_PREFIXES and prefix not in homes:
-        prefix = ""
-    if prefix and namespace and prefix != namespace and not what_if.added_pods:
-        raise BadInput(f"{argument} is not in the namespace {namespace}; give the namespace only once")
-    if not (prefix or namespace) and len(homes) > 1:
-        raise BadInput(f"a pod {name} is in each of {some_of(homes, 5)}; choose one with -n")
-    return f"{prefix or namespace or ''.join(homes)}/{name}"
-
-
-def _advice(key: str, known: list[str]) -> str:
-    """Suggest the pods that the user may have meant.
-
-    People type a workload's name, the wrong namespace, or the name of a pod that has since been replaced.
-    """
-    name = key.rpartition("/")[2]
-    by_name: dict[str, list[str]] = {}
-    for each in known:
-        by_name.setdefault(each.rpartition("/")[2], []).append(each)
-    names = [name] if name in by_name else [each for each in by_name if name and name in each]
-    names = names or get_close_matches(name, list(by_name)[:_MOST_COMPARED])
-    if near := [each for found in names for each in by_name[found]]:
-        return f"did you mean {some_of(near)}?"
-    return "check the name with `kubectl get pods -A` (a pod that has finished is not known here)"

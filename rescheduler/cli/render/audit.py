@@ -83,10 +83,12 @@ def coverage(history: History) -> str:
 def _title(group: list[Entry]) -> str:
     record = next((entry.record for entry in group if entry.record.pod), group[0].record)
     if record.drain:
-        return f"Drain {record.rescue}"
+        return f"make-room {record.rescue} for {record.pod}" if record.pod else f"Drain {record.rescue}"
     if record.pod is None:
         return f"Node {record.node}" + (f", held by rescue {record.rescue}" if record.rescue else "")
     pod = record.pod + (f" ({record.owner})" if record.owner else "")
+    if record.chain_of:
+        return f"Link {record.rescue} for {pod}, in the chain of rescue {record.chain_of}"
     title = f"Rescue {record.rescue} of {pod}" if record.rescue else pod
     # The scheduler's preemptions are real, whatever the controller that saw them was doing.
     return f"{title}, in a dry run" if record.dry_run and record.record is not Record.PREEMPTED else title
@@ -171,7 +173,7 @@ def _details(record: AuditRecord) -> Iterator[_Step]:
     if runner_up := record.runner_up:
         yield "runner-up", f"{', '.join(runner_up.victims) or 'nobody'} on {runner_up.node}: {runner_up.lost_because}"
     if record.proven is False:
-        yield "note", "the search ran out of steps, so a better plan may have existed"
+        yield "note", "the search was not exhaustive, so a better plan may have existed"
 
 
 def _described(victim: VictimRecord) -> str:
@@ -186,7 +188,8 @@ def _described(victim: VictimRecord) -> str:
 
 def _victim(victim: VictimRecord) -> str:
     spare = victim.surge and f"{victim.surge} starts a spare first"
-    why = "; ".join(filter(None, (victim.reason, spare, _forecast(victim))))
+    whom = victim.makes_room_for and f"makes room for {victim.makes_room_for}"
+    why = "; ".join(filter(None, (whom, victim.reason, spare, _forecast(victim))))
     return _joined(_described(victim), why)
 
 

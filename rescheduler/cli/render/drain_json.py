@@ -58,6 +58,7 @@ def result_document(result: "DrainResult") -> Document:
         "notWhole": result.short,
         "inDoubt": result.in_doubt,
         "stillScaledUp": result.still_raised,
+        "stillHeld": result.still_held,
         "deletedWithASurge": result.deleted_with_a_surge,
         "uncordoned": result.uncordoned,
     }
@@ -78,6 +79,8 @@ def _node(node: NodeForecast) -> Document:
 def _move(move: Move) -> Document:
     return {
         "pod": move.pod.key,
+        "node": move.pod.node,
+        "for": move.makes_room_for and move.makes_room_for.key,
         "landsOn": move.lands_on,
         "surge": move.surge and move.surge.key,
         "budget": move.budget,

@@ -34,13 +34,16 @@ def gist(node: NodeForecast) -> str:
     if node.blockers:
         return f"{counted(len({each.pod.uid for each in node.blockers}), 'pod')} cannot be moved"
     rounds = f", in {node.rounds} rounds because of {node.slowed_by}" if node.slowed_by else ""
-    return f"{counted(len(node.moves), 'pod')} to move{rounds}"
+    further = sum(bool(move.makes_room_for) for move in node.moves)
+    others = f", and {further} of other nodes" if further else ""
+    return f"{counted(len(node.moves) - further, 'pod')} to move{others}{rounds}"
 
 
 def fate(move: Move) -> str:
     if move.lands_on is None and move.is_waived:
         return f"nowhere: {move.doubt}" if move.doubt else "not known"
     once = f", once {move.hand_over.operator} lets it go" if move.hand_over else ""
+    once += f", from {move.pod.node}, to make room for {move.makes_room_for.key}" if move.makes_room_for else ""
     return landing(move) + once + ", with no Ready pod meanwhile" * bool(move.goes_down and move.lands_on)
 
 

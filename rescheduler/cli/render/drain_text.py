@@ -109,24 +109,26 @@ def _print_result(result: "DrainResult", nodes: Sequence[str], *, wide: bool, sa
     else:
         report.prose(f"{result.stopped_because}.", toned("STOPPED  ", "bad"))
         report.field("So far", done)
-        for pod, why in list(result.left.items())[:most]:
-            report.field("Left", f"{pod}: {why}")
-        if most and len(result.left) > most:
-            report.field("", f"and {len(result.left) - most} more")
-        if result.unsettled:
-            report.field("Not Ready", f"the replacements of {some_of(result.unsettled, most)}")
-        if result.short:
-            report.field("Not whole", some_of(result.short, most))
-        if result.in_doubt:
-            report.field(
-                "In doubt", f"{some_of(result.in_doubt, most)}: the eviction got no answer, and may have happened"
-            )
+        show_what_is_undone(report, result, most)
     if result.stopped_because and says_what_next:
         first = "once those pods are Ready, " if result.unsettled or result.short else ""
         report.field("Next", f"{first}the same command carries on. To uncordon instead:")
         report.command("", shlex.join(("rescheduler", "drain", "--undo", *nodes)))
-    _show_raised(report, result)
+    show_leftovers(report, result)
     report.print()
+
+
+def show_what_is_undone(report: Report, result: "DrainResult", most: int | None) -> None:
+    for pod, why in list(result.left.items())[:most]:
+        report.field("Left", f"{pod}: {why}")
+    if most and len(result.left) > most:
+        report.field("", f"and {len(result.left) - most} more")
+    if result.unsettled:
+        report.field("Not Ready", f"the replacements of {some_of(result.unsettled, most)}")
+    if result.short:
+        report.field("Not whole", some_of(result.short, most))
+    if result.in_doubt:
+        report.field("In doubt", f"{some_of(result.in_doubt, most)}: the eviction got no answer, and may have happened")
 
 
 def print_undone(result: "DrainResult") -> None:
@@ -136,13 +138,15 @@ def print_undone(result: "DrainResult") -> None:
     )
     if not (result.still_raised or result.deleted_with_a_surge):
         report.line("No workload is left scaled up.")
-    _show_raised(report, result)
+    show_leftovers(report, result)
     report.print()
 
 
-def _show_raised(report: Report, result: "DrainResult") -> None:
+def show_leftovers(report: Report, result: "DrainResult") -> None:
     for each in result.still_raised:
         report.field("Scaled up", f"{each}; --undo tries again")
+    if result.still_held:
+        report.field("Held", f"{some_of(result.still_held, None)}: the hold could not be lifted; --undo tries again")
     if nodes := result.deleted_with_a_surge:
         report.field(
             "Scaled up", f"a drain of {some_of(nodes, None)}, since deleted, left a workload so. To undo that:"

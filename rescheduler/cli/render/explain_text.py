@@ -46,7 +46,7 @@ def show_diagnosis(report: Report, diagnosis: Diagnosis, *, wide: bool) -> None:
         report.field("Stranded", text)
     if diagnosis.groups and (wide or not (step.stop or phrases.label_of(plan) is phrases.Label.FITS)):
         _groups(report, diagnosis.groups, wide)
-    if step.critical:
+    if step.critical or plan.goal.is_commanded:
         for miss in [each for each in diagnosis.misses if each.unmet()][: None if wide else _MOST_MISSES]:
             _miss(report, miss, wide)
     report.notes([*diagnosis.notes, *phrases.replacement_note([step])])

@@ -173,12 +173,12 @@ def plan_document(plan: Plan) -> Document:
         "outcome": plan.outcome,
         "node": plan.node,
         "reason": plan.reason,
-        "victims": list(map(_victim, plan.moves)),
+        "victims": [_victim(each, plan) for each in plan.moves],
         "goesDown": plan.goes_down,
         **preempted_fields(plan.preempted),
         "blocker": plan.blocker,
         "stuckBecause": plan.stuck_because or None,
-        "holds": plan.holds,
+        "holds": (*plan.holds, *plan.rooms),
         "awaits": [pod.key for pod in plan.awaits],
         "proven": plan.proven,
         "runnerUp": other
@@ -186,10 +186,11 @@ def plan_document(plan: Plan) -> Document:
     }
 
 
-def _victim(victim: Move) -> Document:
+def _victim(victim: Move, plan: Plan) -> Document:
     return {
         "pod": victim.pod.key,
         "node": victim.pod.node,
+        "for": (victim.makes_room_for or plan.pod).key,
         "landsOn": victim.lands_on,
         "strandedBecause": victim.doubt,
         "reason": victim.reason,

@@ -95,6 +95,8 @@ def facts(plan: Plan) -> Iterator[tuple[str, str]]:
         yield "Waits for", f"{some_of([pod.key for pod in plan.awaits])} to finish terminating"
     if plan.holds[1:]:
         yield "Also holds", f"{some_of(plan.holds[1:])}, so that no replacement blocks it again"
+    if plan.rooms:
+        yield "Chain", f"{some_of(plan.rooms)}: held until the victims that get room there have landed"
 
 
 def caveats(plan: Plan) -> Iterator[tuple[str, str]]:
@@ -107,7 +109,7 @@ def caveats(plan: Plan) -> Iterator[tuple[str, str]]:
         yield "Runner-up", f"evicting {victims} for a place on {other.node}: {other.lost_because}"
     elif plan.outcome is Outcome.EVICT:
         yield "Runner-up", "no other plan was found"
-    if not plan.proven:
+    if not (plan.proven or plan.rooms):
         better = "a plan" if plan.outcome is Outcome.BLOCKED else "a plan that does less harm"
         yield "Unproven", f"the search ran out of steps, so {better} may exist"
 
@@ -123,6 +125,10 @@ def sentence(text: str) -> str:
 
 def reason(plan: Plan) -> str:
     return sentence(plan.reason.removeprefix("no plan: "))
+
+
+def why_moved(move: Move) -> str:
+    return f"for {move.makes_room_for.key}: {move.reason}" if move.makes_room_for else move.reason
 
 
 def landing(lost: Move | Preempted) -> str:

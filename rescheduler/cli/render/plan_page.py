@@ -20,7 +20,7 @@ _MOST_DRAWINGS = 60
 _MOST_STEPS_OF_A_SPOT = 3
 
 
-def simulation_page(simulation: Simulation) -> str:
+def simulation_page(simulation: Simulation, title: str = "Simulation", summary: str = "") -> str:
     steps = simulation.steps
     fitting, preempting, evicting, blocked = (phrases.with_label(steps, label) for label in Label)
     placed, preempted = evicting + preempting + fitting, phrases.all_preempted(simulation)
@@ -45,8 +45,8 @@ def simulation_page(simulation: Simulation) -> str:
     )
     overview = table(("Pod", "Outcome", "Node", "Victims", "Preempted", "Stranded"), rows)
     return page(
-        "Simulation",
-        phrases.simulation_summary(simulation),
+        title,
+        summary or phrases.simulation_summary(simulation),
         tiles(
             (len(blocked), "blocked", "bad"),
             (len(evicting), "rescued", "warn"),
@@ -141,7 +141,7 @@ def _step(step: Step, drawn: bool) -> Iterator[Child]:
                 victim.pod.node,
                 str(victim.pod.spec.priority),
                 victim.budget or "none",
-                victim.reason,
+                phrases.why_moved(victim),
                 _landing(victim),
             ]
             for index, victim in enumerate(plan.moves)

@@ -74,7 +74,7 @@ def show_victims(report: Report, plan: Plan, *, wide: bool, indent: int = 2) -> 
     def row(victim: Move) -> list[Cell]:
         pod = victim.pod
         more = [describe_requests(pod.requests), victim.budget or "<none>"] if wide else []
-        return [pod.key, pod.node or "", str(pod.spec.priority), *more, victim.reason, _landing(victim)]
+        return [pod.key, pod.node or "", str(pod.spec.priority), *more, phrases.why_moved(victim), _landing(victim)]
 
     headers = ("VICTIM", "NODE", "PRIORITY", *(("REQUESTS", "BUDGET") if wide else ()), "WHY", "LANDS ON")
     report.table(headers, map(row, plan.moves), indent)
@@ -145,7 +145,7 @@ def _evicting_in_brief(report: Report, steps: Sequence[Step]) -> None:
     def rows(plan: Plan) -> Iterator[list[Cell]]:
         first = [plan.pod.key, f"{plan.node}{'' if plan.proven else ' (unproven)'}"]
         for index, victim in enumerate(plan.moves):
-            yield [*(["", ""] if index else first), victim.pod.key, victim.reason, _landing(victim)]
+            yield [*(["", ""] if index else first), victim.pod.key, phrases.why_moved(victim), _landing(victim)]
 
     report.heading(outcome_label(steps[0]), f"  {counted(len(steps), 'plan')}; -o wide shows each in full")
     report.table(("POD", "NODE", "VICTIM", "WHY", "LANDS ON"), (r for step in steps for r in rows(step.plan)), indent=2)

@@ -25,6 +25,7 @@ class PlanRecords:
     def __init__(self, plan: Plan, cluster: Cluster, rescue_id: str | None, *, dry_run: bool, forecasts: bool) -> None:
         self.plan = plan
         self.hold = HoldKind.SOFT if plan.soft else HoldKind.HARD
+        self.chain_of: str | None = None
         self._rescue_id = rescue_id
         self._dry_run = dry_run
         self._forecasts = forecasts
@@ -41,10 +42,13 @@ class PlanRecords:
         """Build a record of this plan. Without `victims`, it lists all of the plan's victims, with no results."""
         plan, runner_up = self.plan, self.plan.runner_up
         explained = record in (Record.PLANNED, Record.BLOCKED, Record.WAITING)
+        if victims is None:
+            victims = map(self.victim, (*plan.moves, *plan.later))
         return AuditRecord(
             version=1,
             record=record,
             rescue=self._rescue_id,
+            chain_of=self.chain_of,
             dry_run=self._dry_run,
             pod=plan.pod.key,
             pod_uid=plan.pod.uid,
@@ -56,8 +60,8 @@ class PlanRecords:
             goes_down=tuple(plan.goes_down) if explained and plan.lost else None,
             stuck_because=plan.stuck_because or None,
             hold=self.hold if self._rescue_id else None,
-            holds=plan.holds if self._rescue_id else None,
-            victims=tuple(self.victims({}) if victims is None else victims),
+            holds=(*plan.holds, *plan.rooms) if self._rescue_id else None,
+            victims=tuple(victims),
             preempted=tuple(map(self._preempted, plan.preempted)) if explained and plan.preempted else None,
             runner_up=RunnerUpRecord(
                 node=runner_up.node,
@@ -70,13 +74,15 @@ class PlanRecords:
         )
 
     def victims(self, results: Mapping[str, EvictionResult]) -> list[VictimRecord]:
-        """Describe every victim, with its eviction's result where `results` has one for its UID."""
+        """Describe the rescue's own victims, each with its eviction's result where `results` has one for its UID."""
         return [self.victim(victim, results.get(victim.pod.uid)) for victim in self.plan.moves]
 
     def victim(
         self, victim: Move, result: EvictionResult | None = None, replacement: Pod | None = None
     ) -> VictimRecord:
         described = victim_record(victim, self.owners[victim.pod.uid], result, replacement)
+        if self.chain_of:
+            return described.model_copy(update={"makes_room_for": self.plan.pod.key})
         return described if self._forecasts else described.model_copy(update={"stranded": None})
 
     def _preempted(self, preempted: Preempted) -> VictimRecord:

@@ -13,6 +13,7 @@ from rescheduler.live.node_holds import NodeTaints
 from rescheduler.schema.stored.ledger import STATE_NAME
 
 _STOPS = (Ending.PLACED_ELSEWHERE, Ending.STOOD_ASIDE)
+_CRITICAL, _DISPLACED = "a critical pod", "a pod that makes way for a critical one"
 
 
 def _pod(pod: Pod) -> Subject:
@@ -72,13 +73,16 @@ class Events:
         how = f"by evicting {counted(victims, 'pod')}" if victims else "as terminating pods leave"
         message = f"Making room on {rescue.plan.node} {how} (rescue {rescue.id})"
         self._record(_pod(rescue.plan.pod), "RescueStarted", message)
-        keeping = "Keeping room" if rescue.hold.soft else "Keeping new pods off"
         for node in nodes:
-            self._record(_node(node), "HoldPlaced", f"{keeping} for a critical pod (rescue {rescue.id})")
+            is_own = node.name in rescue.hold.nodes
+            keeping = "Keeping room" if rescue.hold.soft and is_own else "Keeping new pods off"
+            whom = _CRITICAL if is_own else _DISPLACED
+            self._record(_node(node), "HoldPlaced", f"{keeping} for {whom} (rescue {rescue.id})")
 
     def evicted(self, rescue: Rescue, victim: Move, owner: Owner | None) -> None:
         pod = victim.pod
-        why = f"from {pod.node} to make room for a critical pod (rescue {rescue.id})."
+        whom = _DISPLACED if rescue.is_link or victim.makes_room_for else _CRITICAL
+        why = f"from {pod.node} to make room for {whom} (rescue {rescue.id})."
         if victim.lands_on:
             why += f" Its replacement should fit on {victim.lands_on}."
         elif victim.doubt:

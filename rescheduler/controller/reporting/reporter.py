@@ -119,7 +119,7 @@ class Reporter:
         plan = rescue.plan
         records = PlanRecords(plan, self._view.cluster, rescue.id, dry_run=False, forecasts=not rescue.adopted)
         report = self._reports[rescue.id] = _RescueReport(records, announced=rescue.adopted)
-        records.hold = rescue.hold.kind
+        records.hold, records.chain_of = rescue.hold.kind, rescue.hold.room.rescue if rescue.hold.room else None
         if rescue.adopted:
             audit_log.write(records.record(Record.ADOPTED, plan.outcome, plan.reason, records.victims(rescue.results)))
             return
@@ -188,8 +188,8 @@ class Reporter:
     def finished(self, rescue: Rescue) -> None:
         """Report how a rescue ended. One that only repeats an earlier refusal is counted, and no more."""
         report, pod = self._reports[rescue.id], rescue.plan.pod
-        self.metrics.rescues.labels(rescue.ending).inc()
-        if rescue.ending is Ending.PLACED:
+        (self.metrics.links if rescue.is_link else self.metrics.rescues).labels(rescue.ending).inc()
+        if rescue.ending is Ending.PLACED and not rescue.is_link:
             self.metrics.time_to_place.observe(max(0.0, self._clock() - (pod.unschedulable_since or pod.created)))
         refusals = self._last_reported.setdefault(pod.uid, _LastReported()).refusals
         if report.withheld and refusals.get(_plan_key(rescue.plan)) == rescue.why:
@@ -201,7 +201,8 @@ class Reporter:
             refusals[_plan_key(rescue.plan)] = rescue.why
         records = report.records
         audit_log.write(records.record(Record.FINISHED, rescue.ending, rescue.why, records.victims(rescue.results)))
-        lifted = [node for node in self._nodes(rescue) if not node.is_held_for(pod.uid)] if report.announced else []
+        own = self._nodes(rescue.hold.nodes) if report.announced else []
+        lifted = [node for node in own if not node.is_held_for(pod.uid)]
         self.events.finished(rescue, lifted)
 
     def landed(self, landing: Landing) -> None:
@@ -276,14 +277,14 @@ class Reporter:
         if report.withheld:
             plan = report.records.plan
             audit_log.write(report.withheld)
-            self.metrics.plans.labels(plan.outcome).inc()
+            self.metrics.plans.labels(plan.outcome).inc(not report.records.chain_of)
             self._last_reported.setdefault(plan.pod.uid, _LastReported()).decision = report.withheld = None
 
     def _announce(self, rescue: Rescue, report: _RescueReport) -> None:
         if not report.announced:
             report.announced = True
             self._report_the_plan(report)
-            self.events.started(rescue, self._nodes(rescue))
+            self.events.started(rescue, [] if rescue.is_link else self._nodes(rescue.nodes))
 
-    def _nodes(self, rescue: Rescue) -> list[NodeTaints]:
-        return [self._view.nodes[name] for name in rescue.hold.nodes if name in self._view.nodes]
+    def _nodes(self, names: Iterable[str]) -> list[NodeTaints]:
+        return [self._view.nodes[name] for name in names if name in self._view.nodes]

@@ -25,6 +25,7 @@ class DrainRecord:
     scale_records: tuple[ScaleRecord, ...] = ()
     copy_of: str | None = None  # in a copy: the node that has the original
     evicting: Mapping[str, float] = EMPTY  # until when a pod that has a spare may yet be evicted, by its UID
+    owner: str | None = None  # of a record of `make-room`: as in its holds
 
     @property
     def owed(self) -> Owed:

@@ -1,11 +1,10 @@
 """The pods that the search may choose from, each with what evicting it would cost."""
 
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import Charge, budgets_over, charge_of, refusal_by
 from rescheduler.core.eviction.owner_response import response_to
-from rescheduler.core.eviction.protection import protection_by_rule
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.surge import has_opted_in, surge_obstacle
 from rescheduler.core.eviction.uptime import serves
@@ -37,19 +36,18 @@ class Candidates:
 
     def __init__(
         self,
-        ceiling: int | None,
+        why_no_victim: Callable[[Pod], Protection | None],
         cluster: Cluster,
         policy: Policy,
-        now: float,
         exclude: Iterable[str] = (),
         moved: Container[str] = (),
     ) -> None:
-        """`ceiling` is the highest priority that a victim may have.
+        """`why_no_victim` applies every rule of the goal but the budgets.
 
         `exclude` has the UIDs of pods to leave alone, and `moved` the names of workloads that were just moved.
         """
         self._moved = moved
-        self._ceiling, self._cluster, self._policy, self._now = ceiling, cluster, policy, now
+        self._why_no_victim, self._cluster, self._policy = why_no_victim, cluster, policy
         self._by_uid: dict[str, Candidate | Protection] = dict.fromkeys(exclude, _EXCLUDED)
         self._by_equivalence: dict[Hashable, Candidate | Protection] = {}
         self._pinned: dict[Hashable, bool] = {}
@@ -74,7 +72,7 @@ class Candidates:
 
     def _assess(self, pod: Pod) -> Candidate | Protection:
         cluster, policy = self._cluster, self._policy
-        if protection := protection_by_rule(pod, cluster, policy, self._now, self._ceiling):
+        if protection := self._why_no_victim(pod):
             return protection
         may_surge, budgets = False, budgets_over(pod, cluster)
         if budgets or (policy.surge and pod.ready):

@@ -50,6 +50,11 @@ def protection_by_rule(
         or why_out_of_turn(victim, cluster, now)
     ):
         return protection
+    return protection_by_limit(victim, cluster, policy, ceiling)
+
+
+def protection_by_limit(victim: Pod, cluster: Cluster, policy: Policy, ceiling: int | None) -> Protection | None:
+    """Apply the rules that limit whom a plan may choose, and that no flag overrides."""
     if ceiling is not None and victim.spec.priority > ceiling:
         return Protection(Rule.HIGHER_PRIORITY, f"its priority is above {ceiling}")
     if (grace := policy.grace_period_of(victim)) > policy.pod_scheduled_timeout:

@@ -63,12 +63,11 @@ class Backlog:
         self._awaiting_a_sibling: dict[str, float] = {}
         self._met: dict[str, float] = {}  # when we first saw each other drain, by its id
 
-    def pods(self, under_way: Iterable[UnderWay], cluster: Cluster) -> list[Pod]:
-        """Return the pods whose move has yet to begin, in the order of the forecast."""
+    def pods(self, displaced: Iterable[Pod], under_way: Iterable[UnderWay], cluster: Cluster) -> list[Pod]:
+        """Return the pods whose move has yet to begin, in the order of the forecast. The `displaced` make room."""
         moving = {each.move.pod.uid for each in under_way}
-        pods = (
-            pod for pod in pods_to_move(self._goal, cluster) if not (pod.uid in moving or self._came_back(pod, cluster))
-        )
+        to_move = (*pods_to_move(self._goal, cluster), *displaced)
+        pods = (pod for pod in to_move if not (pod.uid in moving or self._came_back(pod, cluster)))
         return sorted(pods, key=lambda pod: (self._order.get(pod.uid, len(self._order)), pod.key))
 
     def began(self, move: Move, siblings: set[str]) -> None:

@@ -1,8 +1,9 @@
-"""Empties nodes by running many moves side by side. It says which requests to send, and is told their answers.
+"""Empties nodes, or makes room for a pod, by running many moves side by side.
 
-Each pod is judged again just before each try to evict it, so the forecast gives only the order, the waves, and
-the workloads that may go down. It finishes when the nodes are empty and the workloads whole. Anything that the forecast
-did not show stops it: it then evicts nobody more, settles what is in doubt, and scales every surge back.
+It says which requests to send and which nodes to hold, and is told the answers. Each pod is judged again just before
+each try to evict it, so the forecast gives only the order, the waves, the chains and the workloads that may go down. It
+finishes when the nodes are empty, the pod is bound and the workloads are whole. Anything that the forecast did not show
+stops it: it then evicts nobody more, settles what is in doubt, and scales every surge back.
 """
 
 import math
@@ -20,6 +21,7 @@ from rescheduler.core.execution.move import Action, Execution
 from rescheduler.core.execution.pacing import Circumstances, next_round
 from rescheduler.core.execution.replacements import Fate, Loss, Replacements, has_left_its_node
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
+from rescheduler.core.execution.rooms import Rooms
 from rescheduler.core.execution.trust import Trust
 from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.execution.wholeness import Setback, Wholeness, is_owed_a_pod
@@ -32,6 +34,7 @@ from rescheduler.core.model.workloads import Workload
 from rescheduler.core.planner.vacate_rules import leaving_pods, pods_to_move, why_nodes_cannot_be_emptied
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Plan
 from rescheduler.core.plans.world import World
 
 _STALL_SECONDS = 20.0  # for which every pod that is left may be held up, since a status can lag
@@ -54,6 +57,7 @@ class Schedule(NamedTuple):
     moves: Sequence[Move] = ()  # in the order of eviction
     waves: Sequence[Sequence[str]] = ()
     wait_timeout: float = math.inf
+    target: Plan | None = None  # if the moves make room for a pending pod
 
 
 class Executor:
@@ -75,6 +79,7 @@ class Executor:
         self.why_left: dict[str, str] = {}  # by the pod's UID
         self.moved = self.queued = 0  # pods, as of the last step
         self.awaited: str | None = None  # likewise: the first thing that it waits for
+        self.rooms = Rooms(schedule.moves, schedule.target, goal)
         self._id, self._goal, self._wholeness = drain_id, goal, wholeness
         self._backlog = Backlog(drain_id, goal, schedule.moves, world.cluster)
         wave_of = {node: index for index, wave in enumerate(schedule.waves) for node in wave}
@@ -114,7 +119,8 @@ class Executor:
         setbacks = self._wholeness.look(world)
         for each in list(self.under_way.values()):
             self._end_if_over(each, world)
-        if not self._is_stopping and (surprise := self._surprise(setbacks, world, outside)):
+        in_vain = self.rooms.look(self._queued(world.cluster), self.under_way.values(), world)
+        if not self._is_stopping and (surprise := self._surprise(setbacks, in_vain, world, outside)):
             self.stop(surprise, world.now)
         sent = self._continue_moves(world, outside) + self._continue_leftovers(world.now)
         if not self._is_stopping:
@@ -154,7 +160,10 @@ class Executor:
 
     def queue(self, cluster: Cluster) -> list[Pod]:
         """Return the pods whose move has yet to begin."""
-        return self._backlog.pods(self.under_way.values(), cluster)
+        return self._backlog.pods(self.rooms.displaced(cluster), self.under_way.values(), cluster)
+
+    def _queued(self, cluster: Cluster) -> set[str]:
+        return {pod.uid for pod in self.queue(cluster)} if self.rooms else set()
 
     def _failed(self, each: UnderWay, reply: Reply, now: float) -> None:
         """Stop if a pod has long been failing. Send one that is refused back to the queue, or try it again.
@@ -210,7 +219,7 @@ class Executor:
         if self._goal.strands_too_many(self._stranded):
             self.stop(reason, now)
 
-    def _surprise(self, setbacks: Sequence[Setback], world: World, outside: Outside) -> str | None:
+    def _surprise(self, setbacks: Sequence[Setback], in_vain: str | None, world: World, outside: Outside) -> str | None:
         """Return what has happened that the forecast did not show. A view that is stale shows nothing."""
         if outside.why_gated:
             return outside.why_gated if world.now > self._gated_since + _OUTAGE_SECONDS else None
@@ -226,7 +235,7 @@ class Executor:
                 return self._out_of_patience(f"{each.awaited_operator} to move {each.move.pod.key}")
         if self._leftovers and world.now > self._began + _OUTAGE_SECONDS:
             return "a workload that an earlier drain scaled up cannot be scaled back"
-        return why_nodes_cannot_be_emptied(self._goal, world)
+        return in_vain or why_nodes_cannot_be_emptied(self._goal, world)
 
     def _continue_moves(self, world: World, outside: Outside) -> list[Execution]:
         sent = []
@@ -247,6 +256,9 @@ class Executor:
         A spare is checked by whoever sends the eviction, on a fresh read.
         """
         cluster, move = world.cluster, each.move
+        if self.rooms.is_needless(move, cluster):
+            each.execution = machine.call_off(each.execution)
+            return False
         if move.surge:
             return True
         others = [other for other in self.under_way.values() if other is not each]
@@ -284,7 +296,9 @@ class Executor:
         is_busy = bool(self.under_way or self._wholeness.short or is_any_leaving)
         self.awaited = self._replacement_awaited(cluster)
         if not queue:
-            if not is_busy:
+            if to_place := self.rooms.awaited(cluster):
+                self.awaited = self.awaited or f"{to_place.key} to be bound"
+            elif not is_busy:
                 self._finish(world)
             return []
         given = self._circumstances(queue, world, outside)
@@ -352,7 +366,10 @@ class Executor:
         short, moving = self._wholeness.short, {each.workload_uid for each in under_way}
         unexplained = sum(uid not in moving for uid in short)
         trust = self._trust._replace(unexplained=unexplained, is_shaken=self._wholeness.has_a_failing_replacement)
-        return replace(given, under_way=under_way, stranded=self._stranded, short=short, trust=trust)
+        postponed = {**given.postponed, **self.rooms.postponed({pod.uid for pod in queue}, world)}
+        return replace(
+            given, under_way=under_way, stranded=self._stranded, short=short, trust=trust, postponed=postponed
+        )
 
     def _wind_down(self, world: World) -> None:
         """End it once nothing is left to undo, or time is up. Only for a spare's sake is a doubt waited out."""

@@ -41,7 +41,7 @@ from rescheduler.core.model.operators import Relents, operator_of
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.planner.vacate_pod import move_for
-from rescheduler.core.planner.vacate_rules import NOT_SAFE, leaving_pods
+from rescheduler.core.planner.vacate_rules import NOT_SAFE, STRANDED, leaving_pods
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Obstacle
@@ -104,7 +104,9 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
                 found.waiting[pod.uid] = reason
             elif reason := _why_after_another(pod, queued, moving, given):
                 found.held_up[pod.uid] = reason
-            elif isinstance(move := _as_announced(move_for(pod, judge, stranded), world, given), Obstacle):
+            elif isinstance(
+                move := _as_announced(_move_now(pod, judge, stranded, queued, given), world, given), Obstacle
+            ):
                 (found.waiting if _may_relent(move) else found.held_up)[pod.uid] = move.reason
                 continue
             elif move.is_per_node and pod.node in busy_nodes:
@@ -259,7 +261,21 @@ def _a_peer_is_away(candidate: _Candidate, world: World, given: Circumstances) -
 def _why_after_another(pod: Pod, queued: Container[str], moving: Sequence[_Moving], given: Circumstances) -> str | None:
     after = planned.after if (planned := given.planned.get(pod.uid)) else ()
     is_early = any(uid in queued for uid in after) or any(each.move.pod.uid in after for each in moving)
-    return "it must follow a pod that it has an affinity for" if is_early else None
+    whom = "the pods before it in its chain" if planned and planned.is_chained else "another pod"
+    return f"it must follow {whom}" if is_early else None
+
+
+def _move_now(pod: Pod, judge: Judge, stranded: int, queued: Container[str], given: Circumstances) -> Move | Obstacle:
+    """Judge the pod's move on the cluster as it is, with the part in a chain that the forecast gave it."""
+    planned = given.planned.get(pod.uid)
+    found = move_for(pod, judge, stranded, room=planned.lands_on if planned and planned.is_chained else None)
+    if isinstance(found, Obstacle) or planned is None or (pod.node in judge.goal.vacate and not planned.is_chained):
+        return found
+    if found.is_awaited or any(each.pod.uid not in queued for each in found.together):
+        return Obstacle(pod, NOT_SAFE, found.doubt or "it shares a disk with a pod that is not to move")
+    if found.stranded > planned.stranded:
+        return Obstacle(pod, STRANDED, found.doubt or "its replacement would no longer land")
+    return replace(found, reason=planned.reason, makes_room_for=planned.makes_room_for, is_chained=planned.is_chained)
 
 
 def _as_announced(found: Move | Obstacle, world: World, given: Circumstances) -> Move | Obstacle:

@@ -46,7 +46,7 @@ class Gate:
     ) -> None:
         """`planned` is the forecast, by the pod's UID and in its order."""
         self._trust, self._most_nodes, self._planned = trust, most_nodes, planned
-        self._nodes = {move.pod.node for move in moving}
+        self._nodes = {move.frees for move in moving}
         self._room = 1 + _MORE_PER_SUCCESS * trust.proven - trust.unexplained - sum(map(_is_on_trial, moving))
         self._room_to_risk, self._being_tried = 1 + trust.risked, set[str | None]()
         for move in moving:
@@ -64,7 +64,9 @@ class Gate:
 
     def admits_its_node(self, pod: Pod) -> bool:
         """True if the pod's wave has begun, and --max-parallel has room for its node."""
-        has_room = pod.node in self._nodes or self._most_nodes is None or len(self._nodes) < self._most_nodes
+        has_room = (
+            self._node_freed_by(pod) in self._nodes or self._most_nodes is None or len(self._nodes) < self._most_nodes
+        )
         return has_room and self._wave_of(pod) <= self._wave
 
     def admits(self, move: Move) -> bool:
@@ -81,7 +83,7 @@ class Gate:
         )
 
     def begin(self, move: Move) -> None:
-        self._nodes.add(move.pod.node)
+        self._nodes.add(move.frees)
         self._room -= _is_on_trial(move)
         self._risk(move)
 
@@ -100,7 +102,10 @@ class Gate:
         planned, waves = self._planned.get(pod.uid), self._trust.wave_of
         if planned and planned.hand_over and not planned.is_per_node:
             return max(waves.values(), default=0)
-        return waves.get(pod.node or "", 0)
+        return waves.get(self._node_freed_by(pod) or "", 0)
+
+    def _node_freed_by(self, pod: Pod) -> str | None:
+        return planned.frees if (planned := self._planned.get(pod.uid)) else pod.node
 
 
 def _is_on_trial(move: Move) -> bool:

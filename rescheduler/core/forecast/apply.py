@@ -29,7 +29,7 @@ def apply(plan: Plan, world: World) -> list[Promise]:
     cluster = world.cluster
     if plan.outcome is Outcome.BLOCKED:
         return []
-    promises = [promise for move in plan.moves for promise in _apply_loss(move, world)]
+    promises = [promise for move in plan.moves for promise in apply_loss(move, world)]
     promises += apply_preemptions(plan, world)
     for pod in _unbound(plan, cluster):
         place(pod, plan.targets[pod.uid], cluster)
@@ -45,7 +45,7 @@ def apply_preemptions(plan: Plan, world: World) -> list[Promise]:
         is_to_come = preempted.by.uid in unbound or _is_expected(preempted.by, cluster)
         # A replacement that is itself preempted has been put where it ends up.
         if is_to_come and preempted.pod.uid not in replacements:
-            promises += _apply_loss(preempted, world)
+            promises += apply_loss(preempted, world)
     return promises
 
 
@@ -105,7 +105,8 @@ def _unbound(plan: Plan, cluster: Cluster) -> list[Pod]:
     return [current for pod in plan.goal.place if (current := cluster.pods.get(pod.uid, pod)).node is None]
 
 
-def _apply_loss(lost: Move | Preempted, world: World) -> list[Promise]:
+def apply_loss(lost: Move | Preempted, world: World) -> list[Promise]:
+    """Take the pod off its node, and expect its replacement unless it had begun to leave."""
     cluster = world.cluster
     current = cluster.pods.get(lost.pod.uid)
     if current is None:

@@ -20,10 +20,10 @@ from rescheduler.core.eviction.uptime import is_last_ready, why_out_of_turn
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.aftermath import Aftermath, Chance
 from rescheduler.core.forecast.arrival import Arrival, replacement_for
-from rescheduler.core.forecast.placement import place, why_refused_on_any
+from rescheduler.core.forecast.placement import land, place, why_refused_on_any
 from rescheduler.core.forecast.places import may_fit_after, places_for
 from rescheduler.core.forecast.ties import TieBreak
-from rescheduler.core.index.node_sets import NodeSet
+from rescheduler.core.index.node_sets import NodeSet, union
 from rescheduler.core.index.owners import workload_name
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.nodes import tolerates
@@ -58,6 +58,14 @@ class HeldNodes(NamedTuple):
     lasting: NodeSet = 0  # these holds outlast the arrival of a replacement that is made at once
 
 
+class HeldRoom(NamedTuple):
+    """A node that a chain holds for one replacement."""
+
+    node: NodeSet
+    is_opened: bool = False  # the hold turns soft before the eviction, so that the replacement need not preempt
+    rivals: Sequence[Pod] = ()  # waiting pods, which then get there first
+
+
 @dataclass(eq=False)
 class Future:
     """Plays out on the cluster itself, so the caller must have opened a trial."""
@@ -72,12 +80,14 @@ class Future:
     known_ways: KnownWays = field(default_factory=KnownWays)
     break_tie: TieBreak | None = None
     broken: NodeSet = 0  # new pods do not start on these
+    rooms: Mapping[str, HeldRoom] = field(default_factory=dict)  # of a chain, by the UID of the victim
     more_to_come: bool = False  # pods will be placed after these, so a tie matters also for the last
 
     def __post_init__(self) -> None:
         self._cluster = self.world.cluster
         self._open = usable_nodes(self._cluster) & ~self.held.every
         self._closed = self.held.every
+        self._kept_for_a_chain = union(each.node for each in self.rooms.values())
         self._earlier_budgets = dict(self.earlier_budgets)
         self._waiting: list[Arrival] = []
         self._unschedulable: dict[str, Pod] = {}  # of the waiting, until something changes that could help them
@@ -104,6 +114,7 @@ class Future:
             self._keep_closed(self.chance.pick(_distinct(self._closed, -1, 0, own, ~own)))
         self._schedule(When.ONCE_GONE)
         self._schedule(When.AFTER_BACKOFF)
+        self._hand_over_rooms()
         self._keep_closed(0)
         self._schedule(When.AFTER_BACKOFF)
         self._schedule(When.LATER)
@@ -126,9 +137,9 @@ class Future:
         return pod is not None and pod.node is not None and not pod.terminating
 
     def _lands_on(self, origin: str) -> str | None:
-        """Return its node if we can promise one: not a held node, and not for a pod that may never be made."""
-        node = self._nodes.get(origin)
-        return node if node and origin not in self._doubts and self._cluster.nodes[node].bit & self._open else None
+        """Return its node if we can promise one: not one held for another, nor for a pod that may never be made."""
+        node, allowed = self._nodes.get(origin), self._open | (self.rooms[origin].node if origin in self.rooms else 0)
+        return node if node and origin not in self._doubts and self._cluster.nodes[node].bit & allowed else None
 
     def _expect(self, arrival: Arrival) -> None:
         if arrival.doubt:
@@ -144,9 +155,19 @@ class Future:
 
     def _keep_closed(self, nodes: NodeSet) -> None:
         """Let the holds on all other nodes lift."""
-        if self._closed != nodes:
+        if self._closed != (nodes := nodes | self._kept_for_a_chain):
             self._closed = nodes
             self._unschedulable.clear()
+
+    def _hand_over_rooms(self) -> None:
+        """Let each replacement that still waits have the room that its chain has made."""
+        self._kept_for_a_chain = 0
+        for origin, room in self.rooms.items():
+            arrival = next((each for each in self._waiting if each.origin == origin and each.when < When.LATER), None)
+            if arrival and not self._is_over:
+                land((each for each in room.rivals if each.uid in self._cluster.pending), room.node, self.world)
+                if places_for(arrival.pod, room.node, self.world) and self._bind_or_preempt(arrival, room.node):
+                    self._waiting.remove(arrival)
 
     def _schedule(self, stage: When) -> None:
         """Try the pods that have been made by this stage, and try them again whenever a change could help."""
@@ -229,11 +250,13 @@ class Future:
         self._terminating.clear()
         self._unschedulable.clear()
 
-    def _bind_or_preempt(self, arrival: Arrival) -> bool:
-        """Give the pod one scheduling cycle. Return whether that changed anything."""
+    def _bind_or_preempt(self, arrival: Arrival, room: NodeSet = 0) -> bool:
+        """Give the pod one scheduling cycle, or else its `room`. Return whether that changed anything."""
         world, cluster, pod = self.world, self._cluster, arrival.pod
         is_kept_out = self._closed and not tolerates(pod.spec.tolerations, world.policy.hold_taint(pod))
-        reachable = cluster.nodes.everyone & arrival.among & ~(self._closed if is_kept_out else 0)
+        reachable = room or cluster.nodes.everyone & arrival.among & ~(self._closed if is_kept_out else 0)
+        if self._kept_for_a_chain and arrival.origin in self.rooms and self.rooms[arrival.origin].is_opened:
+            return False
         nodes = places_for(pod, reachable, world)
         world.steps.spend_on_placing(1, nodes.bit_count())
         may_lack_devices = pod.spec.uses_dra and self.depth is Depth.WORST  # on the very nodes that have the room

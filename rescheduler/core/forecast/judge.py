@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from rescheduler.core.eviction.departures import evict, is_on_a_ready_node
+from rescheduler.core.eviction.departures import evict, is_on_a_ready_node, vacate
 from rescheduler.core.eviction.owner_response import When, is_replaced_once_gone, unready_predecessor
 from rescheduler.core.eviction.replacement import replacement_of, replacement_uid
 from rescheduler.core.eviction.state import sharing_a_disk
@@ -22,18 +22,20 @@ from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.forecast.aftermath import Aftermath, Chance, worsening
 from rescheduler.core.forecast.arrival import Arrival, replacement_for
 from rescheduler.core.forecast.broken_nodes import broken_nodes
-from rescheduler.core.forecast.future import Future, HeldNodes
+from rescheduler.core.forecast.future import Future, HeldNodes, HeldRoom
 from rescheduler.core.forecast.order import EvictionOrder, largest_first
 from rescheduler.core.forecast.placement import land, place
 from rescheduler.core.forecast.places import Places, may_fit_after, places_for
 from rescheduler.core.forecast.ties import TieBreak
 from rescheduler.core.forecast.waiting import WaitingPods
+from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet, union
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.index.owners import is_owned_by
 from rescheduler.core.model.nodes import NO_SCHEDULE
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import queue_order
+from rescheduler.core.plans.chain import NO_CHAIN, Chain, Link
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.steps import STEPS_PER_FIT
 from rescheduler.core.plans.world import World
@@ -51,6 +53,7 @@ class Proposal(NamedTuple):
     is_held_softly: bool = False
     is_under_way: bool = False  # its spares run already, and later rescues have made way for its replacements
     among: NodeSet = -1  # the only nodes on which replacements and spares are tried
+    chain: Chain = NO_CHAIN  # its links' victims are among `victims`, unless they have gone
     break_tie: TieBreak | None = None  # given if more proposals follow, whose landings a tie here could decide
 
 
@@ -91,6 +94,14 @@ class Judge:
             return bool(places_for(replace(promised, node=None), cluster.nodes.named([promised.node]), self.world))
 
 
+def is_opened_for(victim: Pod, goal: Goal, cluster: Cluster) -> bool:
+    """True if a room's hold turns soft before its victim goes, instead of being handed over to the replacement.
+
+    In the moment before it tolerates the hold, a replacement that can preempt would do that elsewhere.
+    """
+    return goal.is_commanded and could_preempt_at_all(replacement_of(victim, cluster), cluster)
+
+
 def _held_by_others(goal: Goal, world: World) -> HeldNodes:
     """Return the nodes that other rescues hold. A hold counts as soft until its taint shows that it is hard."""
     nodes, placing = world.cluster.nodes, {pod.uid for pod in goal.place}
@@ -106,12 +117,14 @@ class Forecast:
     def __init__(self, judge: Judge, proposal: Proposal) -> None:
         self._judge, self._world, self._cluster, self._proposal = judge, judge.world, judge.world.cluster, proposal
         cluster, waiting, target, victims = self._cluster, judge.waiting, proposal.target, proposal.victims
-        own = proposal.held
-        soft = judge.held.soft | (own if proposal.is_held_softly else 0)
+        self._rooms = {link.pod.uid: self._room_of(link) for link in proposal.chain.links}
+        rooms = union(each.node for each in self._rooms.values())
+        own = proposal.held | rooms
+        soft = (judge.held.soft | (own if proposal.is_held_softly else 0)) & ~rooms
         self._held = HeldNodes(judge.held.every | own, own, soft, judge.held.lasting)
         self._among = proposal.among & ~(0 if target else cluster.nodes.named(each.node for each in victims))
         self._open = usable_nodes(cluster) & ~self._held.every
-        frees_other_room = target and any(victim.node != target.name for victim in victims)
+        frees_other_room = target and cluster.nodes.named(each.node for each in victims) & ~target.bit & ~rooms
         ahead = waiting.wanting_room if frees_other_room else waiting.with_room
         plain = [victim for victim in victims if victim not in proposal.surged]
         self.replacements = [self._replacement_for(each, plain) for each in plain]
@@ -120,7 +133,8 @@ class Forecast:
         self._ahead = [pod for pod in ahead if pod.uid in cluster.pending and pod not in self._outranked]
         if len(plain) > 1:
             by_uid = {each.pod.uid: each for each in self.replacements}
-            self.replacements = [by_uid[pod.uid] for pod in self._order.pods]
+            in_order = (by_uid[pod.uid] for pod in self._order.pods)
+            self.replacements = sorted(in_order, key=lambda each: proposal.chain.stage_of(each.origin))
         self._held_back = waiting.held_back_by(victims, target) if target else []
         self._nominees = waiting.nominees if target else []
         self._may_preempt = any(could_preempt_at_all(each.pod, cluster) for each in self._made)
@@ -144,7 +158,7 @@ class Forecast:
         if no_spare := self._why_no_spares():
             return iter([Aftermath({}, no_spare=no_spare)])
         in_order = not self._may_preempt and all(each.when is When.AT_ONCE for each in self._made)
-        if not with_nodes and (certain := self._without_scoring(in_order=in_order)):
+        if not (with_nodes or self._rooms) and (certain := self._without_scoring(in_order=in_order)):
             return iter([certain])
         is_at_stake = self._may_preempt or bool(self._held_back or self._nominees)
         return worsening(self.play, self._world.steps, safety_is_at_stake=is_at_stake)
@@ -152,7 +166,7 @@ class Forecast:
     def lands_in_any_order(self) -> bool:
         """True if every replacement is sure to land, whichever comes first."""
         certain = self._without_scoring(in_order=False)
-        return certain is not None and not certain.stranded
+        return certain is not None and certain.stranded.keys() <= self._rooms.keys()
 
     def play(self, chance: Chance) -> Aftermath:
         """Return the aftermath in one future."""
@@ -179,6 +193,7 @@ class Forecast:
                 known_ways=judge.known_ways,
                 break_tie=break_tie,
                 broken=judge.broken,
+                rooms=self._rooms,
                 more_to_come=given is not None,
             )
             felt = self._proposal.victims if any(_feels_its_predecessor(each.pod) for each in self._made) else ()
@@ -194,6 +209,11 @@ class Forecast:
         if not is_on_a_ready_node(victim, cluster) and is_replaced_once_gone(victim, cluster):
             return arrival._replace(when=When.LATER, doubt="its node is not Ready, so it would not finish terminating")
         return arrival._replace(doubt=arrival.doubt or why_it_may_not_start(victim, cluster, self._world.now))
+
+    def _room_of(self, link: Link) -> HeldRoom:
+        is_opened = is_opened_for(link.pod, self._judge.goal, self._cluster)
+        rivals = self._judge.waiting.wanting_room if is_opened else ()
+        return HeldRoom(self._cluster.nodes.named([link.node]), is_opened, rivals)
 
     def _outranked_nominees(self) -> list[Pod]:
         """Return the pods that still wait for the room they preempted for, which a replacement could take."""
@@ -237,7 +257,10 @@ class Forecast:
         The scheduler knows of no promise, so theirs may find their room taken. And a victim can stop at once, so a
         replacement that waits for that may overtake the others, and leave one of them to preempt.
         """
-        ours = self.replacements
+        ours, chain = self.replacements, self._proposal.chain
+        if not chain.far_end_first:  # the links follow as rescues of their own, in no set order
+            late = {pod.uid for pod in chain.victims}
+            ours = [e._replace(when=max(e.when, When.ONCE_GONE)) if e.origin in late else e for e in ours]
         races = [([], ours), (self._promised, ours)] if self._promised else [([], ours)]
         slow = [each for each in ours if each.when is When.ONCE_GONE and len(ours) > 1]
         theirs = [each._replace(when=When.AT_ONCE) for each in self._promised if each.pod.node is None]  # kept out
@@ -334,10 +357,22 @@ class Forecast:
                 ahead = [pod for pod in ahead if pod.uid in cluster.pending]
             for victim in proposal.victims:
                 evict(victim, cluster)
+            for link in proposal.chain.links:
+                if link.pod.uid in spares and not spares[link.pod.uid]:
+                    spares[link.pod.uid] = self._spare_in_its_room(link.pod)
             if proposal.target:
                 for pod in self._judge.goal.place:
                     place(pod, proposal.target.name, cluster)
             yield spares, ahead
+
+    def _spare_in_its_room(self, victim: Pod) -> str | None:
+        """Place a spare that has to wait for its chain. The victim is still there then."""
+        cluster, room = self._cluster, self._rooms[victim.uid]
+        rivals, spare = [each for each in room.rivals if each.uid in cluster.pending], replacement_of(victim, cluster)
+        cluster.put(victim)
+        node = land([*rivals, spare], room.node, self._world)[spare.uid]
+        vacate(victim, cluster)
+        return node
 
     def _land(self, pods: Sequence[Pod]) -> None:
         land(pods, self._open, self._world)

@@ -1,23 +1,26 @@
 """Whether a set of victims makes a safe plan: the pod fits, its room can be kept, and the aftermath harms nobody."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from rescheduler.core.eviction.candidates import work_lost
 from rescheduler.core.eviction.departures import is_on_a_ready_node, vacate
 from rescheduler.core.eviction.owner_response import When, response_to
 from rescheduler.core.eviction.protection import protection_of_webhook
 from rescheduler.core.eviction.replacement import replacement_of
-from rescheduler.core.eviction.state import must_land
 from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.forecast.aftermath import Aftermath, Chance
 from rescheduler.core.forecast.judge import Forecast, Judge, Proposal
 from rescheduler.core.forecast.order import largest_first
 from rescheduler.core.forecast.turns import Turn, turns_of
 from rescheduler.core.forecast.waiting import could_take_the_room
+from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.reservation import Rejection, Reservation, invites_preemption, reserve_room
-from rescheduler.core.plans.cost import stranding_weight
+from rescheduler.core.planner.reservation import TOLERATED, Rejection, Reservation, invites_preemption, reserve_room
+from rescheduler.core.plans.chain import NO_CHAIN, Chain
+from rescheduler.core.plans.cost import Cost, stranding_weight
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import going_down
 from rescheduler.core.plans.plan import Blocker
@@ -40,6 +43,7 @@ class VictimSet(NamedTuple):
     victims: Sequence[Pod]
     surged: Sequence[Pod] = ()  # those of the victims whose spare starts first
     is_under_way: bool = False  # its spares run already, and later rescues have made way for its replacements
+    chain: Chain = NO_CHAIN  # its links' victims are among `victims`, unless they have gone
 
 
 class SafeSet(NamedTuple):
@@ -66,6 +70,19 @@ class SafeSet(NamedTuple):
         stranded = {uid: weights[uid] for uid in aftermath.stranded} | {pod.uid: stranding_weight(pod) for pod in lost}
         without_room = sum(weights[uid] for uid in aftermath.without_room.union(aftermath.stranded))
         return max(sum(stranded.values()), without_room, aftermath.stranded_count)
+
+    def cost_of(self, victim_set: VictimSet, least: Cost, cluster: Cluster) -> Cost:
+        """Add the aftermath to what the victims cost by themselves."""
+        preempted = [each.pod for each in self.aftermath.preempted]
+        return replace(
+            least,
+            stranded=self.aftermath.stranded_count,
+            stranded_weight=self.stranded_weight,
+            goes_down=self.goes_down,
+            surges=len(victim_set.surged),
+            victims=least.victims + len(preempted),
+            work_lost=least.work_lost + sum(work_lost(pod, cluster) for pod in preempted),
+        )
 
     def with_nodes(self) -> Aftermath:
         """Return the aftermath with the node where each replacement should land."""
@@ -94,19 +111,26 @@ class Evaluator:
         others = ([each for each in victims if each is not left_out] for left_out in victims)
         return any(not self.refusals_without(rest, target) for rest in others)
 
-    def choices_of_spares(self, victims: Sequence[Pod], needed: Sequence[Pod]) -> list[Sequence[Pod]]:
+    def choices_of_spares(
+        self, victims: Sequence[Pod], needed: Sequence[Pod], chain: Chain = NO_CHAIN
+    ) -> list[Sequence[Pod]]:
         """Return the ways to surge, best first: also for each last Ready pod that may, or only as budgets need."""
         if not self._policy.surge or self.world.now >= self.goal.waits_until:
             return [needed]
         turns = turns_of(victims, (), needed, self.goal, self.world)
         last = (pod for pod in victims if turns[pod.uid].goes_down)
-        able = (pod for pod in last if not surge_obstacle(pod, self._cluster, self._policy))
+        able = [pod for pod in last if not surge_obstacle(pod, self._cluster, self._policy)]
         more = [pod for pod in able if not self._judge.worst(Proposal([pod], [pod])).no_spare]
-        return [[*needed, *more], needed] if more else [needed]
+        choices = [[*needed, *more], needed] if more else [needed]
+        # Only a command starts a spare as late as a chained victim's room is free.
+        late = [pod for pod in able if pod.uid in chain.rooms and pod not in more and self.goal.is_commanded]
+        return [[*choices[0], *late], *choices] if late else choices
 
     def reserve(self, victim_set: VictimSet) -> Reservation | Rejection:
         """Return what must be held so that the freed room goes to the pod, or why nothing would keep it."""
         found = self._against_competitors(victim_set)
+        if isinstance(found, Reservation) and found.needs_nomination and self.goal.is_commanded:
+            return TOLERATED
         if isinstance(found, Rejection) or not found.soft:
             return found
         return found._replace(
@@ -135,6 +159,13 @@ class Evaluator:
                 vacate(victim, cluster)
             return reserve_room(self._pod, victim_set.target, competitors, self.world)
 
+    def aftermath_of(self, victim_set: VictimSet, *, at_worst: bool) -> Aftermath | None:
+        """Return the worst aftermath or the likeliest, safe or not. None if the room could not even be kept."""
+        if isinstance(reservation := self.reserve(victim_set), Rejection):
+            return None
+        aftermaths = Forecast(self._judge, _proposal(victim_set, reservation)).worsening(with_nodes=True)
+        return [*aftermaths][-1] if at_worst else next(aftermaths)
+
     def verdicts(self, victim_set: VictimSet) -> Iterator[SafeSet | Rejection]:
         """Judge a set that makes the pod fit, in one future after another.
 
@@ -144,17 +175,11 @@ class Evaluator:
         if isinstance(reservation, Rejection):
             yield reservation
             return
-        proposal = Proposal(
-            victim_set.victims,
-            victim_set.surged,
-            victim_set.target,
-            reservation.held,
-            reservation.soft,
-            victim_set.is_under_way,
-        )
-        forecast = Forecast(self._judge, proposal)
+        forecast, chain = Forecast(self._judge, _proposal(victim_set, reservation)), victim_set.chain
         by_uid = {pod.uid: pod for pod in victim_set.victims}
         victims = [*(by_uid[each.origin] for each in forecast.replacements), *largest_first(victim_set.surged)]
+        victims.sort(key=lambda pod: chain.stage_of(pod.uid))
+        back_too_late = () if chain.far_end_first else chain.rooms  # for another victim to wait for them
         for aftermath in forecast.worsening():
             if aftermath.no_spare:
                 yield Rejection(aftermath.no_spare)
@@ -167,16 +192,21 @@ class Evaluator:
                     "it could take the landing of another rescue's replacement, which has not been made yet"
                 )
                 return
-            turns = turns_of(victims, aftermath.stranded, victim_set.surged, self.goal, self.world)
-            if not victim_set.is_under_way and (rejection := _against_state(forecast, aftermath, turns)):
+            turns = turns_of(victims, {*aftermath.stranded, *back_too_late}, victim_set.surged, self.goal, self.world)
+            if not victim_set.is_under_way and (rejection := _against_state(self.goal, forecast, aftermath, turns)):
                 yield rejection
                 return
             yield SafeSet(reservation, forecast, aftermath, victims, turns)
 
 
-def _against_state(forecast: Forecast, aftermath: Aftermath, turns: Mapping[str, Turn]) -> Rejection | None:
+def _proposal(victim_set: VictimSet, reservation: Reservation) -> Proposal:
+    target, victims, surged, is_under_way, chain = victim_set
+    return Proposal(victims, surged, target, reservation.held, reservation.soft, is_under_way, chain=chain)
+
+
+def _against_state(goal: Goal, forecast: Forecast, aftermath: Aftermath, turns: Mapping[str, Turn]) -> Rejection | None:
     for each in forecast.replacements:
-        if each.origin in aftermath.stranded and must_land(each.pod):
+        if each.origin in aftermath.stranded and not goal.may_strand(each.pod):
             doubt = aftermath.stranded[each.origin]
             return STRANDS_STATE._replace(reason=f"{STRANDS_STATE.reason} ({doubt})") if doubt else STRANDS_STATE
     if aftermath.strands_state:

@@ -17,7 +17,8 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.storage import Attachment
 from rescheduler.core.planner.evaluate import STRANDS_STATE, Evaluator, SafeSet, VictimSet
-from rescheduler.core.planner.reservation import Rejection, Reservation
+from rescheduler.core.planner.reservation import TOLERATED, Rejection, Reservation
+from rescheduler.core.plans.chain import chain_of
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import going_down
 from rescheduler.core.plans.plan import Plan
@@ -65,14 +66,15 @@ def recheck(
         for _, victim in present:  # also on a target that will not be Ready until the pod runs there
             if victim.terminating and victim.node == target.name and not is_overdue(victim, now):
                 vacate(victim, cluster)
-        for attachment in idle_attachments(target.name, cluster):  # a victim's volume can be slow to detach
-            cluster.remove(Attachment, attachment.name)
+        _detach_idle_volumes(target.name, cluster)
         if in_vain := _why_in_vain(pod, remaining, target, cluster, policy):
             return Rechecked(in_vain)
         if not remaining:
             return Rechecked()
         evaluator = Evaluator(replace(plan.goal, place=(pod,)), world, leaving)
-        victim_set = VictimSet(target, remaining, surged, is_under_way=True)
+        chain = chain_of(plan.moves)
+        chain = chain._replace(links=tuple(link for link in chain.links if _is_among(link.pod, remaining)))
+        victim_set = VictimSet(target, remaining, surged, is_under_way=True, chain=chain)
         is_nominated = just_nominated or pod.nominated_node == plan.node
         if lost_room := _why_not_kept(evaluator.reserve(victim_set), plan, cluster, is_nominated=is_nominated):
             return Rechecked(lost_room)
@@ -90,6 +92,23 @@ def recheck(
         return Rechecked(side_by_side=together and valid.forecast.lands_in_any_order())
 
 
+def why_in_vain(pod: Pod, victims: list[Pod], node: str, world: World) -> str | None:
+    """Return why the pod would not fit on the node, even once the victims and the terminating pods have gone."""
+    cluster = world.cluster
+    if node not in cluster.nodes:
+        return "the node is gone"
+    with cluster.trial():
+        free_coming_room(cluster, world.now)
+        _detach_idle_volumes(node, cluster)
+        return _why_in_vain(pod, victims, cluster.nodes[node], cluster, world.policy)
+
+
+def _detach_idle_volumes(node: str, cluster: Cluster) -> None:
+    """A victim's volume can be slow to detach."""
+    for attachment in idle_attachments(node, cluster):
+        cluster.remove(Attachment, attachment.name)
+
+
 def needs_a_hard_hold(plan: Plan, world: World) -> bool:
     """True if a pod that is now pending, or a replacement, could take the room under a soft hold but not a hard one."""
     cluster, now = world.cluster, world.now
@@ -101,6 +120,10 @@ def needs_a_hard_hold(plan: Plan, world: World) -> bool:
         remaining = [cluster.pods[each.pod.uid] for each in plan.moves if each.pod.uid in cluster.pods]
         reservation = Evaluator(replace(plan.goal, place=(pod,)), world).reserve(VictimSet(target, remaining))
     return isinstance(reservation, Reservation) and not reservation.soft
+
+
+def _is_among(pod: Pod, pods: list[Pod]) -> bool:
+    return any(each.uid == pod.uid for each in pods)
 
 
 def _room_elsewhere(pod: Pod, held: list[str], world: World, within: float) -> str | None:
@@ -137,7 +160,7 @@ def _why_not_kept(
     if isinstance(reservation, Rejection):
         return reservation.reason
     if reservation.needs_nomination and not is_nominated:
-        return "a pod that tolerates the hold could take the room"
+        return TOLERATED.reason
     if reservation.held & ~cluster.nodes.named(plan.holds):
         return "a pod could now block it again from a node that is not held"
     return None
@@ -172,7 +195,9 @@ def _could_go_together(plan: Plan, victim_set: VictimSet, cluster: Cluster) -> b
     None may be stranded, since the others are gone by the time that one is refused.
     """
     victims = victim_set.victims
-    if len(victims) < max(2, len(plan.moves)) or any(each.surge or not each.lands_on for each in plan.moves):
+    if len(victims) < max(2, len(plan.moves)):
+        return False
+    if any(each.surge or each.after or not each.lands_on for each in plan.moves):
         return False
     shared = [budget.key for each in victims for budget in cluster.budgets_of(each)]
     shared += [job.uid for each in victims if (job := job_of(each, cluster))]

@@ -41,6 +41,9 @@ class Rejection(NamedTuple):
     blocker: Blocker = Blocker.UNSAFE
 
 
+TOLERATED = Rejection("a pod that tolerates the hold could take the room")
+
+
 def invites_preemption(pod: Pod, target: NodeState, victims: Sequence[Pod], policy: Policy) -> bool:
     """True if a DaemonSet that rolled under a soft hold could preempt a bystander, and under a hard one could not.
 
@@ -117,7 +120,7 @@ def reserve_room(pod: Pod, target: NodeState, competitors: Sequence[Pod], world:
         if not policy.is_critical(competitor) and (not nominate or competitor.spec.priority > pod.spec.priority)
     ]
     if shut_out_by(unstoppable):
-        return Rejection("a pod that tolerates the hold could take the room")
+        return TOLERATED
     if not shut_out_by(unstoppable + far):
         return Reservation(target.bit, nominate, is_soft_enough())
     if shut_out_by(unstoppable + [(competitor, nodes) for competitor, nodes in far if competitor.uid in tolerant]):

@@ -5,7 +5,6 @@ from collections.abc import Collection, Generator
 from dataclasses import replace
 
 from rescheduler.core.eviction.allowances import budgets_over
-from rescheduler.core.eviction.candidates import Candidates
 from rescheduler.core.eviction.departures import free_coming_room, horizon, is_overdue, time_to_leave
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
@@ -16,18 +15,19 @@ from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order, why_not_rescuable
 from rescheduler.core.model.wording import roughly
-from rescheduler.core.planner.evaluate import Evaluator, VictimSet
+from rescheduler.core.planner.chains import ChainSearch, could_gain
+from rescheduler.core.planner.evaluate import VictimSet
 from rescheduler.core.planner.reasons import why_evict, why_victim
 from rescheduler.core.planner.reservation import Reservation
 from rescheduler.core.planner.search.blocked import NodeCause, summarize
 from rescheduler.core.planner.search.cluster import SearchResult, search_cluster
-from rescheduler.core.planner.search.landing_room import LandingRoom
 from rescheduler.core.planner.search.node import SearchState
 from rescheduler.core.planner.timing import long_wait
+from rescheduler.core.plans.chain import Chain
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan, RunnerUp
-from rescheduler.core.plans.steps import STEP_BUDGET, Steps
+from rescheduler.core.plans.steps import STEP_BUDGET, Steps, to_the_end
 from rescheduler.core.plans.world import NO_OTHERS, OtherRescues, World
 from rescheduler.core.scheduler.fit import NO_SUCH_NODE, Fit
 from rescheduler.core.scheduler.kubelet import refusing_nodes
@@ -77,18 +77,8 @@ def plan_for(
     step_budget: int = STEP_BUDGET,
 ) -> Plan:
     """Return the best plan for the pod. This is `plan_in_steps` run to its end."""
-    planning = plan_in_steps(
-        Goal.rescuing(pod, policy, now),
-        World(cluster, policy, now, others, Steps(step_budget)),
-        avoid=avoid,
-        exclude=exclude,
-    )
-    while True:
-        try:
-            next(planning)
-        except StopIteration as done:
-            plan: Plan = done.value
-            return plan
+    world = World(cluster, policy, now, others, Steps(step_budget))
+    return to_the_end(plan_in_steps(Goal.rescuing(pod, policy, now), world, avoid=avoid, exclude=exclude))
 
 
 def plan_in_steps(
@@ -124,7 +114,6 @@ def plan_in_steps(
 
     def plan_within(seconds: float) -> Generator[None, None, Plan]:
         """Plan with only the terminating pods, and the victims, that take less than so long to leave."""
-        hurried = replace(policy, pod_scheduled_timeout=min(policy.pod_scheduled_timeout, seconds))
         is_left_to_the_scheduler = scheduler_is_making_room(pod, cluster, now, seconds)
         with cluster.trial():
             leaving = free_coming_room(cluster, now, seconds)
@@ -132,14 +121,8 @@ def plan_in_steps(
                 reason = f"the scheduler is making room for it on {pod.nominated_node}"
                 plan = Plan(goal, Outcome.FITS, reason, {pod.uid: pod.nominated_node or ""})
             else:
-                candidates, steps = (
-                    Candidates(goal.ceiling, cluster, hurried, now, exclude, others.moved),
-                    Steps(step_budget),
-                )
-                evaluator = Evaluator(goal, replace(world, steps=steps), leaving)
-                room = LandingRoom(cluster, policy)
-                search = SearchState(pod, cluster, policy, candidates, room, evaluator, steps)
-                plan = yield from _plan_with_coming_room(search, leaving, [*avoid, *keep_off], allowed)
+                search = SearchState.of(goal, replace(world, steps=Steps(step_budget)), leaving, exclude, seconds)
+                plan = yield from _plan_with_coming_room(search, leaving, [*avoid, *keep_off], allowed, exclude)
         return replace(plan, stuck_because=stuck_because, awaits=_awaited(plan, leaving, cluster, policy))
 
     plan = yield from plan_within(horizon(policy))
@@ -163,14 +146,19 @@ def _awaited(plan: Plan, leaving: list[Pod], cluster: Cluster, policy: Policy) -
 
 
 def _plan_with_coming_room(
-    search: SearchState, leaving: list[Pod], avoid: Collection[str], allowed: NodeSet
+    search: SearchState, leaving: list[Pod], avoid: Collection[str], allowed: NodeSet, exclude: Collection[str]
 ) -> Generator[None, None, Plan]:
     pod, cluster, policy = search.pod, search.cluster, search.policy
     fit = Fit(pod, cluster, policy.taint_key)
     targets, avoided = targets_for(pod, fit.curable(), cluster), cluster.nodes.named(avoid)
     if fitting := fit.nodes() & targets & allowed:
         return _wait_for_room(fitting & ~avoided or fitting, leaving, search)
+    steps = search.steps.left
     result = yield from search_cluster(search, fit, targets & ~avoided)
+    if targets & ~avoided and could_gain(search, plain := next(iter(result.best), None)):
+        chains = ChainSearch(search, plain, leaving, exclude, steps)
+        if chained := (yield from chains.run(fit, targets & ~avoided)):
+            result = result._replace(best=[chained, *result.best[:1]], proven=False)
     if result.best:
         return _eviction(search.evaluator.goal, result, fit, cluster, policy)
     blocker, causes, no_spare = summarize(
@@ -236,6 +224,7 @@ def _eviction(goal: Goal, result: SearchResult, fit: Fit, cluster: Cluster, poli
         )
         for victim in valid.victims
     )
+    victims = _linked(victims, victim_set.chain)
     runners_up = (
         RunnerUp(
             each.victim_set.target.name,
@@ -259,6 +248,20 @@ def _eviction(goal: Goal, result: SearchResult, fit: Fit, cluster: Cluster, poli
         preempted=aftermath.preempted,
         proven=result.proven,
     )
+
+
+def _linked(moves: tuple[Move, ...], chain: Chain) -> tuple[Move, ...]:
+    """Mark a chain's moves. Far end first, the rooms are made before any other move, and taken one by one."""
+    linked, first = [], tuple(pod.uid for pod in chain.victims) if chain.far_end_first else ()
+    for index, move in enumerate(moves):
+        if link := chain.link_that_moves(move.pod.uid):
+            linked.append(replace(move, reason=link.reasons[move.pod.uid], makes_room_for=link.pod))
+        elif room := chain.rooms.get(move.pod.uid):
+            after = tuple(each.pod.uid for each in moves[:index]) if chain.far_end_first else ()
+            linked.append(replace(move, lands_on=room, is_chained=True, after=after))
+        else:
+            linked.append(replace(move, after=first))
+    return tuple(linked)
 
 
 def _off_limits(pod: Pod, fit: Fit, targets: NodeSet, avoided: NodeSet, cluster: Cluster) -> Counter[NodeCause]:

@@ -1,6 +1,6 @@
 """How long a plan takes, and whether the room that it waits for is worth the wait."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from rescheduler.core.eviction.departures import time_to_leave
 from rescheduler.core.index.cluster import Cluster
@@ -40,6 +40,15 @@ def _time_awaited(plan: Plan, now: float) -> float:
 
 
 def _time_to_evict(plan: Plan, policy: Policy) -> float:
-    """A migration takes as long as the machine's memory takes to copy, whatever its grace period."""
-    limit, victims = policy.pod_scheduled_timeout, (each.pod for each in plan.moves)
+    """The victims that make room in a chain leave first, or else after the pod has its own."""
+    own = time_to_evict((each.pod for each in plan.moves if not each.makes_room_for), policy)
+    first = {uid for each in plan.moves for uid in each.after}
+    return own + time_to_evict(
+        (each.pod for each in plan.moves if each.makes_room_for and each.pod.uid in first), policy
+    )
+
+
+def time_to_evict(victims: Iterable[Pod], policy: Policy) -> float:
+    """Return how long the slowest may take to leave. A migration takes as long as the memory takes to copy."""
+    limit = policy.pod_scheduled_timeout
     return max((limit if Mark.MACHINE in pod.marks else policy.grace_period_of(pod) for pod in victims), default=0.0)

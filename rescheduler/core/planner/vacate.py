@@ -12,17 +12,17 @@ from rescheduler.core.eviction.replacement import replacement_of, replacement_ui
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.usable_nodes import open_nodes
 from rescheduler.core.forecast.aftermath import Chance, futures
-from rescheduler.core.forecast.apply import apply
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.forecast.order import EvictionOrder
-from rescheduler.core.forecast.recovery import recover
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.owners import is_owned_by
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.planner.vacate_chain import lacks_room, link_for, moves_of
 from rescheduler.core.planner.vacate_order import least_risky_first, with_a_trial_first
-from rescheduler.core.planner.vacate_pod import move_for, within_the_limit
+from rescheduler.core.planner.vacate_pod import move_for, play_out, within_the_limit
 from rescheduler.core.planner.vacate_rules import NOT_SAFE, STRANDED, leaving_pods, pods_to_move, why_it_never_leaves
+from rescheduler.core.plans.chain import Link, chain_of
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Obstacle, Outcome, Plan
@@ -71,10 +71,11 @@ def _does_as_well(plan: Plan, other: Plan) -> bool:
     return _harm_of(plan) < _harm_of(other) or (_harm_of(plan) == _harm_of(other) and own == others)
 
 
-def _harm_of(plan: Plan) -> tuple[int, int, int]:
-    """Return what another order could lessen: nodes that lack room, stranded pods, and preempted pods."""
+def _harm_of(plan: Plan) -> tuple[int, int, int, int]:
+    """Return what another order could lessen: nodes that lack room, and pods stranded, preempted or rearranged."""
     cramped = sum(each.rule in (STRANDED, NOT_SAFE) for each in plan.obstacles)
-    return cramped, sum(move.stranded for move in plan.moves), len(plan.preempted)
+    further = sum(bool(move.makes_room_for) for move in plan.moves)
+    return cramped, sum(move.stranded for move in plan.moves), len(plan.preempted), further
 
 
 def can_move_in_turn(pods: Sequence[Pod], goal: Goal, world: World) -> bool:
@@ -88,14 +89,6 @@ def in_order_of_eviction(pods: Iterable[Pod], among: NodeSet, world: World) -> l
     """Return the order that suits the room on these nodes."""
     replacements = [replacement_of(pod, world.cluster) for pod in pods]
     return _replaced_by(EvictionOrder(replacements, among & open_nodes(world.cluster, world.policy), world).pods)
-
-
-def play_out(move: Move, world: World) -> None:
-    """Apply one move, and let its replacement become Ready. It needs a trial."""
-    if move.is_replaced_elsewhere:
-        plan = Plan(Goal(), Outcome.EVICT, move.reason, moves=(move,), preempted=move.preempts)
-        apply(plan, world)
-        recover(plan, world)
 
 
 def outdates_the_judge(move: Move) -> bool:
@@ -112,6 +105,7 @@ class _Sequence:
         self._order = EvictionOrder(replacements, open_nodes(cluster, world.policy), world)
         self.pods = _replaced_by(self._order.pods)
         """In the order of eviction."""
+        self._links: dict[str, Link] | None = None  # by the pod's UID. None: they are still to be searched for
 
     def plan(self, pods: Sequence[Pod], stranded: int, blocked: dict[str | None, Obstacle]) -> Plan:
         """Return the plan that takes the pods in about this order. `blocked` has the nodes that are ruled out."""
@@ -120,7 +114,7 @@ class _Sequence:
         cramped = [name for name in nodes if name in blocked and blocked[name].rule in (STRANDED, NOT_SAFE)]
         if nodes[1:] and (more := self._pods_that_can_follow(moves, cramped, stranded)):
             blocked = {name: each for name, each in blocked.items() if name not in {pod.node for pod in more}}
-            moves = self._without_blocked_nodes([*(move.pod for move in moves), *more], stranded, blocked)
+            moves = self._without_blocked_nodes([*_own_pods(moves), *more], stranded, blocked)
         moves.sort(key=lambda move: (move.is_per_node, move.is_awaited))
         preempted = tuple(each for move in moves for each in move.preempts)
         outcome = Outcome.BLOCKED if blocked and not moves else Outcome.EVICT
@@ -154,7 +148,7 @@ class _Sequence:
                         keep()
                         found += theirs
                         stranded += sum(move.stranded for move in theirs)
-        return [move.pod for move in found]
+        return _own_pods(found)
 
     def play(
         self, pods: Sequence[Pod], stranded: int, chance: Chance, at_risk: Mapping[str, Move | Obstacle] = EMPTY
@@ -174,6 +168,13 @@ class _Sequence:
                 put_off.add(pod.uid)
                 queue.append(pod)
                 continue
+            if lacks_room(found) and pod.uid not in at_risk and (chain := self._chain_for(pod, outcomes)):
+                world.steps.left = steps_before
+                for each in chain:
+                    outcomes[each.pod.uid] = each
+                    play_out(each, world)
+                judge = Judge(self._goal, world)
+                continue
             if isinstance(found, Move) and pod.uid in at_risk:
                 found = self._as_risked(found, at_risk[pod.uid], stranded)
             if isinstance(found, Obstacle):
@@ -190,8 +191,20 @@ class _Sequence:
                 judge = Judge(self._goal, world)
         return outcomes
 
+    def _chain_for(self, pod: Pod, earlier: _Outcomes) -> list[Move] | None:
+        """A chain begins once all earlier moves have ended, since their replacements may need its room."""
+        if not self._goal.chain_limit:
+            return None
+        link = link_for(pod, self._goal, self._world) if self._links is None else self._links.get(pod.uid)
+        moves = (each for each in earlier.values() if isinstance(each, Move))
+        after = tuple(each.pod.uid for each in moves if each.is_replaced_elsewhere and not each.hand_over)
+        return moves_of(link, self._goal, self._world, after) if link else None
+
     def _at_worst(self, pods: Sequence[Pod], stranded: int) -> _Outcomes:
-        """Return what becomes of each pod. It lands only if it does in every future that is played."""
+        """Return what becomes of each pod. It lands only if it does in every future that is played.
+
+        The drain will make the chains of the first future, and no others.
+        """
         steps = self._world.steps
 
         def play(chance: Chance, at_risk: Mapping[str, Move | Obstacle] = EMPTY) -> _Outcomes:
@@ -200,11 +213,15 @@ class _Sequence:
 
         played, at_risk = futures(play, steps, safety_is_at_stake=False), _Outcomes()
         first = next(played)
+        self._links = {
+            link.pod.uid: link for link in chain_of([e for e in first.values() if isinstance(e, Move)]).links
+        }
         # Half of the steps are kept for playing preemptions.
         while len(pods) <= _MOST_REPLAYED and steps.left > STEP_BUDGET // 2 and (other := next(played, None)):
             steps.spend(_STEPS_PER_REPLAYED_MOVE * len(pods))
             at_risk |= {uid: each for uid, each in other.items() if _is_worse(each, first.get(uid))}
-        return play(Chance(), at_risk) if at_risk else first
+        worst, self._links = play(Chance(), at_risk) if at_risk else first, None
+        return worst
 
     def _as_risked(self, move: Move, risk: Move | Obstacle, stranded: int) -> Move | Obstacle:
         if isinstance(risk, Obstacle):
@@ -218,6 +235,10 @@ class _Sequence:
     def _partners_of(self, pod: Pod, earlier: _Outcomes) -> tuple[str, ...]:
         partners = _replaced_by(self._order.partners.get(replacement_uid(pod), ()))
         return tuple(each.uid for each in partners if each.uid in earlier)
+
+
+def _own_pods(moves: Iterable[Move]) -> list[Pod]:
+    return [move.pod for move in moves if not move.makes_room_for]
 
 
 def _replaced_by(replacements: Iterable[Pod]) -> list[Pod]:

@@ -13,8 +13,10 @@ from rescheduler.core.eviction.state import sharing_a_disk
 from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.eviction.uptime import is_last_ready, is_ordered
 from rescheduler.core.eviction.usable_nodes import usable_nodes
+from rescheduler.core.forecast.apply import apply
 from rescheduler.core.forecast.judge import Judge, Proposal
 from rescheduler.core.forecast.places import places_for
+from rescheduler.core.forecast.recovery import recover
 from rescheduler.core.forecast.ties import TieBreak
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
@@ -29,9 +31,10 @@ from rescheduler.core.planner.vacate_rules import (
     rules_against,
     waives_the_landing,
 )
+from rescheduler.core.plans.chain import NO_CHAIN, Chain, Link
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
-from rescheduler.core.plans.plan import Obstacle
+from rescheduler.core.plans.plan import Obstacle, Outcome, Plan
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.preemption import could_preempt_at_all
 
@@ -41,9 +44,18 @@ _NOT_PLAYED = f"{_NO_ROOM}, and could make the scheduler preempt; too many pods 
 
 
 def move_for(
-    pod: Pod, judge: Judge, stranded: int = 0, *, among: NodeSet = -1, break_tie: TieBreak | None = None
+    pod: Pod,
+    judge: Judge,
+    stranded: int = 0,
+    *,
+    among: NodeSet = -1,
+    break_tie: TieBreak | None = None,
+    room: str | None = None,
 ) -> Move | Obstacle:
-    """Return the pod's move, or what is in its way. `stranded` is how many earlier moves have left without a node."""
+    """Return the pod's move, or what is in its way. `stranded` is how many earlier moves have left without a node.
+
+    `room` is a node that a chain has cleared, and holds, for its replacement.
+    """
     goal, world, cluster = judge.goal, judge.world, judge.world.cluster
     rules = rules_against(pod, world)
     if standing := [each for each in rules if each.rule not in goal.overridden]:
@@ -52,7 +64,8 @@ def move_for(
             flags = flags_to_evict(standing)
             return replace(_without_a_landing(pod, f"{why}; {flags} evicts it" if flags else why), is_awaited=True)
         return standing[0]
-    refusal, proposal = refusal_by(budgets_over(pod, cluster), pod), Proposal([pod], among=among, break_tie=break_tie)
+    refusal, chain = refusal_by(budgets_over(pod, cluster), pod), Chain((Link(pod, room),)) if room else NO_CHAIN
+    proposal = Proposal([pod], among=among, chain=chain, break_tie=break_tie)
     hand_over = hand_over_of(pod, cluster, of_any_operator=goal.waits_for_any_operator) if refusal else None
     refusal = (None if hand_over else refusal) or protection_of_webhook(pod, cluster)
     move = _plain_move(pod, cluster)
@@ -75,7 +88,7 @@ def move_for(
         elif refusal:
             told = refusal.with_no_spare(no_spare) if world.policy.surge else refusal
             return Obstacle(pod, told.rule, told.detail, refusal.budget)
-    if world.steps.left <= 0 and _would_preempt(pod, among, world):
+    if world.steps.left <= 0 and not room and _would_preempt(pod, among, world):
         return Obstacle(pod, NOT_SAFE, _NOT_PLAYED)
     aftermath = judge.worst(proposal)
     if aftermath.harm:
@@ -138,3 +151,11 @@ def within_the_limit(move: Move, goal: Goal, stranded: int) -> Move | Obstacle:
 def _would_preempt(pod: Pod, among: NodeSet, world: World) -> bool:
     cluster, new = world.cluster, replacement_of(pod, world.cluster)
     return could_preempt_at_all(new, cluster) and not places_for(new, among & usable_nodes(cluster), world)
+
+
+def play_out(move: Move, world: World) -> None:
+    """Apply one move, and let its replacement become Ready. It needs a trial."""
+    if move.is_replaced_elsewhere:
+        plan = Plan(Goal(), Outcome.EVICT, move.reason, moves=(move,), preempted=move.preempts)
+        apply(plan, world)
+        recover(plan, world)

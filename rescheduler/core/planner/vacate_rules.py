@@ -17,20 +17,19 @@ from rescheduler.core.plans.plan import Obstacle
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
 
-EMPTY_DIR, COMES_BACK = "empty_dir", "comes_back"
 STRANDED, NOT_SAFE, REFUSED, TERMINATING = "stranded", "not_safe", "refused", "terminating"
 KUBECTLS_FLAGS: dict[str, str] = {
     Rule.DAEMON_SET: "--ignore-daemonsets",
     Rule.NO_CONTROLLER: "--force",
-    EMPTY_DIR: "--delete-emptydir-data",
+    Rule.EMPTY_DIR: "--delete-emptydir-data",
 }
 _NOT_FOR_PER_NODE_PODS = (
-    Rule.DAEMON_SET, Rule.PINNED, Rule.HOST_PATH, Rule.OTHER_SCHEDULER, Rule.UNMODELLED, COMES_BACK,
+    Rule.DAEMON_SET, Rule.PINNED, Rule.HOST_PATH, Rule.OTHER_SCHEDULER, Rule.UNMODELLED, Rule.COMES_BACK,
 )  # fmt: skip
 _HARMLESS_TO_THE_LANDING = (
     Rule.OPTED_OUT,
     Rule.PROTECTED_NAMESPACE,
-    EMPTY_DIR,
+    Rule.EMPTY_DIR,
     Rule.JOB,
     Rule.GROUP,
     Rule.HOST_PATH,
@@ -39,7 +38,7 @@ _HARMLESS_TO_THE_LANDING = (
 _MAY_END_ITS_WORK = (Rule.JOB, Rule.GROUP)
 OVERRIDABLE = (
     Rule.OPTED_OUT, Rule.PROTECTED_NAMESPACE, Rule.JOB, Rule.ONE_SHOT, Rule.PINNED, Rule.GANG, Rule.OTHER_SCHEDULER,
-    Rule.UNMODELLED, COMES_BACK, Rule.GROUP, Rule.MACHINE, Rule.HOST_PATH, Rule.ORDERED,
+    Rule.UNMODELLED, Rule.COMES_BACK, Rule.GROUP, Rule.MACHINE, Rule.HOST_PATH, Rule.ORDERED,
 )  # fmt: skip
 
 
@@ -97,9 +96,9 @@ def rules_against(pod: Pod, world: World) -> list[Obstacle]:
     if pod.owner is None:  # also if it has opted in, as under kubectl
         rules[Rule.NO_CONTROLLER] = "it has no controller to replace it"
     elif pod.spec.tolerations and tolerates(pod.spec.tolerations, CORDON):
-        rules[COMES_BACK] = "it tolerates a cordon, so the scheduler could put its replacement straight back"
+        rules[Rule.COMES_BACK] = "it tolerates a cordon, so the scheduler could put its replacement straight back"
     if pod.spec.empty_dir:
-        rules[EMPTY_DIR] = "it has an emptyDir, whose data would be lost"
+        rules[Rule.EMPTY_DIR] = "it has an emptyDir, whose data would be lost"
     if is_per_node(pod, world.cluster):  # it is not meant to land elsewhere
         rules = {rule: reason for rule, reason in rules.items() if rule not in _NOT_FOR_PER_NODE_PODS}
     return [Obstacle(pod, rule, reason) for rule, reason in rules.items() if rule != Rule.IN_FLUX]
@@ -107,7 +106,7 @@ def rules_against(pod: Pod, world: World) -> list[Obstacle]:
 
 def is_left_to_finish(pod: Pod, standing: list[Obstacle], cluster: Cluster) -> bool:
     """True for a protected pod that will leave by itself, so that a drain waits: a Job's, or one labelled so."""
-    is_protected = any(each.rule not in (EMPTY_DIR, COMES_BACK) for each in standing)
+    is_protected = any(each.rule not in (Rule.EMPTY_DIR, Rule.COMES_BACK) for each in standing)
     will_finish = is_owned_by(pod, "Job") or (Mark.LEFT_TO_FINISH in pod.marks and not is_owned_by(pod, "DaemonSet"))
     return is_protected and will_finish and is_on_a_ready_node(pod, cluster)
 

@@ -37,6 +37,8 @@ class Move:
     may_run_on: str | None = None  # where a replacement that is not said to land could take room all the same
     preempts: tuple[Preempted, ...] = ()  # for its replacement, in the order in which it happens
     after: tuple[str, ...] = ()  # UIDs of the pods whose moves must have ended first
+    makes_room_for: Pod | None = None  # in a chain: the victim whose replacement gets its room
+    is_chained: bool = False  # a chain makes its room, so `lands_on` is held for its replacement
     goes_down: str | None = None  # its workload, if that is left with no Ready pod, at least for a while
     waits_for_a_peer: bool = False  # another pod of its workload, or the replacement of one, must be Available first
     relies_on: tuple[Pod, ...] = ()  # Ready pods of its workload, of which a fresh read must show one still Ready
@@ -50,6 +52,11 @@ class Move:
     def losses(self) -> "tuple[Move | Preempted, ...]":
         """Itself, and the preemptions that it causes."""
         return self, *self.preempts
+
+    @property
+    def frees(self) -> str | None:
+        """The node that the move helps to free: its own, or in a chain that of the victim that gets its room."""
+        return (self.makes_room_for or self.pod).node
 
     @property
     def is_replaced_elsewhere(self) -> bool:

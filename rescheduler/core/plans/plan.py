@@ -1,13 +1,14 @@
 """A plan: the moves that reach a goal, or why there are none."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.plans.chain import chain_of
 from rescheduler.core.plans.cost import Cost
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move, Preempted, going_down
@@ -61,6 +62,7 @@ class Plan:
     targets: Mapping[str, str] = EMPTY  # the node of each pod to place, by its UID. Empty when blocked
     moves: tuple[Move, ...] = ()  # in the order of eviction: hardest to place first
     holds: tuple[str, ...] = ()  # the nodes to hold, `node` first. Empty: it fits now, and needs nothing from us
+    later: tuple[Move, ...] = ()  # only in a rescue: the moves that it leaves to its chain's links
     awaits: tuple[Pod, ...] = ()  # terminating pods whose room the plan counts on
     soft: bool = False  # a soft hold will do
     needs_nomination: bool = False  # a competitor tolerates a hard hold, so only the nomination keeps the room
@@ -92,11 +94,29 @@ class Plan:
         return self.targets.get(self.pod.uid)
 
     @property
+    def served(self) -> Pod:
+        """The pod for whose sake it all happens: the one to place, or for a link the one at the head of its chain."""
+        return self.goal.chained_to or self.pod
+
+    @property
+    def rooms(self) -> list[str]:
+        """The nodes that are held for the replacements of a chain, besides `holds`."""
+        return list(dict.fromkeys(each.lands_on for each in self.moves if each.is_chained and each.lands_on))
+
+    @property
     def goes_down(self) -> list[str]:
         """The workloads that are left with no Ready pod, at least for a while."""
-        return going_down((*self.moves, *self.preempted))
+        return going_down((*self.moves, *self.later, *self.preempted))
 
     @property
     def lost(self) -> list[Pod]:
         """Every pod that leaves its node: the victims, then those that the scheduler preempts."""
-        return [each.pod for each in self.moves] + [each.pod for each in self.preempted]
+        losses: tuple[Move | Preempted, ...] = (*self.moves, *self.later, *self.preempted)
+        return [each.pod for each in losses]
+
+    def for_a_rescue(self) -> "Plan":
+        """Return the plan with only those moves in `moves` that must be made before its pod can be bound."""
+        if chain_of(self.moves).far_end_first:
+            return self
+        own = tuple(move for move in self.moves if not move.makes_room_for)
+        return replace(self, moves=own, later=tuple(move for move in self.moves if move.makes_room_for))

@@ -1,5 +1,9 @@
 """The search's measure of effort. Counting steps instead of seconds gives the same plan on every machine."""
 
+from collections.abc import Generator
+from typing import TypeVar
+
+T = TypeVar("T")
 STEP_BUDGET = 300_000
 STEPS_PER_FIT = 10
 _NODES_SCORED_PER_STEP = 4
@@ -29,3 +33,13 @@ class Steps:
             return False
         self._next_pause = self.left - _BATCH
         return True
+
+
+def to_the_end(search: Generator[None, None, T]) -> T:
+    """Return the result of a search that pauses, for a caller that has nothing else to do."""
+    while True:
+        try:
+            next(search)
+        except StopIteration as done:
+            result: T = done.value
+            return result

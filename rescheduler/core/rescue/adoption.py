@@ -18,13 +18,16 @@ from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.core.rescue.machine import Ending, Phase, Rescue, advance, end
 
 
-def adopt(hold: Hold, cluster: Cluster, policy: Policy, ledger: Ledger, now: float) -> Rescue | None:
+def adopt(
+    hold: Hold, cluster: Cluster, policy: Policy, ledger: Ledger, now: float, *, has_rooms: bool = False
+) -> Rescue | None:
     """Return the rescue that a former leader's hold describes, ready to go on or to be wound up.
 
     Return None if there is nothing to carry on, or if we could not have written the record under this policy.
 
     The rescue resumes just after its hold, so each eviction still to come gets a dry run and is checked again. If the
-    rescue has been charged, the ledger knows its id and does not charge it twice.
+    rescue has been charged, the ledger knows its id and does not charge it twice. The record does not say which
+    victim gets which room, so a rescue that `has_rooms` evicts nobody more by its old plan.
     """
     pod = cluster.pods.get(hold.pod_uid)
     if pod is None or not policy.is_critical(pod) or hold.taint_key != policy.taint_key:
@@ -64,6 +67,8 @@ def adopt(hold: Hold, cluster: Cluster, policy: Policy, ledger: Ledger, now: flo
         return end(rescue, Ending.STOOD_ASIDE, f"the scheduler is making room on {pod.nominated_node}")
     if charged and not staying <= charged.keys():
         return end(rescue, Ending.INTERRUPTED, "the former leader had given the plan up", reconsider=True)
+    if remaining and has_rooms:
+        return end(rescue, Ending.INTERRUPTED, "the leader changed during a chain", reconsider=True)
     if remaining and has_surged:
         return end(rescue, Ending.INTERRUPTED, "the leader changed during a surge")
     if remaining and now + longest_wait(replace(plan, moves=remaining), policy, now) + SLACK / 4 > hold.deadline:

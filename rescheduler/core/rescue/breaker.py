@@ -31,9 +31,9 @@ def breaker_key(pod: Pod, node: str, cluster: Cluster) -> str:
 
 
 def probation_for(rescue: Rescue, cluster: Cluster, now: float) -> Probation | None:
-    """Return the probation of the rescue's pod, or None for a pod that is meant to finish."""
+    """Return the probation of the rescue's pod, or None for a pod that is meant to finish or is a link's."""
     pod = cluster.pods.get(rescue.plan.pod.uid, rescue.plan.pod)
-    if pod.spec.runs_once or is_owned_by(pod, "Job"):
+    if pod.spec.runs_once or is_owned_by(pod, "Job") or rescue.is_link:
         return None
     owner = controller_of(pod, cluster)
     known = (owner.uid, owner.generation) if owner else ("", 0)
@@ -47,7 +47,9 @@ def outcome_of(rescue: Rescue, cluster: Cluster, now: float) -> Change:
     node_is_lost = _is_lost(rescue.hold.nodes[0], cluster)
 
     def recorded(ledger: Ledger) -> Ledger:
-        ledger = ledger.with_results(rescue.id, rescue.results, share_of(pod), now)
+        ledger = ledger.with_results(rescue.id, rescue.results, share_of(rescue.plan.served), now)
+        if rescue.is_link:
+            return ledger
         has_evicted_before = any(
             each.pod == pod.key and each.rescue != rescue.id and each.time + PROBATION > now
             for each in ledger.evictions

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rescheduler.core.model.nodes import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration
 from rescheduler.core.model.pods import Pod
@@ -11,7 +11,18 @@ from rescheduler.core.planner.timing import longest_wait
 from rescheduler.core.plans.plan import Plan
 
 SLACK = 60.0  # past the longest grace period: for the kubelet to finish, volumes to detach and the scheduler to bind
+COMMAND_LAPSE = 20.0  # seconds for which a command's hold outlives its last renewal
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+@dataclass(frozen=True)
+class RoomOfChain:
+    """What a node is held for, if it is a room of a rescue's chain. With the ledger, it is all that a link needs."""
+
+    rescue: str  # at the head of the chain
+    pod_uid: str  # of that rescue's critical pod
+    owners: tuple[str, ...]  # UIDs of the controllers of the victims that get this room
+    makers: tuple[str, ...]  # UIDs of the pods that may yet be evicted to make it
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,12 @@ class Hold:
     since: float
     deadline: float
     soft: bool = False
+    room: RoomOfChain | None = None  # until a replacement has been made, `pod_uid` is then its victim's
+    owner: str | None = None  # the command that holds the node, and renews `deadline`. None: the controller
+
+    def is_a_live_commands(self, now: float) -> bool:
+        """True if a command has renewed it lately. Clocks differ, but no record keeps a node for long by itself."""
+        return self.owner is not None and now < self.deadline <= now + 3 * COMMAND_LAPSE
 
     @property
     def taint(self) -> Taint:
@@ -49,6 +66,19 @@ def hold_for(rescue_id: str, plan: Plan, policy: Policy, now: float, surge_timeo
     return Hold(
         rescue_id, pod.uid, policy.taint_key, plan.holds, uids, not pod.spec.may_preempt, now, deadline, plan.soft
     )
+
+
+def holds_on_rooms(hold: Hold, plan: Plan) -> tuple[Hold, ...]:
+    """Return a hard hold for each room of the plan's chain. No pod tolerates it, since it names a victim."""
+    holds = []
+    for node in plan.rooms:
+        victims = [move.pod for move in plan.moves if move.is_chained and move.lands_on == node]
+        owners = tuple(dict.fromkeys(pod.owner.uid for pod in victims if pod.owner))
+        makers = tuple(move.pod.uid for move in plan.later if move.pod.node == node)
+        room = RoomOfChain(hold.rescue, hold.pod_uid, owners, makers)
+        on_the_room = replace(hold, pod_uid=victims[0].uid, nodes=(node,), victims=makers, room=room)
+        holds.append(replace(on_the_room, nominate=False, soft=False))
+    return tuple(holds)
 
 
 def is_ours(taint: Taint, taint_key: str, hold: Hold | None) -> bool:

@@ -1,15 +1,23 @@
 """What becomes of the replacements of rescues' victims, and the landings that stay reserved until that is seen."""
 
 import math
+from collections.abc import Container
 from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.execution.replacements import REMEMBERED, SETTLE, Fate, Loss, Replacements
-from rescheduler.core.forecast.apply import apply_preemptions, expect_replacement, with_a_free_landing
+from rescheduler.core.forecast.apply import (
+    apply,
+    apply_loss,
+    apply_preemptions,
+    expect_replacement,
+    with_a_free_landing,
+)
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import siblings_of
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.move import Move, Preempted
+from rescheduler.core.plans.plan import Plan
 from rescheduler.core.plans.world import Promise, World
 from rescheduler.core.rescue.ledger import NOT_EVICTED
 from rescheduler.core.rescue.machine import Phase, Rescue
@@ -105,14 +113,38 @@ class Landings:
                 promises += apply_preemptions(rescue.plan, world)
         return promises
 
-    def resolve(self, cluster: Cluster, now: float, *, last_chance: bool = False) -> list[Landing]:
-        """Return the landings that have become clear since the last call, for rescues whose hold has lifted."""
+    def expect_links(self, world: World) -> list[Promise]:
+        """Apply the moves that chains have left for later, and put each stuck replacement into its room.
+
+        It needs a trial. A link that has begun is a rescue, and is applied as one.
+        """
+        cluster, promises = world.cluster, list[Promise]()
+        for rescue in self._rescues.values():
+            is_placing = rescue.ending is None and not rescue.results
+            rooms = {each.nodes[0] for each in rescue.rooms if is_placing or cluster.nodes.by_taint.get(each.taint)}
+            for move in (each for each in rescue.plan.later if each.pod.node in rooms):
+                promises += apply_loss(move, world)
+            for move in (each for each in rescue.plan.moves if each.is_chained and each.lands_on in rooms):
+                made = loss.replacement if (loss := self._losses.get(move.pod.uid)) else None
+                if made and made.uid in cluster.pending and move.lands_on:
+                    apply(Plan.binding(made, move.lands_on), world)
+        return promises
+
+    def resolve(
+        self, cluster: Cluster, now: float, held: Container[str] = (), *, last_chance: bool = False
+    ) -> list[Landing]:
+        """Return the landings that have become clear since the last call, for rescues whose hold has lifted.
+
+        A replacement is not stranded while the room that its chain makes is among the `held` nodes.
+        """
         self._losses.look(cluster, now)
         landings = []
         for uid, loss in list(self._losses.items()):
             if self._causes[uid] not in self._lifted:
                 continue
             if not loss.is_reported and isinstance(loss.lost, Move):
+                if loss.lost.is_chained and loss.lost.lands_on in held:
+                    loss.counts_from = now
                 if fate := loss.fate(cluster, now) or (Fate.UNKNOWN if last_chance else None):
                     loss.is_reported = True
                     landings.append(Landing(self._rescues[self._causes[uid]], loss.lost, fate, loss.replacement))

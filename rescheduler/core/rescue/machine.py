@@ -4,7 +4,8 @@
 action in flight, so a hold is never lifted while the write that places it is on its way. However a rescue ends, it
 cleans up in the same way: scale back, then lift the hold. The lifting is retried without limit.
 
-A soft hold is hardened by going back to the first phase. Every action on the way back is safe to repeat.
+A soft hold is hardened by going back to the first phase. Every action on the way back is safe to repeat. A link of a
+chain goes back too, for its pod's toleration: with that any sooner, the pod could preempt in the room.
 """
 
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ from rescheduler.core.model.frozen import EMPTY, FrozenMap
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Plan
-from rescheduler.core.rescue.hold import Hold
+from rescheduler.core.rescue.hold import Hold, holds_on_rooms
 
 MOST_ATTEMPTS = 6
 STOP_GRACE = 3.0  # how long a stopping leader lets a rescue that has evicted go on
@@ -77,7 +78,9 @@ class Rescue:
     workload: str  # what the breaker counts it against
     phase: Phase
     execution: Execution  # of its moves
+    rooms: tuple[Hold, ...] = ()  # of its chain. It places them, and `core.rescue.rooms` sees to the rest
     adopted: bool = False  # a former leader began it
+    is_kept_out: bool = False  # a link's pod has yet to get its toleration
     # These two turn true when the write is sent, since one that gets no reply must be undone too.
     held: bool = False
     nominated: bool = False
@@ -90,11 +93,21 @@ class Rescue:
     why: str = ""
     refused: tuple[str, ...] = ()  # UIDs of the victims whose eviction was refused
     reconsider: bool = False  # plan again before lifting the hold
-    awaits_a_peer: bool = False  # of its next victim
+    awaits_a_peer: bool = False  # of its next victim, or the room that its chain makes for that one
 
     @property
     def id(self) -> str:
         return self.hold.rescue
+
+    @property
+    def is_link(self) -> bool:
+        """True if it makes room for the replacement of another rescue's victim, and not for a critical pod."""
+        return self.hold.room is not None
+
+    @property
+    def nodes(self) -> list[str]:
+        """The nodes that it holds, with the rooms of its chain."""
+        return [node for hold in (self.hold, *self.rooms) for node in hold.nodes]
 
     @property
     def placed(self) -> bool:
@@ -139,9 +152,10 @@ def begin(plan: Plan, hold: Hold, workload: str, successor_of: Rescue | None = N
     """
     if successor_of and not successor_of.hold.soft:
         hold = replace(hold, soft=False)
-    rescue = Rescue(
-        plan, hold, workload, Phase.HOLDING if hold.soft else Phase.TOLERATING, Execution(hold.rescue, plan.moves)
-    )
+    is_link = hold.room is not None
+    phase = Phase.HOLDING if hold.soft or is_link else Phase.TOLERATING
+    execution, rooms = Execution(hold.rescue, plan.moves), holds_on_rooms(hold, plan)
+    rescue = Rescue(plan, hold, workload, phase, execution, rooms, is_kept_out=is_link)
     return replace(rescue, held=True, nominated=successor_of.nominated) if successor_of else rescue
 
 
@@ -154,6 +168,8 @@ def step(rescue: Rescue, seen: Observation, now: float) -> tuple[Rescue, Phase |
         return rescue, None
     rescue = _ended_if_over(_without_the_departed(rescue, seen.leaving), seen, now)
     rescue = _hardened_if_need_be(rescue, seen, now)
+    if rescue.is_kept_out and rescue.phase is Phase.WAITING and not seen.lingering:
+        rescue = _entering(replace(rescue, is_kept_out=False), Phase.TOLERATING)
     idle = rescue.phase in (Phase.WAITING, Phase.DONE) or (rescue.phase is Phase.EVICTING and not seen.current)
     if idle or rescue.busy or now < rescue.not_before:
         return rescue, None

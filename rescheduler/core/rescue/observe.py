@@ -18,6 +18,8 @@ from rescheduler.core.rescue.landings import Landings
 from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.core.rescue.machine import Phase, Rescue
 
+TIED_TO_A_SURGE = "a victim's workload or budget counts the spare of another rescue or a drain"
+
 
 def departed_victims(rescue: Rescue, cluster: Cluster) -> frozenset[str]:
     """Return the UIDs of the rescue's victims that are terminating or gone."""
@@ -63,11 +65,12 @@ def assume_rescues(
     """
     world = World(cluster, policy, now)
     promises, held, lasting = landings.expect_unseen(world), set[str](), set[str]()
+    promises += landings.expect_links(world)
     for rescue in rescues:
         if rescue.ending is None:
             lasting.update(rescue.hold.nodes if time_left(rescue, cluster, policy, now) > policy.patience else ())
             promises += apply(rescue.plan, world)
-            held.update(rescue.hold.nodes)
+            held.update(rescue.nodes)
     return OtherRescues(held, promises, lasting)
 
 

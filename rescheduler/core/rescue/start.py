@@ -1,20 +1,21 @@
 """Whether a plan begins, waits or is blocked. The controller reports the decision and carries it out."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from rescheduler.core.execution.surges import ScaleRecord
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import EMPTY
+from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.timing import awaits_its_own_room, longest_wait
 from rescheduler.core.plans.plan import Blocker, Plan
 from rescheduler.core.rescue.brakes import Brake, Braked, brake_on
 from rescheduler.core.rescue.breaker import breaker_key
-from rescheduler.core.rescue.ledger import Ledger, share_of
+from rescheduler.core.rescue.ledger import MOST_VACANCIES, Ledger, Share, share_of
 from rescheduler.core.rescue.machine import Phase, Rescue
-from rescheduler.core.rescue.observe import time_left, touches_a_surge
+from rescheduler.core.rescue.observe import TIED_TO_A_SURGE, time_left, touches_a_surge
 from rescheduler.core.rescue.queue import Stuck
 from rescheduler.core.rescue.turn import AWAITS_A_PEER, begins_by_waiting
 from rescheduler.core.rescue.waits import WaitsFor, yields_to
@@ -105,8 +106,7 @@ def decide(plan: Plan, stuck: Stuck, situation: Situation) -> Begin | WouldBegin
         return Wait(WaitsFor.HOLD, reason, sleep, claims_room=not plan.moves)
     if _waits_for_a_surge(plan, situation):
         sleep = Sleep([(ChangeKind.BRAKE, None), (ChangeKind.BUDGET, None)], _WAITING_SLEEP)
-        reason = "a victim's workload or budget counts the spare of another rescue or a drain"
-        return Wait(WaitsFor.SURGE, reason, sleep, claims_room=False)
+        return Wait(WaitsFor.SURGE, TIED_TO_A_SURGE, sleep, claims_room=False)
     if begins_by_waiting(plan, situation.cluster):
         sleep = Sleep([(ChangeKind.ROOM, None), (ChangeKind.ARRIVAL, None)], _PEER_SLEEP)
         return Wait(WaitsFor.REPLACEMENT, AWAITS_A_PEER, sleep, claims_room=False)
@@ -187,6 +187,22 @@ def take_over(plan: Plan, failed: Rescue, situation: Situation) -> Begin | None:
     return Begin(_workload(plan, situation))
 
 
+def left_for_a_chain(pod: Pod, queue: Iterable[Stuck], situation: Situation) -> int:
+    """Return how many evictions a chain for this critical pod may spend.
+
+    It leaves enough of the hourly cap for the largest plan of every other pod that may yet get one. And since a link
+    finds its replacement by a vacancy, the ledger must have room for those.
+    """
+    ledger, share = situation.ledger, share_of(pod)
+    if ledger is None or situation.paused:
+        return 0
+    served = {pod.uid, *(each.plan.pod.uid for each in situation.rescues)}
+    others = (each for each in queue if each.pod.uid not in served and share_of(each.pod) is share)
+    waiting = sum(not isinstance(each.blocked, Blocker) and each.waits_for is not WaitsFor.SCHEDULER for each in others)
+    left = ledger.left(share, situation.hourly_cap, situation.now) - _promised(share, situation)
+    return max(0, min(left - waiting * situation.policy.max_victims, MOST_VACANCIES - len(ledger.vacancies)))
+
+
 def _without_a_plan(plan: Plan, blocker: Blocker, stuck: Stuck, situation: Situation) -> Blocked:
     avoided = stuck.avoided_at(situation.now)
     note = f" (leaving out {', '.join(avoided)}, where a rescue ran out of time)" if avoided else ""
@@ -197,7 +213,7 @@ def _without_a_plan(plan: Plan, blocker: Blocker, stuck: Stuck, situation: Situa
 
 def _held_against(plan: Plan, situation: Situation) -> list[str]:
     """Return the held nodes that the plan needs. One that is merely where the pod fits keeps the pod out too."""
-    return sorted(node for node in {plan.node, *plan.holds} if node and node in situation.held)
+    return sorted(node for node in {plan.node, *plan.holds, *plan.rooms} if node and node in situation.held)
 
 
 def _waits_for_others(plan: Plan, situation: Situation) -> bool:
@@ -220,16 +236,20 @@ def _waited(stuck: Stuck, now: float) -> float:
 
 def _brake(plan: Plan, situation: Situation) -> Braked | None:
     """Return the brake that stops the plan, counting what other rescues have yet to charge to the ledger."""
+    workload, promised = _workload(plan, situation), _promised(share_of(plan.pod), situation)
+    count, cap = len(plan.moves), situation.hourly_cap
+    return brake_on(situation.ledger, situation.paused, plan.pod, workload, count, cap, situation.now, promised)
+
+
+def _promised(share: Share, situation: Situation) -> int:
     ledger = situation.ledger
-    promised = sum(
+    return sum(
         len(each.remaining)
         for each in situation.rescues
         if each.phase.value <= Phase.RECORDING.value
-        and share_of(each.plan.pod) is share_of(plan.pod)
+        and share_of(each.plan.served) is share
         and not (ledger and ledger.knows(each.id))
     )
-    workload, cap = _workload(plan, situation), situation.hourly_cap
-    return brake_on(ledger, situation.paused, plan.pod, workload, len(plan.moves), cap, situation.now, promised)
 
 
 def _waits_for_a_surge(plan: Plan, situation: Situation) -> bool:

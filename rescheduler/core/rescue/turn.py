@@ -17,6 +17,7 @@ from rescheduler.core.index.owners import workload_name, workload_uid_of
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.planner.timing import longest_wait
+from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.hold import SLACK
@@ -24,6 +25,7 @@ from rescheduler.core.rescue.landings import Landings
 from rescheduler.core.rescue.machine import Phase, Rescue
 
 AWAITS_A_PEER = "a victim's workload cannot spare it until another of its pods is Available"
+AWAITS_ITS_ROOM = "a victim must see its room free before it goes"
 
 
 class NextTurn(NamedTuple):
@@ -43,6 +45,8 @@ def next_turn(rescue: Rescue, others: Iterable[Rescue], landings: Landings, worl
         return NextTurn(why_stop="the pod can wait no longer for a spare" if is_late else None)
     if not remaining or remaining[0].surge:
         return NextTurn()
+    if awaits_its_room(remaining[0], rescue.plan, cluster):
+        return NextTurn(must_wait=True)
     with cluster.trial():
         for other in others:
             for uid in (uid for uid, result in other.results.items() if result is not EvictionResult.REFUSED):
@@ -51,11 +55,19 @@ def next_turn(rescue: Rescue, others: Iterable[Rescue], landings: Landings, worl
         landings.expect_unseen(world)
         move, pod = remaining[0], cluster.pods[remaining[0].pod.uid]
         if must_wait_for_a_peer(pod, cluster, now) and (now < rescue.plan.goal.waits_until or is_ordered(pod, cluster)):
-            is_worth_the_hold = (rescue.has_evicted or move.waits_for_a_peer) and not _is_out_of_time(rescue, world)
+            is_worth_the_hold = rescue.has_evicted or move.waits_for_a_peer or rescue.is_link
+            is_worth_the_hold = is_worth_the_hold and not _is_out_of_time(rescue, world)
             return NextTurn(must_wait=True) if is_worth_the_hold else NextTurn(why_stop=AWAITS_A_PEER)
         if is_last_ready(pod, cluster) and workload_name(pod, cluster) not in rescue.plan.goes_down:
             return NextTurn(why_stop="a victim's workload would now go down, which the plan did not show")
         return NextTurn(relies_on=_relied_on([cluster.pods[each.pod.uid] for each in remaining], cluster))
+
+
+def awaits_its_room(move: Move, plan: Plan, cluster: Cluster) -> bool:
+    """True if the chain goes far end first, and a pod that makes room for this victim is still there."""
+    return any(
+        each.makes_room_for and each.pod.uid in move.after and each.pod.uid in cluster.pods for each in plan.moves
+    )
 
 
 def begins_by_waiting(plan: Plan, cluster: Cluster) -> list[Pod]:

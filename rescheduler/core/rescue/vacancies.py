@@ -66,6 +66,13 @@ def stranded(ledger: Ledger, cluster: Cluster, now: float) -> list[Unfilled]:
     ]
 
 
+def unfilled_after(rescue_id: str, ledger: Ledger, cluster: Cluster) -> list[Unfilled]:
+    """Return those victims of one rescue whose replacement has no node yet."""
+    groups = {each.group for each in ledger.vacancies if each.rescue == rescue_id}
+    unfilled = _unfilled([each for each in ledger.vacancies if each.group in groups], cluster)
+    return [e for e in unfilled if e.vacancy.rescue == rescue_id and not (e.replacement and e.replacement.node)]
+
+
 def review_vacancies(
     ledger: Ledger, under_way: Container[str], cluster: Cluster, now: float
 ) -> Callable[[Ledger], Ledger] | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from rescheduler.core.eviction.state import must_land
 from rescheduler.core.model.pods import Owner, Pod
 from rescheduler.core.model.wording import counted, roughly
 from rescheduler.core.rescue.machine import Phase, Rescue
@@ -88,12 +89,13 @@ class Pace:
 
 def drop_plan_at(rescues: Iterable[Rescue], now: float) -> float:
     """Return when a plan that begins now must be dropped. No rescue is stepped meanwhile, and some cannot wait."""
-    return math.inf if all(map(_only_waits, rescues)) else now + _LONG_PLAN
+    return math.inf if all(each.is_link or _only_waits(each) for each in rescues) else now + _LONG_PLAN
 
 
 def yields_to(rescue: Rescue, pod: Pod) -> bool:
-    """True if the rescue only waits, and its pod is less important than this one."""
-    return _only_waits(rescue) and rescue.plan.pod.spec.priority < pod.spec.priority
+    """True if the rescue only waits, and its pod is less important than this one. No link strands a pod with state."""
+    own = rescue.plan.pod
+    return _only_waits(rescue) and (not must_land(own) if rescue.is_link else own.spec.priority < pod.spec.priority)
 
 
 def _only_waits(rescue: Rescue) -> bool:

@@ -43,7 +43,8 @@ class RescueActions:
             case Phase.TOLERATING:
                 await self.holds.tolerate(plan.pod, hold.taint)
             case Phase.HOLDING:
-                await self.holds.place(hold)
+                rooms = () if rescue.results else rescue.rooms  # after an eviction, a link may have them
+                await all_of(map(self.holds.place, (hold, *rooms)))
             case Phase.NOMINATING:
                 if not await self.holds.nominate(plan.pod, hold.nodes[0]):
                     return Reply(ReplyStatus.REFUSED, "admission removed it", forbidden=True)
@@ -71,14 +72,18 @@ class RescueActions:
     async def _release(self, rescue: Rescue) -> None:
         """Clear the nomination, then lift the hold even if that failed.
 
-        The nomination goes first because autoscalers add no node for a pod that has one.
+        The nomination goes first because autoscalers add no node for a pod that has one. A link that has placed its
+        pod leaves the hold, since the room may be another replacement's too.
         """
         if rescue.nominated and not rescue.placed:
             try:
                 await self.holds.clear_nomination(rescue.plan.pod, rescue.hold.nodes)
             except KubeError as error:
                 log.warning("nomination_not_cleared", rescue=rescue.id, error=str(error))
-        await self.holds.lift(rescue.hold.nodes, rescue.hold.pod_uid)
+        if not rescue.is_link:
+            await self.holds.lift(rescue.hold.nodes, rescue.hold.pod_uid)
+        elif not rescue.placed:
+            await self.holds.lift_where(rescue.hold.nodes, lambda node: node.is_shared_with(rescue.hold))
 
 
 _CLEANING_UP = (Phase.UNSURGING, Phase.RELEASING)

@@ -24,7 +24,7 @@ class Charges:
     async def record(self, rescue: Rescue, owner_name: Callable[[Pod], str | None]) -> None:
         """In one write, charge the victims, open their vacancies and begin the probation. A brake raises `Refused`."""
         cluster = await self.view.when_readable()
-        pod, now = rescue.plan.pod, self.clock()
+        pod, served, now = rescue.plan.pod, rescue.plan.served, self.clock()
         evictions = [
             Eviction(now, rescue.id, pod.key, victim.key, victim.uid, owner_name(victim), victim.node or "", lands_on)
             for victim, lands_on in ((move.pod, move.lands_on) for move in rescue.remaining)
@@ -34,9 +34,9 @@ class Charges:
 
         def with_intent(ledger: Ledger) -> Ledger:
             count = 0 if ledger.knows(rescue.id) else len(evictions)
-            if braked := brake_on(ledger, self.store.paused, pod, rescue.workload, count, self.hourly_cap, now):
+            if braked := brake_on(ledger, self.store.paused, served, rescue.workload, count, self.hourly_cap, now):
                 raise Refused(braked.reason)
-            charged = ledger.with_intent(evictions, share_of(pod), now)
+            charged = ledger.with_intent(evictions, share_of(served), now)
             return charged.with_vacancies(vacancies).with_probation(probation, now)
 
         await self.store.change(with_intent)

@@ -83,22 +83,26 @@ class Holds:
     async def place(self, hold: Hold) -> None:
         """Put the hold's taint and record on each of its nodes. Raise `Refused` if one is held for another pod.
 
-        After a failure some of the nodes may be held. The rescue lifts those when it ends.
+        After a failure some of the nodes may be held. The rescue lifts those when it ends. A command's hold is written
+        even if it is there, which renews it.
         """
 
         def placed(node: NodeTaints) -> Json | None:
-            if node.held and not node.is_held_for(hold.pod_uid):
+            if node.held and not (node.is_held_for(hold.pod_uid) or node.is_shared_with(hold)):
                 raise Refused(f"node {node.name} is held for another pod")
-            return None if node.carries(hold) else self._patch(node, hold)
+            return None if node.carries(hold) and not hold.owner else self._patch(node, hold)
 
         await all_of(self._change(name, placed) for name in hold.nodes)
 
     async def lift(self, names: Iterable[str], pod_uid: str | None) -> None:
         """Remove the hold for `pod_uid` from these nodes. With None, remove whatever hold is there."""
+        await self.lift_where(names, lambda node: node.held if pod_uid is None else node.is_held_for(pod_uid))
+
+    async def lift_where(self, names: Iterable[str], is_the_one: Callable[[NodeTaints], bool]) -> None:
+        """Remove the hold from those of these nodes for which the test is true at the time of the write."""
 
         def lifted(node: NodeTaints) -> Json | None:
-            is_the_one = node.held if pod_uid is None else node.is_held_for(pod_uid)
-            return self._patch(node, None) if is_the_one else None
+            return self._patch(node, None) if is_the_one(node) else None
 
         async def lift_one(name: str) -> None:
             with suppress(NotFound):

@@ -7,6 +7,8 @@ change. Fields that do not apply are left out, and later releases may add more u
 from enum import StrEnum
 from typing import Literal
 
+from pydantic import Field
+
 from rescheduler.schema.stored.base import Stored
 
 AUDIT_EVENT = "audit"
@@ -40,6 +42,9 @@ class VictimRecord(Stored):
     stranded: bool | None = None  # the forecast; absent when an adopted rescue has none
     stranded_because: str | None = None  # the forecast, where that is more than lack of room
     by: str | None = None  # of a preempted pod: the critical pod that it makes way for, or the pod whose replacement
+    makes_room_for: str | None = Field(
+        None, alias="for"
+    )  # in a chain: the victim, or its replacement, that gets its room
     surge: str | None = None  # Kind/name of the workload that is scaled up first
     result: str | None = None  # an EvictionResult, once its eviction was sent
     replacement: str | None = None  # in a landing record, namespace/name
@@ -59,7 +64,8 @@ class AuditRecord(Stored):
     record: Record
     rescue: str | None = None
     dry_run: bool = False
-    drain: bool | None = None  # `rescue` is the id of a drain, which has no critical pod
+    drain: bool | None = None  # `rescue` is the id of a drain or, if there is a `pod`, of a run of `make-room`
+    chain_of: str | None = None  # `rescue` is the id of a link in the chain of this rescue, and `pod` is a replacement
     pod: str | None = None  # the critical pod, as namespace/name; a released hold may have lost it
     pod_uid: str | None = None
     owner: str | None = None  # Kind/name of the critical pod's workload

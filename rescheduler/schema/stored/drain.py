@@ -27,6 +27,7 @@ class _DrainRecord(Stored):
     scale_records: tuple[StoredScaleRecord, ...] = Field((), alias="undos")
     copy_of: str | None = None
     evicting: dict[str, Time] = Field(default_factory=dict)
+    owner: str | None = None
 
 
 def write_drain(record: DrainRecord) -> str:
@@ -39,7 +40,14 @@ def read_drain(text: str) -> DrainRecord:
     undos = tuple(ScaleRecord(**vars(each)) for each in record.scale_records)
     sizes = FrozenMap(dict.fromkeys(record.owners, _ALL_PODS) | record.sizes)
     return DrainRecord(
-        record.drain, record.since, record.renewed, sizes, undos, record.copy_of, FrozenMap(record.evicting)
+        record.drain,
+        record.since,
+        record.renewed,
+        sizes,
+        undos,
+        record.copy_of,
+        FrozenMap(record.evicting),
+        record.owner,
     )
 
 

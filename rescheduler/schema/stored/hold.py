@@ -4,8 +4,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from rescheduler.core.rescue.hold import Hold
+from rescheduler.core.rescue.hold import Hold, RoomOfChain
 from rescheduler.schema.stored.base import Stored, Time, read_stored
+
+
+class _Room(Stored):
+    rescue: str
+    pod_uid: str
+    owners: tuple[str, ...]
+    makers: tuple[str, ...]
 
 
 class _HoldRecord(Stored):
@@ -19,6 +26,8 @@ class _HoldRecord(Stored):
     since: Time
     deadline: Time
     soft: bool = False
+    room: _Room | None = None
+    owner: str | None = None
 
 
 def write_hold(hold: Hold) -> str:
@@ -29,4 +38,5 @@ def write_hold(hold: Hold) -> str:
 def read_hold(text: str) -> Hold:
     """Return the hold that a node's annotation records. Raises `Unreadable`."""
     record = read_stored(_HoldRecord, text)
-    return Hold(**{name: value for name, value in record if name != "version"})
+    fields = {name: value for name, value in record if name not in ("version", "room")}
+    return Hold(**fields, room=RoomOfChain(**dict(record.room)) if record.room else None)

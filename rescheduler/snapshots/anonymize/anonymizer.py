@@ -16,6 +16,7 @@ from rescheduler.core.model.nodes import HOLD_ANNOTATION
 from rescheduler.core.model.operators import KUEUE_MANAGED
 from rescheduler.core.model.policy import CRITICAL_CLASS, DEFAULT_TAINT_KEY, Policy
 from rescheduler.core.model.selectors import Operator
+from rescheduler.core.rescue.hold import RoomOfChain
 from rescheduler.core.scheduler.unmodelled import DEVICE_CLASS
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.annotations import INDEX_FAILURES, MARKING_LABELS, duration_of
@@ -186,8 +187,14 @@ class Anonymizer:
             taint_key=self._key(hold.taint_key),
             nodes=tuple(map(self._name, hold.nodes)),
             victims=tuple(map(self._uids.stand_in, hold.victims)),
+            room=self._room(hold.room) if hold.room else None,
+            owner=hold.owner and self._name(hold.owner),
         )
         return write_hold(renamed)
+
+    def _room(self, room: RoomOfChain) -> RoomOfChain:
+        owners, makers = (tuple(map(self._uids.stand_in, uids)) for uids in (room.owners, room.makers))
+        return RoomOfChain(self._name(room.rescue), self._uids.stand_in(room.pod_uid), owners, makers)
 
 
 def _is_setting(value: str) -> bool:

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, product
 
 import pytest
@@ -28,6 +29,7 @@ from rescheduler.core.planner.evaluate import Evaluator, VictimSet
 from rescheduler.core.planner.recheck import recheck
 from rescheduler.core.planner.reservation import Rejection
 from rescheduler.core.planner.room import plan_for
+from rescheduler.core.planner.victim_rules import why_no_victim
 from rescheduler.core.plans.cost import Cost
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.plan import Blocker, Outcome
@@ -176,7 +178,7 @@ def every_plan(pending, cluster, policy, leaving):
     """No bound, no demand and no short cut: every subset on every node, in every future."""
     evaluator, candidates = (
         Evaluator(Goal.rescuing(pending, policy, NOW), World(cluster, policy, NOW, steps=Steps(0)), leaving),
-        Candidates(pending.spec.priority, cluster, policy, NOW),
+        Candidates(partial(why_no_victim, Goal.room_for(pending), World(cluster, policy, NOW)), cluster, policy),
     )
     judged = [candidates.of(each) for each in list(cluster.pods.values()) if each.node]
     pool = [each for each in judged if isinstance(each, Candidate)]

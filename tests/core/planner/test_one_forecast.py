@@ -11,9 +11,11 @@ from rescheduler.core.model.nodes import HOSTNAME, OS, Taint, Toleration
 from rescheduler.core.model.pods import HostPort, Owner, PriorityClass
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Template
+from rescheduler.core.planner.room import plan_in_steps
 from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.steps import to_the_end
 from rescheduler.core.plans.world import World
-from tests.core.build import NOW, critical, near, node, plan, pod, times_the_profile, workload
+from tests.core.build import NOW, critical, near, node, pod, times_the_profile, workload
 
 TRAITS = [
     {},
@@ -62,7 +64,8 @@ def clusters(draw):
 @given(clusters())
 def test_emptying_a_node_by_a_drain_and_by_a_rescue_strands_the_same_pods(values):
     whole_node = critical(values[0].allocatable["cpu"], node_selector={HOSTNAME: "a"})
-    rescue = plan(whole_node, *values)
+    without_a_chain = Goal.room_for(whole_node)
+    rescue = to_the_end(plan_in_steps(without_a_chain, World(Cluster([*values, whole_node]), Policy(), NOW)))
     drain = forecast_drain(Goal(vacate=("a",), max_stranded=None), World(Cluster(values), Policy(), NOW))
 
     by_rescue, by_drain = ({move.pod.name: bool(move.lands_on) for move in each.moves} for each in (rescue, drain))

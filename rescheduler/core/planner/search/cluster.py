@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.planner.search.blocked import EXHAUSTED, NOT_EXAMINED, NodeCause, obstacle_on
 from rescheduler.core.planner.search.knock_on import KnockOnEstimates
-from rescheduler.core.planner.search.lower_bounds import node_bounds
+from rescheduler.core.planner.search.lower_bounds import no_bound, node_bounds
 from rescheduler.core.planner.search.node import NodeSearch, SearchState
 from rescheduler.core.planner.search.sharper_bounds import Sharpener
 from rescheduler.core.planner.search.shortlist import Found, Guess, Shortlist
@@ -64,7 +64,10 @@ def _search(
     self_contained = passing(ACROSS_NODES, FilterInput(pod, cluster, targets, policy.taint_key))
     self_contained &= ~cluster.nodes.named(cluster.nominated)
     queue: list[tuple[Rank, str]] = []
-    for nodes, their_room in (targets & self_contained, room), (targets & ~self_contained, None):
+    if not shared.is_bounded:
+        queue = [(no_bound(policy), state.name) for state in cluster.nodes.states(targets)]
+        self_contained = 0
+    for nodes, their_room in () if queue else ((targets & self_contained, room), (targets & ~self_contained, None)):
         for count, (bound, name) in enumerate(
             node_bounds(pod, cluster.nodes.states(nodes), policy, their_room), start=1
         ):

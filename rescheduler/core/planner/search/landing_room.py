@@ -13,7 +13,7 @@ from rescheduler.core.model.resources import Resources, size_of
 from rescheduler.core.planner.search.fewest import Contribution
 from rescheduler.core.plans.cost import weight_of
 from rescheduler.core.scheduler.filters.interface import FilterInput
-from rescheduler.core.scheduler.fit import passing
+from rescheduler.core.scheduler.fit import Fit, passing
 from rescheduler.core.scheduler.profile import NODE_LOCAL, shape_by
 
 _BOUNDING = [each for each in NODE_LOCAL if not each.costly]
@@ -28,6 +28,7 @@ class LandingRoom:
         self._usable = usable_nodes(cluster)
         self._places: dict[tuple[str, int], int] = {}
         self._nodes: dict[Hashable, tuple[object, NodeSet]] = {}
+        self._curable: dict[Hashable, tuple[object, NodeSet]] = {}
         self._by_likeness: dict[int, NodeSet] = {}
         self._by_requests: dict[Resources, tuple[NodeSet, dict[str, Contribution]]] = {}
         self._copies: dict[Resources, int] = {}  # how many pods with these requests there is room for
@@ -75,6 +76,14 @@ class LandingRoom:
         if victim.likeness not in self._by_likeness:
             self._by_likeness[victim.likeness] = self._nodes_taking(replacement_of(victim.pod, self._cluster))
         return self._by_likeness[victim.likeness]
+
+    def could_take(self, victim: Candidate) -> NodeSet:
+        """Return every node where its replacement could go once other pods have left."""
+        replacement = replacement_of(victim.pod, self._cluster)
+        if (key := _shape_of(replacement)) not in self._curable:
+            fit = Fit(replacement, self._cluster, self._policy.taint_key, self._usable)
+            self._curable[key] = replacement, fit.curable()
+        return self._curable[key][1]
 
     def _nodes_taking(self, replacement: Pod) -> NodeSet:
         key = _shape_of(replacement)

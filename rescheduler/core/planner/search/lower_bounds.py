@@ -38,6 +38,11 @@ def node_bounds(
         yield evictable.bounds[cache_key], state.name
 
 
+def no_bound(policy: Policy) -> Rank:
+    """Return a rank that no plan with a victim can beat."""
+    return Cost(_LOWEST_PRIORITY, 0, 0, 1, 0, 0).rank(policy.prefer)
+
+
 def _rounded_up(amount: int) -> int:
     """Round up to three binary digits, so that a bound stays good while the landing room changes a little."""
     step = 1 << max(0, amount.bit_length() - 3)
@@ -48,7 +53,7 @@ def _bound(
     pod: Pod, short: dict[str, int], evictable: EvictablePods, policy: Policy, largest: dict[str, int] | None
 ) -> Rank | None:
     if not short:
-        return Cost(_LOWEST_PRIORITY, 0, 0, 1, 0, 0).rank(policy.prefer)
+        return no_bound(policy)
     for priority in evictable.priorities:
         if priority > pod.spec.priority:
             break

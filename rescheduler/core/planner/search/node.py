@@ -5,22 +5,21 @@ fixed order, a branch ends when its lower bound cannot make the shortlist, and a
 evaluator. Pods that differ only by name are tried once.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import check_allowances
-from rescheduler.core.eviction.candidates import Candidate, Candidates, work_lost
+from rescheduler.core.eviction.candidates import Candidate, Candidates
 from rescheduler.core.eviction.replacement import replacement_of
-from rescheduler.core.eviction.rules import Protection
-from rescheduler.core.eviction.state import must_land
+from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import worth
-from rescheduler.core.planner.evaluate import Evaluator, SafeSet, VictimSet
+from rescheduler.core.planner.evaluate import Evaluator, VictimSet
 from rescheduler.core.planner.reservation import Rejection
 from rescheduler.core.planner.search.bound_cache import shortfall
 from rescheduler.core.planner.search.fewest import UNLIMITED, fewest, least_harm
@@ -28,8 +27,12 @@ from rescheduler.core.planner.search.knock_on import KnockOnEstimates
 from rescheduler.core.planner.search.landing_room import LandingRoom
 from rescheduler.core.planner.search.problem import NodeProblem, arranged
 from rescheduler.core.planner.search.shortlist import Found, Guess, Order, Shortlist
+from rescheduler.core.planner.victim_rules import why_no_victim
 from rescheduler.core.plans.cost import Cost, Rank, stranding_weight
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.plans.steps import Steps
+from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.interface import Refusal
 from rescheduler.core.scheduler.preemption import could_preempt_at_all
 
@@ -48,7 +51,24 @@ class SearchState:
     evaluator: Evaluator
     steps: Steps
     has_met_preemption: bool = False  # or an unsafe set, which is mostly the same
+    has_spared_state: bool = False  # a pod with state was left alone, since it would have been stranded
     knock_on: KnockOnEstimates | None = None  # set while the search is not exact
+
+    @staticmethod
+    def of(goal: Goal, world: World, leaving: Sequence[Pod], exclude: Collection[str], hurry: float) -> "SearchState":
+        """`leaving` are the terminating pods whose room has been freed. A victim must leave within `hurry` seconds."""
+        (pod,), cluster, policy = goal.place, world.cluster, world.policy
+        hurried = replace(world, policy=replace(policy, pod_scheduled_timeout=min(policy.pod_scheduled_timeout, hurry)))
+        candidates = Candidates(
+            partial(why_no_victim, goal, hurried), cluster, policy, [*exclude, *goal.refused], world.others.moved
+        )
+        room, evaluator = LandingRoom(cluster, policy), Evaluator(goal, world, leaving)
+        return SearchState(pod, cluster, policy, candidates, room, evaluator, world.steps)
+
+    @property
+    def is_bounded(self) -> bool:
+        """False if a rule is overridden. The bounds leave out the pods that are protected for certain."""
+        return self.evaluator.goal.overridden <= {Rule.EMPTY_DIR}
 
 
 class _Branch(NamedTuple):
@@ -115,13 +135,15 @@ class NodeSearch:
             cannot_land |= {each.pod.uid for each in pool if not room.nodes_for(each) & elsewhere}
         kept = {each.pod.uid for each in pool if each.pod.uid in cannot_land and self._must_stay(each)}
         self.passed_over_state |= bool(kept)
+        shared.has_spared_state |= bool(kept)
         pool = [each for each in pool if each.pod.uid not in kept]
         return arranged(refusals, pool, cannot_land, room, shared.policy) if pool else None
 
     def _must_stay(self, victim: Candidate) -> bool:
         """True if a pod with no room may not be stranded, and the scheduler could not make its replacement any."""
         cluster = self._shared.cluster
-        return must_land(victim.pod) and not could_preempt_at_all(replacement_of(victim.pod, cluster), cluster)
+        must_land = not self._shared.evaluator.goal.may_strand(victim.pod)
+        return must_land and not could_preempt_at_all(replacement_of(victim.pod, cluster), cluster)
 
     def _bound(self, problem: NodeProblem, branch: _Branch, start: int, missing: Sequence[int]) -> Rank | None:
         policy, victims, stranded = self._shared.policy, len(branch.victims), branch.stranded
@@ -235,9 +257,10 @@ class NodeSearch:
             shared.has_met_preemption |= isinstance(valid, Rejection) or bool(valid.aftermath.preempted)
             if isinstance(valid, Rejection):
                 self.rejection = valid
+                shared.has_spared_state |= valid.blocker is Blocker.STATE
                 self._wasted += steps_before - shared.steps.left
                 return None
-            cost = self._cost(branch, victim_set, valid)
+            cost = valid.cost_of(victim_set, self._least_cost(branch), shared.cluster)
             if cost.victims > policy.max_victims or shared.evaluator.goal.strands_too_many(cost.stranded):
                 self.over_limit = True
                 return None
@@ -266,18 +289,6 @@ class NodeSearch:
             (branch.stranded_weight, branch.goes_down),
         )
         return Cost(top, branch.stranded, branch.surges, victims, branch.work_lost, *ties, *harm)
-
-    def _cost(self, branch: _Branch, victim_set: VictimSet, valid: SafeSet) -> Cost:
-        preempted = [each.pod for each in valid.aftermath.preempted]
-        return replace(
-            self._least_cost(branch),
-            stranded=valid.aftermath.stranded_count,
-            stranded_weight=valid.stranded_weight,
-            goes_down=valid.goes_down,
-            surges=len(victim_set.surged),
-            victims=len(branch.victims) + len(preempted),
-            work_lost=branch.work_lost + sum(work_lost(pod, self._shared.cluster) for pod in preempted),
-        )
 
     def _frees_too_much(self, victims: list[Pod]) -> bool:
         """True if room is all that is lacking, and one victim is needless. Sums alone show that."""

@@ -1,0 +1,93 @@
+"""`rescheduler make-room`."""
+
+from contextlib import nullcontext
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from rescheduler.analysis.simulator import Step
+from rescheduler.cli import console
+from rescheduler.cli.errors import INTERRUPTED
+from rescheduler.cli.installed import in_force
+from rescheduler.cli.render.drain_json import result_document
+from rescheduler.cli.render.formats import OutputOrPage
+from rescheduler.cli.render.room_output import print_room, print_step, print_undone, room_document, room_page
+from rescheduler.cli.room_forecasts import Room, RoomForecaster, pods_asked_for
+from rescheduler.cli.snapshot_input import load_snapshot
+from rescheduler.cli.streams import whoever_reads
+from rescheduler.errors import BadInput
+from rescheduler.schema.settings.common import ConnectionSettings, ScopeSettings
+from rescheduler.schema.settings.drain import MoveSettings
+from rescheduler.schema.settings.installed import ControllerSettings
+
+_SUBJECT = typer.Argument(
+    metavar="POD", help="NAMESPACE/NAME or NAME; or a workload, as in deploy/NAME.", show_default=False
+)
+_NAMESPACE = typer.Option("-n", "--namespace", metavar="NAME", help="The pod's. Needed only if its name is not unique.")
+_FILES = typer.Option("-f", "--filename", metavar="FILE", help="Only forecast, on this snapshot.", show_default=False)
+_UNDO = typer.Option("--undo", help="Lift the holds, and put back the sizes, that any run which was killed has left.")
+
+
+def command(
+    settings: MoveSettings,
+    scope: ScopeSettings,
+    connection: ConnectionSettings,
+    installed: ControllerSettings,
+    subject: Annotated[str | None, _SUBJECT] = None,
+    namespace: Annotated[str | None, _NAMESPACE] = None,
+    filenames: Annotated[list[str] | None, _FILES] = None,
+    undo: Annotated[bool, _UNDO] = False,
+    output: OutputOrPage = "table",
+) -> int:
+    """Move pods of no higher priority so that a pending pod fits, and wait until it and their replacements are Ready.
+
+    For a workload it does so for each pending pod. It changes nothing for a pod that has no plan in which nobody is
+    stranded. Exits 0 if every pod has a node, 1 if one has no plan or the moves stopped, and 2 on bad input.
+    """
+    only_forecasts = bool(filenames) or settings.dry_run != "none"
+    if not (subject or undo):
+        raise BadInput("name the pod or the workload to make room for, as in `rescheduler make-room deploy/NAME`")
+    if undo and only_forecasts:
+        raise BadInput("--undo cannot be a forecast")
+    if filenames and settings.dry_run == "server":
+        raise BadInput("--dry-run=server needs the live cluster; leave -f out")
+    if output == "html" and not only_forecasts:
+        raise BadInput("-o html is only for a forecast; add --dry-run")
+    snapshot = load_snapshot(None, filenames, connection, installed)
+    rules, controller = in_force(snapshot, installed, scope)
+    forecaster = RoomForecaster(settings, settings.policy(rules))
+    asked = None if undo else pods_asked_for(subject or "", namespace, snapshot.cluster, rules)
+    if asked and filenames:
+        return _show(forecaster.forecast(asked, snapshot), output)
+
+    from rescheduler.cli.making_room import MakingRoom
+
+    making = MakingRoom(forecaster, connection, installed, controller.namespace, snapshot)
+    if asked is None:
+        nodes, result = making.undo()
+        if output in ("json", "yaml"):
+            console.print_data({"version": 1, "released": nodes, "result": result_document(result)}, output)
+        else:
+            print_undone(nodes, result)
+        return int(bool(result.still_raised))
+    return _show(making.forecast(asked) if only_forecasts else making.make(asked, partial(_announce, output)), output)
+
+
+def _announce(output: OutputOrPage, step: Step) -> None:
+    """Data has the plans in the one document at the end."""
+    if output not in ("json", "yaml"):
+        with whoever_reads():
+            print_step(step, wide=output == "wide")
+
+
+def _show(room: Room, output: OutputOrPage) -> int:
+    with whoever_reads() if room.is_real else nullcontext():
+        match output:
+            case "json" | "yaml":
+                console.print_data(room_document(room), output)
+            case "html":
+                print(room_page(room), end="")
+            case _:
+                print_room(room, wide=output == "wide")
+    return INTERRUPTED if room.was_interrupted else int(not room.is_whole)

@@ -1,0 +1,130 @@
+"""The steps of a real `make-room`: take over what an earlier run left, then plan and move for one pod after another."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from rescheduler.analysis.make_room import forecast_room
+from rescheduler.analysis.simulator import Step, victims_of
+from rescheduler.cli import console
+from rescheduler.cli.drain_forecasts import Forecaster
+from rescheduler.cli.draining import Draining, tell_of_wait
+from rescheduler.cli.room_forecasts import Asked, Room, RoomForecaster
+from rescheduler.core.drain.record import LAPSE
+from rescheduler.core.model.pods import Pod
+from rescheduler.core.plans.plan import Plan
+from rescheduler.drain.connection import DrainOrder, RoomOrder, refusals
+from rescheduler.drain.journal import DrainResult
+from rescheduler.drain.make_room import COMMAND, check_rights, leftovers, why_not_ready
+from rescheduler.schema.settings.common import ConnectionSettings
+from rescheduler.schema.settings.drain import DrainSettings
+from rescheduler.schema.settings.installed import ControllerSettings
+from rescheduler.snapshots.snapshot import Snapshot
+
+
+class MakingRoom:
+    def __init__(
+        self,
+        forecaster: RoomForecaster,
+        connection: ConnectionSettings,
+        installed: ControllerSettings,
+        controller_namespace: str | None,
+        snapshot: Snapshot,
+    ) -> None:
+        as_a_drain = Forecaster(DrainSettings.model_construct(**dict(forecaster.settings)), forecaster.policy)
+        self._forecaster = forecaster
+        self._draining = Draining(as_a_drain, connection, installed, controller_namespace, snapshot)
+
+    def forecast(self, asked: Asked) -> Room:
+        dry_runs = self._forecaster.settings.dry_run == "server"
+        steps = self._steps(asked.pending, RoomOrder(COMMAND), dry_runs=dry_runs)
+        return self._forecaster.explained(asked, steps, self._draining.snapshot)
+
+    def make(self, asked: Asked, on_plan: Callable[[Step], None]) -> Room:
+        """Place as many of the pods as can be. `on_plan` gets each plan before it is carried out."""
+        room = Room(asked, is_real=True)
+        terms = RoomOrder(f"{COMMAND} for {asked.workload}", {pod.uid for pod in asked.pending})
+        self._draining.start_the_clock()
+        left = self._nodes_left_by(terms, asked.pending)
+        try:
+            if not left or self._went_well(self._draining.move(self._order(left, terms)), room):
+                self._place_each(room, terms, on_plan, is_stale=bool(left))
+            if room.placed and not room.stopped_because:
+                room.stopped_because = self._draining.run(why_not_ready(self._order((), terms), room.placed))
+        except KeyboardInterrupt:
+            room.stopped_because, room.was_interrupted = "it was interrupted", True
+        if left and (unused := self._nodes_left_by(terms)):
+            room.results.append(self._draining.undo(self._order(unused, RoomOrder(terms.owner))))
+        return room
+
+    def undo(self) -> tuple[list[str], DrainResult]:
+        """Release the nodes on which any run that is over has left something, and return them."""
+        found = asyncio.run(leftovers(self._order((), RoomOrder(COMMAND))))
+        if any(each.is_running for each in found):  # one that was killed a moment ago looks the same
+            tell_of_wait("signs of life from another make-room")
+            time.sleep(2 * LAPSE)
+            found = asyncio.run(leftovers(self._order((), RoomOrder(COMMAND))))
+        nodes = [each.node for each in found if not each.is_running]
+        return nodes, self._draining.undo(self._order(nodes, RoomOrder(COMMAND))) if nodes else DrainResult(
+            stopped_because=None
+        )
+
+    def _place_each(self, room: Room, terms: RoomOrder, on_plan: Callable[[Step], None], *, is_stale: bool) -> None:
+        """Each pod is planned for on the cluster as the last one's moves have really left it."""
+        draining, to_place = self._draining, list(room.asked.pending)
+        while to_place:
+            if is_stale:
+                draining.refresh()
+            current = [pod for each in to_place if (pod := draining.snapshot.cluster.pods.get(each.uid))]
+            room.placed += (pod for pod in current if pod.node)
+            to_place = [pod for pod in current if not pod.node]
+            steps = self._steps(to_place if not room.steps else to_place[:1], terms, dry_runs=True)
+            if orders := [self._order_for(step.plan, terms) for step in steps if not step.blocked]:
+                asyncio.run(check_rights(orders))
+            if not steps:
+                return
+            step, is_stale = steps[0], not steps[0].blocked
+            room.steps.append(step)
+            to_place.pop(0)
+            if step.blocked:
+                room.why_not = room.why_not or self._forecaster.explained(room.asked, [step], draining.snapshot).why_not
+                continue
+            on_plan(step)
+            if not self._went_well(draining.move(self._order_for(step.plan, terms)), room):
+                return
+            room.placed.append(step.plan.pod)
+
+    def _steps(self, pods: Sequence[Pod], terms: RoomOrder, *, dry_runs: bool) -> list[Step]:
+        """Return the forecast, once the API server has been asked about every victim in it."""
+        draining, cluster, asked = self._draining, self._draining.snapshot.cluster, set[str]()
+        while True:
+            steps = forecast_room(pods, self._forecaster.simulator(draining.snapshot))
+            moves = [move for move in victims_of(steps) if move.pod.uid not in asked]
+            if not moves:
+                return steps
+            asked |= {move.pod.uid for move in moves}
+            has_learned = draining.ask_admission([move.pod for move in moves])
+            order = replace(self._order(sorted({move.frees or "" for move in moves}), terms), moves=moves)
+            for uid, why in (asyncio.run(refusals(order)) if dry_runs else {}).items():
+                console.warn(f"{cluster.pods[uid].key} is left alone, since its eviction would be refused: {why}")
+                self._forecaster.refused.add(uid)
+                has_learned = True
+            if not has_learned:
+                return steps
+
+    def _nodes_left_by(self, terms: RoomOrder, pods: Sequence[Pod] = ()) -> list[str]:
+        return [each.node for each in asyncio.run(leftovers(self._order((), terms), pods)) if each.owner == terms.owner]
+
+    def _order(self, nodes: Sequence[str], terms: RoomOrder) -> DrainOrder:
+        return replace(self._draining.order(nodes), room=terms)
+
+    def _order_for(self, plan: Plan, terms: RoomOrder) -> DrainOrder:
+        nodes = {*plan.holds, *plan.rooms, *filter(None, (move.frees for move in plan.moves))}
+        return replace(self._order(sorted(nodes), terms._replace(plan=plan)), moves=plan.moves)
+
+    @staticmethod
+    def _went_well(result: DrainResult, room: Room) -> bool:
+        room.results.append(result)
+        room.stopped_because, room.was_interrupted = result.stopped_because, result.was_interrupted
+        return result.stopped_because is None

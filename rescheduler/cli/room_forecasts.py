@@ -1,0 +1,92 @@
+"""The pods that `make-room` is asked about, and its forecast for them. It needs no cluster."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from rescheduler.analysis.changes import Case
+from rescheduler.analysis.explain import Diagnosis, diagnose
+from rescheduler.analysis.make_room import forecast_room
+from rescheduler.analysis.problems import WorkloadName
+from rescheduler.analysis.simulator import Simulator, Step
+from rescheduler.analysis.what_if import AS_IT_IS
+from rescheduler.cli.subjects import no_such_pod, pod_key_in, workload_named
+from rescheduler.core.forecast.apply import apply
+from rescheduler.core.forecast.recovery import recover
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.policy import Policy, queue_order, why_not_judged
+from rescheduler.errors import BadInput
+from rescheduler.schema.settings.drain import MoveSettings
+
+if TYPE_CHECKING:
+    from rescheduler.drain.journal import DrainResult
+    from rescheduler.snapshots.snapshot import Snapshot
+
+
+class Asked(NamedTuple):
+    name: str  # of the pod or workload
+    workload: WorkloadName  # the topmost
+    pending: list[Pod]  # in the order of the queue
+    node: str | None = None  # of a pod that has one
+
+
+@dataclass
+class Room:
+    """What `make-room` would do, or has done."""
+
+    asked: Asked
+    steps: list[Step] = field(default_factory=list)
+    why_not: Diagnosis | None = None  # of the first pod that has no plan
+    is_real: bool = False
+    placed: list[Pod] = field(default_factory=list)  # or that would be
+    results: list["DrainResult"] = field(default_factory=list)
+    stopped_because: str | None = None
+    was_interrupted: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        is_tidy = not any(each.still_raised or each.still_held for each in self.results)
+        return len(self.placed) == len(self.asked.pending) and not self.stopped_because and is_tidy
+
+
+def pods_asked_for(argument: str, namespace: str | None, cluster: Cluster, policy: Policy) -> Asked:
+    """Return what the argument names. Raise `BadInput` if that is nothing, or a pod whose place we cannot foresee."""
+    if workload := workload_named(argument, namespace, cluster, AS_IT_IS):
+        pods = [pod for pod in cluster.pods.values() if workload.has(pod, cluster) and not pod.terminating]
+        name, node = str(workload), None
+    else:
+        name = pod_key_in(argument, namespace, cluster, AS_IT_IS)
+        if not (pods := [pod for pod in cluster.pods.values() if pod.key == name]):
+            raise no_such_pod(name, [pod.key for pod in (*cluster.pending.values(), *cluster.pods.values())])
+        node = pods[0].node
+    pending = sorted((pod for pod in pods if pod.node is None), key=queue_order)
+    for pod in pending:
+        if why := why_not_judged(pod, policy):
+            raise BadInput(f"no room can be made for {pod.key}: {why}, so we cannot say where it would be placed")
+    return Asked(name, WorkloadName.of(pods[0], cluster) if pods or not workload else workload, pending, node)
+
+
+@dataclass(frozen=True)
+class RoomForecaster:
+    settings: MoveSettings
+    policy: Policy
+    refused: set[str] = field(default_factory=set)  # UIDs of the pods whose eviction a dry run has shown to be refused
+
+    def simulator(self, snapshot: "Snapshot") -> Simulator:
+        terms = replace(self.settings.terms(), refused=frozenset(self.refused))
+        return Simulator(snapshot.cluster, self.policy, snapshot.now).for_make_room(terms, self.policy)
+
+    def forecast(self, asked: Asked, snapshot: "Snapshot") -> Room:
+        return self.explained(asked, forecast_room(asked.pending, self.simulator(snapshot)), snapshot)
+
+    def explained(self, asked: Asked, steps: list[Step], snapshot: "Snapshot") -> Room:
+        """Return the forecast that has these steps, with why the first blocked pod is so once the others are placed."""
+        room = Room(asked, steps, placed=[step.plan.pod for step in steps if not step.blocked])
+        with self.simulator(snapshot).trial() as simulator:
+            for step in steps:
+                if step.blocked:
+                    room.why_not = diagnose(Case(step.plan.pod, simulator), ())
+                    break
+                apply(step.plan, simulator.world)
+                recover(step.plan, simulator.world)
+        return room

@@ -1,0 +1,70 @@
+"""Carries chains on: begins a link for each replacement that is stuck, and lifts the holds that none needs."""
+
+import math
+from functools import partial
+
+from rescheduler.controller.context import Context
+from rescheduler.controller.decisions import Decisions
+from rescheduler.controller.recovery import Recovery
+from rescheduler.controller.rescues import Rescues
+from rescheduler.core.plans.world import World
+from rescheduler.core.rescue.hold import Hold
+from rescheduler.core.rescue.ledger import Ledger
+from rescheduler.core.rescue.rooms import DueLink, Unneeded, next_for
+
+_LOOK_AGAIN = 1.0
+_PATIENCE = 10.0  # for a link that has no plan: a budget may lag, or another rescue hold a landing
+
+
+class Links:
+    def __init__(self, context: Context, rescues: Rescues, decisions: Decisions, recovery: Recovery) -> None:
+        self._context, self._rescues, self._decisions, self._recovery = context, rescues, decisions, recovery
+        self._not_before: dict[Hold, float] = {}
+        self._failing_since: dict[Hold, float] = {}
+
+    def __bool__(self) -> bool:
+        """True while a room is held that no link has."""
+        return bool(self._rooms())
+
+    def next_timer(self, now: float) -> float:
+        return now + _LOOK_AGAIN if self else math.inf
+
+    def look(self, *, may_begin: bool) -> bool:
+        """Lift the holds that are not needed, and if it `may_begin` plan for one link. Return whether it planned."""
+        context, now, rooms = self._context, self._context.clock(), self._rooms()
+        self._not_before = {hold: time for hold, time in self._not_before.items() if now < time}
+        self._failing_since = {hold: time for hold, time in self._failing_since.items() if hold in rooms.values()}
+        world, ledger = World(context.view.cluster, context.policy, now), context.store.ledger or Ledger()
+        for name, hold in (each for each in rooms.items() if each[1] not in self._not_before):
+            if self._rescues.stopping_since is not None:
+                self._lift(name, hold, "the controller is stopping")
+            elif hold.nodes != (name,):
+                self._lift(name, hold, "its record is another node's")
+            elif context.is_current():
+                match next_for(hold, list(self._rescues), ledger, world):
+                    case Unneeded(why):
+                        self._lift(name, hold, why)
+                    case DueLink() as link if may_begin:
+                        self._begin(link, now)
+                        return True
+        return False
+
+    def _rooms(self) -> dict[str, Hold]:
+        if self._context.settings.dry_run:
+            return {}
+        busy = {node for rescue in self._rescues for node in rescue.hold.nodes}
+        held = self._context.view.held.items()
+        return {name: node.hold for name, node in held if node.hold and node.hold.room and name not in busy}
+
+    def _begin(self, link: DueLink, now: float) -> None:
+        begun = self._decisions.begin_link(link, list(self._rescues))
+        if not isinstance(begun, str):
+            self._rescues.add(begun)
+        elif now > self._failing_since.setdefault(link.hold, now) + _PATIENCE:
+            self._lift(link.hold.nodes[0], link.hold, f"its chain is given up: {begun}")
+        else:
+            self._not_before[link.hold] = now + _LOOK_AGAIN
+
+    def _lift(self, name: str, hold: Hold, why: str) -> None:
+        self._not_before[hold] = self._context.clock() + _LOOK_AGAIN
+        self._recovery.start(f"node {name}", partial(self._recovery.lift_unchanged, self._context.view.held[name], why))

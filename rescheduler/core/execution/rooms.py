@@ -1,0 +1,133 @@
+"""Which nodes a command holds, and for whom, while its moves make room on them.
+
+Each hold is hard, and names the pod that is to get the room. That pod is let in only once the room is free: any sooner
+it could preempt there.
+"""
+
+import math
+from collections.abc import Collection, Container, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rescheduler.core.eviction.departures import has_departed
+from rescheduler.core.eviction.replacement import replacement_of
+from rescheduler.core.execution.replacements import GIVE_UP
+from rescheduler.core.execution.under_way import UnderWay
+from rescheduler.core.forecast.judge import is_opened_for
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.model.nodes import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
+from rescheduler.core.model.pods import Pod
+from rescheduler.core.planner.recheck import why_in_vain
+from rescheduler.core.plans.chain import chain_of
+from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.move import Move
+from rescheduler.core.plans.plan import Plan
+from rescheduler.core.plans.world import World
+
+
+class Wanted(NamedTuple):
+    """The hold that a node should have."""
+
+    pod_uid: str
+    soft: bool = False
+    lets_in: Pod | None = None  # that is to get a toleration for it
+
+    def taint(self, key: str) -> Taint:
+        return Taint(key, self.pod_uid, PREFER_NO_SCHEDULE if self.soft else NO_SCHEDULE)
+
+
+@dataclass(slots=True)
+class _Room:
+    pod: Pod  # a pending pod, or the victim whose replacement gets it
+    nodes: Sequence[str]  # the room first
+    makers: Sequence[str]  # UIDs of the pods that leave for it
+    after: Sequence[str] = ()  # UIDs of the pods whose moves must have ended before it is held
+    turn: Sequence[str] = ()  # likewise, before its victim goes
+    is_soft: bool = False
+
+
+class Rooms:
+    def __init__(self, moves: Sequence[Move], target: Plan | None, goal: Goal) -> None:
+        """`target` is the plan for a pending pod, if the moves are that plan's."""
+        self.wanted: Mapping[str, Wanted] = {}  # by node, as of the last look
+        self._goal, self._target, by_uid = goal, target, {move.pod.uid: move for move in moves}
+        self._own = [move.pod.uid for move in moves if target and not move.makes_room_for]
+        self._links = []
+        for link in chain_of(moves).links:
+            makers = [pod.uid for pod in link.victims]
+            after = by_uid[makers[0]].after if makers else ()
+            self._links.append(_Room(link.pod, [link.node], makers, after, by_uid[link.pod.uid].after))
+        self._to_move = {*self._own, *(uid for room in self._links for uid in (room.pod.uid, *room.makers))}
+        self._refused: set[str] = set()
+        self._free_since = math.inf
+
+    def __bool__(self) -> bool:
+        return bool(self._target or self._links)
+
+    def is_needless(self, move: Move, cluster: Cluster) -> bool:
+        """True for a move that was only to make room, once nobody needs that."""
+        is_for_room = self._target or move.makes_room_for
+        return bool(is_for_room) and all(pod.uid != move.pod.uid for pod in self.displaced(cluster))
+
+    def displaced(self, cluster: Cluster) -> list[Pod]:
+        """Return the pods that have yet to leave so that another has room. None must, once that needs none."""
+        if self._target and not self.awaited(cluster):
+            return []
+        needed = (room for room in self._links if not has_departed(room.pod.uid, cluster))
+        uids = (*self._own, *(uid for room in needed for uid in room.makers))
+        return [cluster.pods[uid] for uid in uids if not has_departed(uid, cluster)]
+
+    def awaited(self, cluster: Cluster) -> Pod | None:
+        """Return the pod to place, while it is pending."""
+        pod = cluster.pending.get(self._target.pod.uid) if self._target else None
+        return pod if pod and not pod.terminating else None
+
+    def toleration_refused(self, pod_uid: str) -> None:
+        """Make the hold for this pod soft, which is the only other way to let it in."""
+        self._refused.add(pod_uid)
+
+    def look(self, queued: Collection[str], under_way: Collection[UnderWay], world: World) -> str | None:
+        """Bring `wanted` up to date. Return why a room will not be had, if that has become clear."""
+        cluster, moving = world.cluster, {each.move.pod.uid: each for each in under_way}
+        unfinished, wanted, reasons = {*queued, *moving}, dict[str, Wanted](), []
+        if self._target and (pod := self.awaited(cluster)):
+            reasons.append(self._look_at_the_target(self._target, pod, wanted, world))
+        for room in self._links:
+            each = moving.get(room.pod.uid)
+            new = each.loss.replacement if each else None
+            if room.pod.uid not in unfinished or (new and new.node) or not unfinished.isdisjoint(room.after):
+                continue
+            if room.pod.uid in queued:
+                room.is_soft |= unfinished.isdisjoint(room.turn) and is_opened_for(room.pod, self._goal, cluster)
+                reasons.append(_why_no_use(replacement_of(room.pod, cluster), room, world))
+            own = self._letting_in(new) if new and not room.is_soft else Wanted(room.pod.uid, room.is_soft)
+            wanted.setdefault(room.nodes[0], own)
+        self.wanted = wanted
+        return next(filter(None, reasons), None)
+
+    def postponed(self, queued: Container[str], world: World) -> dict[str, str]:
+        """Return, by UID, why pods must not move yet: a hold that is wanted does not show."""
+        nodes, key = world.cluster.nodes, world.policy.taint_key
+        for name, wanted in self.wanted.items():
+            if not nodes.by_taint.get(wanted.taint(key), 0) & nodes.named([name]):
+                return {uid: f"{name} has yet to be held" for uid in self._to_move if uid in queued}
+        return {}
+
+    def _look_at_the_target(self, plan: Plan, pod: Pod, wanted: dict[str, Wanted], world: World) -> str | None:
+        in_the_way = (*self._own, *(each.uid for each in plan.awaits))
+        is_free = not any(uid in world.cluster.pods for uid in in_the_way)
+        wanted |= dict.fromkeys(plan.holds, self._letting_in(pod) if is_free else Wanted(pod.uid))
+        self._free_since = min(self._free_since, world.now) if is_free else math.inf
+        if world.now > self._free_since + GIVE_UP:
+            return f"{plan.node} has room for {pod.key}, and the scheduler does not bind it"
+        return _why_no_use(pod, _Room(pod, plan.holds, self._own), world) if plan.holds else None
+
+    def _letting_in(self, pod: Pod) -> Wanted:
+        return Wanted(pod.uid, soft=True) if pod.uid in self._refused else Wanted(pod.uid, lets_in=pod)
+
+
+def _why_no_use(pod: Pod, room: _Room, world: World) -> str | None:
+    cluster, gone = world.cluster, [*room.makers, *([room.pod.uid] if room.pod.node else [])]
+    leaving = [cluster.pods[uid] for uid in gone if not has_departed(uid, cluster)]
+    why = why_in_vain(pod, leaving, room.nodes[0], world)
+    return why and f"no room can be made for {room.pod.key}: {why}"

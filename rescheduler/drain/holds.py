@@ -1,0 +1,87 @@
+"""Places, renews and lifts a command's holds, so that they are as its executor wants them."""
+
+import asyncio
+import time
+from collections.abc import Container
+
+from rescheduler.core.execution.rooms import Rooms, Wanted
+from rescheduler.core.rescue.hold import COMMAND_LAPSE, Hold
+from rescheduler.drain.nodes import ClaimedNodes
+from rescheduler.errors import Refused
+from rescheduler.kube.client import Client
+from rescheduler.kube.errors import KubeError, NotFound, is_transient
+from rescheduler.kube.writes import all_of, persistently
+from rescheduler.live.node_holds import NodeTaints
+from rescheduler.live.rescue.holds import Holds
+from rescheduler.live.view import View
+
+_RENEW_EVERY, _LOOK_EVERY, _RETRY_AFTER = COMMAND_LAPSE / 4, 0.02, 0.5
+
+
+class KeptHolds:
+    def __init__(self, client: Client, view: View, claim: ClaimedNodes, taint_key: str, owner: str) -> None:
+        self._holds, self._view, self._claim = Holds(client, view, taint_key), view, claim
+        self._taint_key, self._owner, self._since = taint_key, owner, time.time()
+        self._written: set[str] = set()  # nodes, from before the write, whose reply may be lost
+        self._let_in: set[str] = set()  # UIDs of pods
+
+    async def keep(self, rooms: Rooms) -> None:
+        """Work until cancelled. Raises KubeError if a hold is refused for good."""
+        while True:
+            try:
+                if self._claim.time_left():  # or else another run may have taken over
+                    await all_of(self._hold(name, wanted, rooms) for name, wanted in rooms.wanted.items())
+                await self._lift(self._written - rooms.wanted.keys())
+            except (Refused, KubeError) as error:  # a rescue has the node, for now
+                if isinstance(error, KubeError) and not (is_transient(error) or isinstance(error, NotFound)):
+                    raise
+                await asyncio.sleep(_RETRY_AFTER)
+            await asyncio.sleep(_LOOK_EVERY)
+
+    @property
+    def left(self) -> list[str]:
+        """The nodes that may still have a hold of this run."""
+        return sorted(self._written)
+
+    async def lift_all(self) -> None:
+        await persistently(lambda: self._lift(set(self._written)))
+
+    async def lift_dead(self, runs: Container[str], but_for: Container[str] = ()) -> None:
+        """Lift the holds of these runs and of any that has stopped renewing, except those for some pods' UIDs."""
+
+        def is_dead(node: NodeTaints) -> bool:
+            if node.hold is None or node.hold.owner is None or node.hold.pod_uid in but_for:
+                return False
+            return node.hold.rescue in runs or not node.hold.is_a_live_commands(time.time())
+
+        names = [name for name, node in self._view.held.items() if is_dead(node)]
+        await persistently(lambda: self._holds.lift_where(names, is_dead))
+
+    async def _hold(self, name: str, wanted: Wanted, rooms: Rooms) -> None:
+        now, node = time.time(), self._view.nodes.get(name)
+        hold = Hold(
+            self._claim.id,
+            wanted.pod_uid,
+            self._taint_key,
+            (name,),
+            (),
+            False,
+            self._since,
+            now + COMMAND_LAPSE,
+            wanted.soft,
+            owner=self._owner,
+        )
+        if wanted.lets_in and wanted.pod_uid not in self._let_in:
+            try:
+                await self._holds.tolerate(wanted.lets_in, hold.taint)
+            except Refused:
+                rooms.toleration_refused(wanted.pod_uid)
+                return
+            self._let_in.add(wanted.pod_uid)
+        if not (node and node.hold and node.carries(hold) and hold.deadline < node.hold.deadline + _RENEW_EVERY):
+            self._written.add(name)
+            await self._holds.place(hold)
+
+    async def _lift(self, names: set[str]) -> None:
+        await self._holds.lift_where(names, lambda node: node.hold is not None and node.hold.rescue == self._claim.id)
+        self._written -= names
