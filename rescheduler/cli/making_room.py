@@ -120,7 +120,11 @@ class MakingRoom:
         return replace(self._draining.order(nodes), room=terms)
 
     def _order_for(self, plan: Plan, terms: RoomOrder) -> DrainOrder:
-        nodes = {*plan.holds, *plan.rooms, *filter(None, (move.frees for move in plan.moves))}
+        """A pod that fits needs no hold, unless an earlier run's keeps it out."""
+        cluster, hold = self._draining.snapshot.cluster, self._forecaster.policy.hold_taint(plan.pod)
+        if plan.node and not plan.holds and hold in cluster.nodes[plan.node].node.taints:
+            plan = replace(plan, holds=(plan.node,))
+        nodes = set(filter(None, (plan.node, *plan.holds, *plan.rooms, *(move.frees for move in plan.moves))))
         return replace(self._order(sorted(nodes), terms._replace(plan=plan)), moves=plan.moves)
 
     @staticmethod

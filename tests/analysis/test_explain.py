@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from rescheduler.analysis.changes import Case, supposing
 from rescheduler.analysis.drill import drill
 from rescheduler.analysis.explain import explain
+from rescheduler.analysis.make_room import forecast_room
 from rescheduler.analysis.simulate import simulate
 from rescheduler.analysis.simulator import Simulator
 from rescheduler.analysis.what_if import WhatIf
@@ -264,6 +265,9 @@ def test_explain_agrees_with_simulate_before_and_after_each_remedy(values, max_v
         assert simulate(cluster, policy, NOW).steps[-1].plan == diagnosis.step.plan
     for remedy in diagnosis.remedies:
         with supposing(Case(subject, Simulator(cluster, policy, NOW)), remedy.changes) as (changed, simulator):
+            if simulator.terms:
+                assert forecast_room([changed], simulator)[0].plan == remedy.plan
+                continue
             assert explain(changed.key, cluster, simulator.policy, NOW).step.plan == remedy.plan
             assert remedy.plan.node
             if simulator.policy.is_critical(changed):

@@ -14,7 +14,7 @@ from rescheduler.cli.main import invoke
 
 ROOT = Path(__file__).parents[2]
 PAGE, EXAMPLES = ROOT / "docs/analysis.md", ROOT / "simulations/examples"
-PAGES = [PAGE, ROOT / "README.md", ROOT / "docs/operations.md", ROOT / "docs/drain.md"]
+PAGES = [PAGE, ROOT / "README.md", ROOT / "docs/operations.md", ROOT / "docs/drain.md", ROOT / "docs/make-room.md"]
 BLOCK = re.compile(r"(?<=```console\n).*?(?=```)", re.S)
 
 

@@ -1,4 +1,4 @@
-"""Runs `rescheduler drain` as a process of its own, and looks at what it leaves."""
+"""Runs `rescheduler drain` or `make-room` as a process of its own, and looks at what it leaves."""
 
 import itertools
 import json
@@ -12,11 +12,13 @@ _serial = itertools.count(1)
 
 
 class Drain:
+    command = "drain"
+
     def __init__(self, plane, *words, kubeconfig=None, python=("-m", "rescheduler")):
         self._log = plane.processes.log(name := f"drain-{next(_serial)}")
         self.audit_log = self._log.with_suffix(".audit")
         flags = f"--kubeconfig={kubeconfig or plane.kubeconfig}", f"--audit-log={self.audit_log}"
-        self.process = plane.spawn(name, sys.executable, *python, "drain", *words, *flags)
+        self.process = plane.spawn(name, sys.executable, *python, self.command, *words, *flags)
 
     def wait(self):
         """Return its exit status."""
@@ -32,6 +34,10 @@ class Drain:
     def records(self, record):
         lines = map(json.loads, self.audit_log.read_text().splitlines())
         return [each for each in lines if each.get("record") == record]
+
+
+class MakeRoom(Drain):
+    command = "make-room"
 
 
 def cordoned(plane):

@@ -136,8 +136,8 @@ def _consequence(plan: Plan) -> str:
     ]
     stranded = sum(each.lands_on is None for each in plan.moves)
     summary = f"{counted(len(fates), 'pod')} ({stranded or 'none'} stranded)"
-    chain = f", and {preempts}" if plan.preempted else ""
-    return f"it runs on {plan.node}, evicting {some_of(fates) if len(fates) <= 2 else summary}{chain}"
+    cascade = f", and {preempts}" if plan.preempted else ""
+    return f"it runs on {plan.node}, evicting {some_of(fates) if len(fates) <= 2 else summary}{cascade}"
 
 
 def print_exposure(exposure: Exposure, *, wide: bool) -> None:

@@ -49,7 +49,7 @@ class Aftermath:
         return None if uid in self.stranded or self.nodes is None else self.nodes.get(uid)
 
     def or_worse(self, other: "Aftermath") -> "Aftermath":
-        """Combine two futures. A victim lands only if it does in both, and the worse chain of preemptions is kept."""
+        """Combine two futures. A victim lands only if it does in both, and the worse cascade of preemptions is kept."""
         worse, better = sorted((self, other), key=Aftermath._mildness)
         stranded = {**other.stranded, **self.stranded}
         nodes = {uid: node for uid, node in (worse.nodes or {}).items() if uid in (better.nodes or ())}

@@ -61,13 +61,13 @@ def preemptions_for(pods: Sequence[Pod], world: World) -> list[Plan]:
     with cluster.trial():
         future.play(Arrival(pod, When.AT_ONCE, pod.uid) for pod in pods)
         aftermath = future.aftermath({pod.uid for pod in pods})
-    chains: dict[str, list[Preempted]] = {pod.uid: [] for pod in pods}
+    cascades: dict[str, list[Preempted]] = {pod.uid: [] for pod in pods}
     for each in aftermath.preempted:
-        chain = chains[replacement_uid(each.pod)] = chains[each.by.uid]
-        chain.append(each)
+        cascade = cascades[replacement_uid(each.pod)] = cascades[each.by.uid]
+        cascade.append(each)
     plans = []
     for pod in pods if aftermath.preempted else ():
-        preempted = tuple(chains[pod.uid])
+        preempted = tuple(cascades[pod.uid])
         if node := (aftermath.nodes or {}).get(pod.uid):
             plans.append(Plan.binding(pod, node, why_placed(node, preempted), preempted))
         elif preempted:

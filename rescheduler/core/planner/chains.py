@@ -104,7 +104,11 @@ class ChainSearch:
                 lacking |= {pod.uid for pod in victim_set.surged}
             for victim in largest_first(pod for pod in own if pod.uid in lacking - tried):
                 tried.add(victim.uid)
-                if link := (yield from self._link_for(victim, victim_set, aftermath, lacking, prices)):
+                link = yield from self._link_for(victim, victim_set, aftermath, lacking, prices)
+                unplaced = {pod.uid for pod in own} - victim_set.chain.rooms.keys()
+                if link is None and unplaced - lacking:  # the others may have a choice of landings
+                    link = yield from self._link_for(victim, victim_set, aftermath, unplaced, prices)
+                if link:
                     links.append(link)
                     break
             else:

@@ -35,7 +35,7 @@ def why_evict(node: str, refusals: list[Refusal], victims: Sequence[Move], preem
     pods = f"{counted(len(victims), 'pod')} of priority {top}{' or lower' * (len(victims) > 1)}"
     further = sum(bool(each.makes_room_for) for each in victims)
     helping = f" ({further} only to make room for another of them)" if further else ""
-    chain = f", and the scheduler then preempts {counted(len(preempted), 'pod')}" if preempted else ""
+    cascade = f", and the scheduler then preempts {counted(len(preempted), 'pod')}" if preempted else ""
     down = len(going_down((*victims, *preempted)))
     outage = f"; {counted(down, 'workload')} {'goes' if down == 1 else 'go'} down" if down else ""
-    return f"evicting {pods}{helping}{spares} makes it fit on {node} ({problems}); {landing}{chain}{outage}"
+    return f"evicting {pods}{helping}{spares} makes it fit on {node} ({problems}); {landing}{cascade}{outage}"

@@ -81,7 +81,7 @@ class Landings:
                 self._losses[uid].counts_from = now
 
     def follow_preempted(self, rescue: Rescue, observed: Observed, cluster: Cluster, now: float) -> None:
-        """Follow the chain on, to the replacement of a pod that was preempted because of this rescue."""
+        """Follow the cascade on, to the replacement of a pod that was preempted because of this rescue."""
         if observed.pod.uid not in self._losses:
             forecast = (each for each in rescue.plan.preempted if each.pod.uid == observed.pod.uid)
             lost = next(forecast, Preempted(observed.pod, observed.by, None))

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from rescheduler.analysis import simulator
-from rescheduler.core.planner.room import plan_for
+from rescheduler.core.plans.steps import to_the_end
 from simulations import objects
 from tests.cli.asking import ask, example, resident, stuck, written
 
@@ -21,6 +21,7 @@ def test_the_document_of_a_plan():
     assert plan.pop("reason")
     assert plan.pop("stuckBecause")
     assert plan.pop("victims")[0] == {
+        "for": "kube-system/coredns-2",
         "pod": "shop/web-1",
         "node": "node-a",
         "landsOn": "node-b",
@@ -156,5 +157,5 @@ def test_names_cannot_act_on_the_terminal(tmp_path):
 @pytest.mark.parametrize("command", [["simulate"], ["simulate", "-o", "html"], ["explain", "coredns-2"], ["drill"]])
 def test_a_search_that_ran_out_of_steps_says_so(monkeypatch, command):
     assert "Unproven" not in ask(*command, example("full-cluster")).out
-    monkeypatch.setattr(simulator, "plan_for", lambda *args, **more: replace(plan_for(*args, **more), proven=False))
+    monkeypatch.setattr(simulator, "to_the_end", lambda search: replace(to_the_end(search), proven=False))
     assert "Unproven" in ask(*command, example("full-cluster")).out

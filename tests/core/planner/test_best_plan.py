@@ -28,12 +28,12 @@ from rescheduler.core.model.storage import READ_WRITE_ONCE_POD, AttachLimits, Cl
 from rescheduler.core.planner.evaluate import Evaluator, VictimSet
 from rescheduler.core.planner.recheck import recheck
 from rescheduler.core.planner.reservation import Rejection
-from rescheduler.core.planner.room import plan_for
+from rescheduler.core.planner.room import plan_for, plan_in_steps
 from rescheduler.core.planner.victim_rules import why_no_victim
 from rescheduler.core.plans.cost import Cost
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.plan import Blocker, Outcome
-from rescheduler.core.plans.steps import Steps
+from rescheduler.core.plans.steps import Steps, to_the_end
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.hold import hold_for
 from rescheduler.core.rescue.landings import Landings
@@ -232,7 +232,8 @@ def cost_of(victim_set, evaluator):
 def check_against_brute_force(seed):
     pending, values, policy = small_cluster(random.Random(seed))
     cluster = Cluster(values)
-    plan = plan_for(pending, cluster, policy, NOW)
+    goal = replace(Goal.rescuing(pending, policy, NOW), chain_limit=0)
+    plan = to_the_end(plan_in_steps(goal, World(cluster, policy, NOW)))
     if plan.outcome is not Outcome.FITS:
         leaving = free_coming_room(cluster, NOW)
         found = plan.cost and (plan.cost.rank(policy.prefer), plan.node, sorted(v.pod.name for v in plan.moves))
@@ -267,7 +268,8 @@ def test_what_holds_of_every_plan(seed):
     gone, target = [victim.pod for victim in plan.moves], cluster.nodes[plan.node]
     free_coming_room(cluster, NOW)
     assert fits_without(pending, gone, target, cluster)
-    assert not any(fits_without(pending, set(gone) - {left_out}, target, cluster) for left_out in gone)
+    own = {victim.pod for victim in plan.moves if not victim.makes_room_for}
+    assert not any(fits_without(pending, own - {left_out}, target, cluster) for left_out in own)
     assert all(Mark.DO_NOT_EVICT not in each.marks and each.spec.priority <= pending.spec.priority for each in gone)
     surged = [victim.pod for victim in plan.moves if victim.surge]
     real = (each for each in plan.lost if Mark.EXPECTED not in each.marks and each not in surged)
@@ -303,6 +305,7 @@ def test_the_order_of_the_input_changes_nothing(seed):
         lambda plan: len(plan.moves) > 2,
         lambda plan: plan.needs_nomination,
         lambda plan: plan.preempted,
+        lambda plan: plan.rooms,
         lambda plan: plan.blocker is Blocker.STATE,
         lambda plan: any(victim.waits_for_a_peer for victim in plan.moves),
         lambda plan: len(plan.holds) > 1,
@@ -315,6 +318,7 @@ def test_the_order_of_the_input_changes_nothing(seed):
         "many victims",
         "nomination",
         "preemption",
+        "chain",
         "state",
         "in turn",
         "several holds",

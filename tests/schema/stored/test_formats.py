@@ -31,6 +31,16 @@ def test_the_optional_fields_of_version_1():
     assert json.loads(write_ledger(ledger)) == json.loads(breaker)
 
 
+def test_the_records_of_chains_and_of_make_room():
+    room, held, claim = (
+        (FIXTURES / f"{name}-v1.json").read_text() for name in ("room-hold", "command-hold", "make-room")
+    )
+    assert read_hold(room).room.makers == read_hold(room).victims
+    assert read_hold(held).owner == read_drain(claim).owner == "make-room for Deployment shop/model"
+    written = write_hold(read_hold(room)), write_hold(read_hold(held)), write_drain(read_drain(claim))
+    assert list(map(json.loads, written)) == list(map(json.loads, (room, held, claim)))
+
+
 def test_a_ledger_of_version_1():
     ledger = read_ledger(json.dumps(LEDGER | {"addedLater": 1}))
     assert (ledger.left(Share.OTHER, 100, NEW_YEAR), ledger.evictions[0].victim) == (99, "shop/web-1")
