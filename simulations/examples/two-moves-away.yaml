@@ -84,3 +84,13 @@ items:
   spec:
     nodeName: gpu-d
     containers: [{name: main, resources: {requests: {nvidia.com/gpu: 3}}}]
+
+- {kind: ReplicaSet, metadata: {namespace: ml, name: llm}, spec: {replicas: 1}}
+- {kind: ReplicaSet, metadata: {namespace: ml, name: rank}, spec: {replicas: 2}}
+- {kind: ReplicaSet, metadata: {namespace: ml, name: embed}, spec: {replicas: 2}}
+- {kind: ReplicaSet, metadata: {namespace: lab, name: notebook}, spec: {replicas: 2}}
+
+- kind: PodDisruptionBudget
+  metadata: {namespace: ml, name: rank}
+  spec: {minAvailable: 1, selector: {matchLabels: {app: rank}}}
+  status: {disruptionsAllowed: 1, currentHealthy: 2, desiredHealthy: 1, expectedPods: 2}
