@@ -16,6 +16,7 @@ from rescheduler.core.eviction.surge import has_opted_in
 from rescheduler.core.forecast.recovery import running
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.budgets import Budget
+from rescheduler.core.model.devices import Reach
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.nodes import HOSTNAME, PREFER_NO_SCHEDULE, Node, Toleration, tolerates
 from rescheduler.core.model.pods import Mark, Pod
@@ -214,7 +215,12 @@ def add_node(like: Node, name: str = _NEW_NODE) -> Change:
 
     def add(case: Case) -> Case:
         cluster, labels = case.simulator.cluster, FrozenMap(like.labels | {HOSTNAME: name})
-        cluster.put(Node(name, like.allocatable, labels, like.taints))
+        cluster.put(Node(name, like.allocatable, labels, like.taints, by_dra=like.by_dra))
+        for each in list(cluster.devices.local.members(like.name)):
+            devices = tuple(replace(device, reach=Reach(name)) for device in each.devices)
+            cluster.put(
+                replace(each, name=f"{each.name} on {name}", pool=f"{each.pool} on {name}", node=name, devices=devices)
+            )
         agents = list(filter(goes_with_its_node, cluster.nodes[like.name].pods.values()))
         if case.pod.node is None and goes_with_its_node(case.pod):
             agents = [*(each for each in agents if each.owner != case.pod.owner), running(case.pod)]

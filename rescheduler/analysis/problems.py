@@ -25,6 +25,8 @@ from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.turn import begins_by_waiting
 from rescheduler.core.rescue.vacancies import Unfilled
+from rescheduler.core.scheduler.devices.survey import UNDECIDED
+from rescheduler.core.scheduler.filters.dynamic_resources import flaw_in_devices
 from rescheduler.core.scheduler.filters.node_affinity import wanted_nodes
 from rescheduler.core.scheduler.fit import LOST, NO_SUCH_NODE, NOT_READY, Fit, out_of_service
 from rescheduler.core.scheduler.kubelet import why_rejected
@@ -264,6 +266,17 @@ class _Examiner:
         advice = Advice("plan for them all", "rescheduler simulate")
         return Finding(State.PENDING, "queued", "it is behind many other critical pods", advice)
 
+    def _of_its_devices(self, pod: Pod) -> Finding | None:
+        """For some of these causes the scheduler leaves the pod with no condition at all."""
+        if (flaw := flaw_in_devices(pod, self._cluster, self._policy.taint_key)) and flaw.cause != UNDECIDED:
+            claims = kubectl("-n", pod.namespace, "get", "resourceclaims,resourceclaimtemplates,deviceclasses")
+            return Finding(State.PENDING, flaw.cause, flaw.detail, Advice("no eviction helps; mend that", claims))
+        unmade = [e.template for e in pod.spec.device_claims if e.template and e.name not in pod.made_claims]
+        if unmade and pod.unschedulable_since is None and pod.created and self._has_waited(pod, _SCHEDULER_LAG):
+            reason = f"no claim has been made for it from the template {unmade[0]}, as when a quota refuses one"
+            return Finding(State.PENDING, "claim_not_made", reason, _describe(pod))
+        return None
+
     def _offer(self, pod: Pod) -> Advice | None:
         """Return `make-room` if it would place the pod. It is tried for the first pod of only so many workloads."""
         name = WorkloadName.of(pod, self._cluster)
@@ -278,6 +291,8 @@ class _Examiner:
         if pod.nominated_node:
             reason = f"room is being made for it on {pod.nominated_node}"
             return Finding(State.WAITING, "room", reason, _describe(pod, "it is bound once that is done"), is_late)
+        if finding := self._of_its_devices(pod):
+            return finding
         if pod.unschedulable_since is None and self._has_waited(pod, _SCHEDULER_LAG) and pod.created:
             advice = _describe(pod, "check that kube-scheduler runs")
             return Finding(

@@ -12,7 +12,7 @@ from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.pods import REVISION_LABELS, AffinityTerm, EphemeralVolume, Pod, SpreadConstraint
 from rescheduler.core.model.resources import Resources
 from rescheduler.core.model.selectors import NodeTerm, Operator, Requirement, Selector
-from rescheduler.core.model.storage import Claim
+from rescheduler.core.model.storage import VolumeClaim
 from rescheduler.core.model.workloads import Workload
 
 _NEXT_REVISION = "next"
@@ -80,7 +80,7 @@ def another_replica(workload: Workload, sibling: Pod, cluster: Cluster, number: 
     new = replacement_of(sibling, cluster)
     suffix = f"-{sibling.name}"
     own = [name for name in new.spec.claims if workload.kind == "StatefulSet" and name.endswith(suffix)]
-    claims = filter(None, (cluster.all(Claim).get(f"{sibling.namespace}/{name}") for name in own))
+    claims = filter(None, (cluster.all(VolumeClaim).get(f"{sibling.namespace}/{name}") for name in own))
     fresh = (EphemeralVolume(c.name.removesuffix(suffix), c.storage_class, c.size, c.access_modes) for c in claims)
     spec = replace(
         new.spec,

@@ -18,6 +18,7 @@ from rescheduler.core.execution.backlog import Outside
 from rescheduler.core.execution.replies import ReplyStatus
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.admission import Answer
+from rescheduler.core.model.devices import DeviceClass
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Workload
@@ -42,7 +43,7 @@ from rescheduler.live.node_holds import NodeTaints
 from rescheduler.live.surge.preflight import permissions_to_surge
 from rescheduler.live.view import View
 from rescheduler.schema.durations import format_duration
-from rescheduler.schema.kubernetes.kinds import planning_kinds, source_of
+from rescheduler.schema.kubernetes.kinds import Kind, planning_kinds, source_of
 from rescheduler.schema.settings.common import ConnectionSettings
 from rescheduler.schema.settings.drain import DrainSettings
 from rescheduler.schema.stored.ledger import STATE_NAME
@@ -166,8 +167,13 @@ def _eviction_rights(order: DrainOrder) -> list[Permission]:
     return [Permission("create", "pods/eviction", "", each) for each in namespaces]
 
 
+def _kinds_to_watch(order: DrainOrder) -> list[Kind]:
+    """Without a class no device can be allocated, so a cluster that has none needs no right to its devices."""
+    return planning_kinds(surge=order.policy.surge, dra=bool(order.snapshot.all(DeviceClass)))
+
+
 def rights_to_watch(order: DrainOrder) -> list[Permission]:
-    kinds = planning_kinds(surge=order.policy.surge)
+    kinds = _kinds_to_watch(order)
     return [
         *_NODE_RIGHTS,
         *(Permission(verb, each.resource, each.group) for each in kinds for verb in ("list", "watch")),
@@ -179,7 +185,7 @@ async def watching(
     client: Client, order: DrainOrder, rights: Sequence[Permission] = ()
 ) -> AsyncIterator[WatchedCluster]:
     """Check the permissions, start the watches and wait for them. Nothing is written yet."""
-    kinds = planning_kinds(surge=order.policy.surge)
+    kinds = _kinds_to_watch(order)
     await require_permissions(client, dict.fromkeys([*rights, *rights_to_watch(order)]))
     view = View(order.snapshot.minor_version, order.policy.taint_key)
     watches, ledger = view.watches(client, kinds, WATCH_TIMEOUT), LedgerStore(client, order.controller_namespace or "")

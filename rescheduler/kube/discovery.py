@@ -40,5 +40,13 @@ async def namespaced_resource(client: Client, api_version: str, kind: str) -> Re
     return None
 
 
+async def is_served(client: Client, api_version: str) -> bool:
+    try:
+        await client.get(_root(api_version))
+    except NotFound:
+        return False
+    return True
+
+
 def _root(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"

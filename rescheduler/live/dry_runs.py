@@ -91,7 +91,7 @@ async def _ask(client: Client, pod: Pod, cluster: Cluster) -> Answer | None:
         return replace(answer, refusal=said)
     if not isinstance(admitted, Pod):
         return answer
-    spec = _accepted(replace(admitted.spec, uses_dra=admitted.spec.uses_dra or pod.spec.uses_dra))
+    spec = _accepted(admitted.spec)
     return replace(answer, spec=spec, overrules_the_model=why_never_admitted(pod, spec, cluster) is not None)
 
 

@@ -223,7 +223,7 @@ class View:
         if self.cluster.remove(kind, key) if value is None else self.cluster.put(value):
             self._changed.set()
             if self.listener:
-                self.listener(before, value)
+                self.listener(before, self.cluster.all(kind).get(key))
 
     def _remember(self, rejected: Rejections) -> None:
         """A rejection outlives its pod, since some owners delete that at once."""

@@ -33,7 +33,7 @@ class RolloutCheck:
 
     async def obstacle(self, deployment: Json, wanted: Exact) -> str | None:
         """Return why a new pod would have no place, or get one only by doing harm. None also if we cannot tell."""
-        kinds = planning_kinds(surge=self._policy.surge)
+        kinds = planning_kinds(surge=self._policy.surge, dra=False)
         needed = [Permission("list", kind.resource, kind.group) for kind in kinds]
         if missing := await missing_permissions(self._client, needed):
             self._cannot_tell(f"no permission to {', '.join(map(str, missing))}")

@@ -8,7 +8,7 @@ from rescheduler.core.index.cluster import Cluster, Value
 from rescheduler.core.model.nodes import NO_EXECUTE
 from rescheduler.core.model.pods import PriorityClass
 from rescheduler.core.model.policy import CRITICAL_CLASS, CRITICAL_PRIORITY
-from rescheduler.core.model.storage import Claim, StorageClass, Volume
+from rescheduler.core.model.storage import StorageClass, Volume, VolumeClaim
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.kubernetes.pod_specs import SYSTEM_CLASSES
 
@@ -67,13 +67,13 @@ class Admission:
         spec["nodeSelector"] = spec.get("nodeSelector", {}) | scheduling.get("nodeSelector", {})
         spec["tolerations"] += scheduling.get("tolerations", ())
 
-    def provision(self, claim: Claim, names_a_class: bool) -> list[Value]:
+    def provision(self, claim: VolumeClaim, names_a_class: bool) -> list[Value]:
         """Return a new claim as the scheduler would find it, and any volume bound to it. Return [] if it exists.
 
         It gets the default class unless it names one, and is bound at once unless its class waits for a pod.
         """
         classes = self._cluster.all(StorageClass)
-        if claim.key in self._cluster.all(Claim):
+        if claim.key in self._cluster.all(VolumeClaim):
             return []
         if not names_a_class:
             default = min((each.name for each in classes.values() if each.is_default), default="")
@@ -89,7 +89,7 @@ class Admission:
             return [claim]
         return [replace(claim, volume=volume.name, bound=True), replace(volume, claim=claim.key, available=False)]
 
-    def _free_volume(self, claim: Claim) -> Volume | None:
+    def _free_volume(self, claim: VolumeClaim) -> Volume | None:
         suitable = (
             volume
             for volume in self._cluster.unclaimed.members(claim.storage_class)

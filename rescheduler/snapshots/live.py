@@ -52,8 +52,10 @@ async def list_cluster(
     unrecorded: list[str] = []
     owner_kinds: set[_OwnerKind] = set()
     sightings: list[Sighting] = []
+    has_claims = False  # a cluster whose pods use no devices loses nothing by not showing them
 
     async def record(resource: str, path: str, params: Json, slim: _Slimmer) -> None:
+        nonlocal has_claims
         done = 0
         progress(resource, done, None)
         async for page in client.pages(path, params):
@@ -61,6 +63,7 @@ async def list_cluster(
             owner_kinds.update(*map(_custom_owner_kinds, kept))
             if kind := _MAY_BE_THE_CONTROLLER.get(path):
                 sightings.extend(filter(None, (sighting_in(kind, item) for item in page.items)))
+            has_claims |= resource == kinds.POD.resource and any(map(_has_claims, kept))
             keep(kept)
             done += len(page.items)
             progress(resource, done, None if page.remaining is None else done + page.remaining)
@@ -70,10 +73,11 @@ async def list_cluster(
             # Finished pods are dropped here: with a selector, the server would not say how many pods are to come.
             params = {} if source is kinds.POD else dict(source.params)
             await record(source.resource, source.path, params, _slimmer(source))
-        except (Forbidden, NotFound):
+        except (Forbidden, NotFound) as error:
             if source in _INDISPENSABLE:
                 raise
-            unrecorded.append(source.resource)
+            if source.api_version != kinds.DRA or (has_claims and isinstance(error, Forbidden)):
+                unrecorded.append(source.resource)
 
     tried: set[_OwnerKind] = set()
     while owner_kinds - tried:
@@ -92,6 +96,10 @@ async def list_cluster(
     return Recording(
         time=began, server_version=version.text, unrecorded=tuple(unrecorded), security_contexts=True, controller=found
     )
+
+
+def _has_claims(pod: Json) -> bool:
+    return "resourceClaims" in pod.get("spec", ()) or "extendedResourceClaimStatus" in pod.get("status", ())
 
 
 def _slimmer(source: Source) -> _Slimmer:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Set
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.nodes import Namespace
-from rescheduler.core.model.storage import AttachLimits, Claim, StorageClass, Volume
+from rescheduler.core.model.storage import AttachLimits, StorageClass, Volume, VolumeClaim
 from rescheduler.core.model.wording import counted
 from rescheduler.core.model.workloads import Workload
 from rescheduler.schema.kubernetes import kinds
@@ -18,6 +18,12 @@ _WITHOUT_OWNERS = {
     kinds.STATEFUL_SET: f"each is taken to be OrderedReady, and {_NO_TEMPLATE}",
     kinds.REPLICA_SET: _NO_TEMPLATE,
     kinds.REPLICATION_CONTROLLER: _NO_TEMPLATE,
+}
+_WITHOUT_DEVICES = {
+    kinds.DEVICE_CLASS: "no device can be allocated",
+    kinds.RESOURCE_SLICE: "no node has any",
+    kinds.DEVICE_CLAIM: "nothing shows which are busy",
+    kinds.CLAIM_TEMPLATE: "no replacement gets its claim",
 }
 
 
@@ -47,6 +53,7 @@ def _findings(cluster: Cluster) -> Iterator[tuple[Source, str]]:
     if not cluster.all(Budget):
         yield kinds.BUDGET, "there are no PodDisruptionBudgets, so a plan may name a victim that one protects"
     yield from _storage_findings(cluster)
+    yield from _device_findings(cluster)
     yield from _owner_findings(cluster)
     if _selects_namespaces(cluster) and (absent := namespaces - cluster.all(Namespace).keys()):
         yield kinds.NAMESPACE, f"affinity terms select namespaces by label, with {_some(absent, 'missing namespace')}"
@@ -63,7 +70,7 @@ def _owner_findings(cluster: Cluster) -> Iterator[tuple[Source, str]]:
 def _storage_findings(cluster: Cluster) -> Iterator[tuple[Source, str]]:
     users = (pod for pod in cluster.pods.values() if pod.spec.claims or pod.spec.ephemeral_volumes)
     wanted = {f"{pod.namespace}/{name}" for pod in users for name in pod.claim_names}
-    known = cluster.all(Claim)
+    known = cluster.all(VolumeClaim)
     claims = [known[key] for key in wanted if key in known]
     if absent := wanted - known.keys():
         yield kinds.CLAIM, f"pods use {_some(absent, 'missing PersistentVolumeClaim')}"
@@ -78,6 +85,14 @@ def _storage_findings(cluster: Cluster) -> Iterator[tuple[Source, str]]:
     attached = any(volume.driver for name, volume in cluster.all(Volume).items() if name in volumes)
     if attached and not cluster.all(AttachLimits):
         yield kinds.CSI_NODE, "there are no CSINodes, so limits on attached volumes are not checked"
+
+
+def _device_findings(cluster: Cluster) -> Iterator[tuple[Source, str]]:
+    users = [pod for pod in cluster.pods.values() if pod.spec.device_claims or pod.made_claims]
+    for source, consequence in _WITHOUT_DEVICES.items():
+        is_needed = source is not kinds.CLAIM_TEMPLATE or any(e.template for p in users for e in p.spec.device_claims)
+        if users and is_needed and not cluster.all(source.value_type):
+            yield source, f"pods use devices, and there are no {source.name} objects, so {consequence}"
 
 
 def _selects_namespaces(cluster: Cluster) -> bool:

@@ -8,12 +8,12 @@ from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.pods import Mark, Owner, Trouble
 from rescheduler.core.model.selectors import NodeTerm, Operator, Requirement
-from rescheduler.core.model.storage import Claim, Volume
+from rescheduler.core.model.storage import Volume, VolumeClaim
 from tests.analysis.test_drain_forecast import forecast, landings
 from tests.core.build import NOW, budget, near, node, pod, workload
 
 A, B, ROOM = node("a", 8000), node("b", 8000), node("z", 8000)
-DISK = Volume("disk"), Claim("default", "data", "disk", bound=True, access_modes=frozenset({"ReadWriteOnce"}))
+DISK = Volume("disk"), VolumeClaim("default", "data", "disk", bound=True, access_modes=frozenset({"ReadWriteOnce"}))
 MANAGER = pod("manager", 100, "a", owner=Owner("longhorn.io/v1beta2", "InstanceManager", "a", "a"), host_data=True)
 
 

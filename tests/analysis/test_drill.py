@@ -4,7 +4,7 @@ from rescheduler.core.model.nodes import ZONE
 from rescheduler.core.model.pods import SpreadConstraint
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.selectors import NodeTerm, Operator, Requirement
-from rescheduler.core.model.storage import Claim, StorageClass, Volume
+from rescheduler.core.model.storage import StorageClass, Volume, VolumeClaim
 from tests.core.build import NOW, TOLERATES_ALL, budget, critical, node, of_app, pod
 
 DNS = "ReplicaSet kube-system/dns"
@@ -72,7 +72,7 @@ def test_a_stateful_sets_volume_pins_its_replacement_but_not_a_new_replica():
     storage = (
         StorageClass("disk", "example.com/disk", waits_for_consumer=True),
         Volume("pv", node_affinity=east),
-        Claim("kube-system", "data-db-0", "pv", bound=True, storage_class="disk"),
+        VolumeClaim("kube-system", "data-db-0", "pv", bound=True, storage_class="disk"),
     )
     member = critical(1000, "db-0", on="a", kind="StatefulSet", claims=("data-db-0",))
     seen = verdicts(run(node("a", 1000, zone="east"), node("b", 1000, zone="west"), member, *storage))

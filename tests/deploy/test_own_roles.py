@@ -13,7 +13,7 @@ from tests.kube.rights import wait_rules
     "lacking", ["watch resourcequotas", "update leases.coordination.k8s.io named rescheduler in kube-system"]
 )
 def test_it_stops_at_start_and_names_the_right_that_it_lacks(plane, run_rescheduler, lacking):
-    needed = permissions_for(planning_kinds(surge=False), SYSTEM, dry_run=False, leader_elect=True)
+    needed = permissions_for(planning_kinds(surge=False, dra=True), SYSTEM, dry_run=False, leader_elect=True)
     grant(plane, "rescuer", [each for each in needed if str(each) != lacking])
     token = plane.service_account_token(SYSTEM, "rescheduler")
     wait_rules(plane, token, SYSTEM, plane.get("ClusterRole", "rescuer")["rules"])

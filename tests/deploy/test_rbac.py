@@ -31,7 +31,7 @@ def writes(permissions):
 @pytest.mark.parametrize(("dry_run", "leader_elect"), [(True, True), (False, True), (False, False)])
 def test_the_controller_gets_exactly_what_it_asks_for(dry_run, leader_elect):
     objects = render(namespace="ops", dryRun=dry_run, replicas=1, settings={"leaderElect": leader_elect})
-    asked = permissions_for(planning_kinds(surge=False), "ops", dry_run=dry_run, leader_elect=leader_elect)
+    asked = permissions_for(planning_kinds(surge=False, dra=True), "ops", dry_run=dry_run, leader_elect=leader_elect)
     assert granted(objects) == set(asked)
 
 
@@ -58,7 +58,9 @@ def test_no_role_has_a_delete_a_secret_or_a_wildcard():
 
 def test_surge_adds_only_the_right_to_scale():
     with_surge = granted(render(**EVERYTHING))
-    assert with_surge >= set(permissions_for(planning_kinds(surge=True), SYSTEM, dry_run=False, leader_elect=True))
+    assert with_surge >= set(
+        permissions_for(planning_kinds(surge=True, dra=True), SYSTEM, dry_run=False, leader_elect=True)
+    )
     assert writes(with_surge - granted(render(dryRun=False))) == [
         "patch deployments.apps/scale",
         "patch herds.example.com/scale",

@@ -42,7 +42,7 @@ def lists_of_machines(proxy):
 @pytest.fixture
 def least_rights(plane):
     """A proxy for an account that has only the rights which the controller needs to start."""
-    needed = permissions_for(planning_kinds(surge=False), "kube-system", dry_run=False, leader_elect=False)
+    needed = permissions_for(planning_kinds(surge=False, dra=True), "kube-system", dry_run=False, leader_elect=False)
     grant(plane, "rescuer", needed)
     with FaultProxy(plane.kubeconfig_for(plane.service_account_token("kube-system", "rescheduler"))) as proxy:
         proxy.answer(matching("POST", "/moves/eviction$"), 429, times=None, message=EVACUATION)

@@ -179,7 +179,8 @@ def test_an_unheard_of_kind_with_its_size_in_another_field_and_the_least_rights(
     grant(
         plane,
         "rescuer",
-        permissions_for(planning_kinds(surge=True), "kube-system", dry_run=False, leader_elect=False) + scaling,
+        permissions_for(planning_kinds(surge=True, dra=True), "kube-system", dry_run=False, leader_elect=False)
+        + scaling,
     )
     kubeconfig = plane.kubeconfig_for(plane.service_account_token("kube-system", "rescheduler"))
     with running(plane, stand_ins.keep_children("Herd", "ReplicaSet", "head")):

@@ -58,7 +58,9 @@ def test_an_autoscaler_at_its_maximum(plane, run_rescheduler):
 def test_a_missing_permission(plane, run_rescheduler):
     web_on_a(plane)
     grant(
-        plane, "rescuer", permissions_for(planning_kinds(surge=True), "kube-system", dry_run=False, leader_elect=False)
+        plane,
+        "rescuer",
+        permissions_for(planning_kinds(surge=True, dra=True), "kube-system", dry_run=False, leader_elect=False),
     )
     kubeconfig = plane.kubeconfig_for(plane.service_account_token("kube-system", "rescheduler"))
     history = History(plane)

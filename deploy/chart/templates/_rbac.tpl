@@ -50,6 +50,9 @@ subjects:
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: {{ .verbs }}
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+  verbs: {{ .verbs }}
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
   verbs: {{ .verbs }}

@@ -12,6 +12,7 @@ from rescheduler.analysis.stops import NOT_CREATED
 from rescheduler.cli.render.harm_phrases import harm_line, warnings
 from rescheduler.cli.render.page import Tone
 from rescheduler.core.eviction.rules import Protection, Rule
+from rescheduler.core.index.device_counts import UNCOUNTABLE
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import CPU, MEMORY, PODS, describe_requests, format_amount
 from rescheduler.core.model.wording import counted, some_of
@@ -170,9 +171,11 @@ def _losses(victims: int, preempted: int, stranded: int) -> str:
 
 
 def resources_to_draw(step: Step, change: NodeChange) -> list[str]:
-    """Return CPU, memory and whatever else the pod requests, and pod slots only if they have run out."""
+    """Return CPU, memory what else the pod requests and the devices in use, and pod slots if they have run out."""
     allocatable = change.node.allocatable
-    wanted = [name for name in (CPU, MEMORY, *sorted(step.plan.pod.requests)) if name != PODS]
+    in_use = {name for pod in (*change.before, *change.after) for name in pod.requests if name in change.node.by_dra}
+    wanted = [name for name in (CPU, MEMORY, *sorted({*step.plan.pod.requests, *in_use})) if name != PODS]
+    wanted = [name for name in wanted if not (name in change.node.by_dra and allocatable[name] == UNCOUNTABLE)]
     slots = [PODS] if len(change.before) >= allocatable.get(PODS, 0) else []
     return [name for name in dict.fromkeys(wanted + slots) if allocatable.get(name)]
 

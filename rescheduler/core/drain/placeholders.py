@@ -13,7 +13,7 @@ from rescheduler.core.index.volumes import volumes_of
 from rescheduler.core.model.frozen import EMPTY, FrozenMap, Labels
 from rescheduler.core.model.nodes import HOSTNAME, ZONE, Toleration, tolerates
 from rescheduler.core.model.pods import DEFAULT_SCHEDULER, PLACEHOLDER, AffinityTerm, Pod
-from rescheduler.core.model.resources import PODS, Resources
+from rescheduler.core.model.resources import PODS, Resources, without_device_counts
 from rescheduler.core.model.selectors import NodeSelector, NodeTerm, Selector
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
 
@@ -39,7 +39,7 @@ def placeholder_for(pod: Pod, cluster: Cluster) -> Placeholder:
     spec, (group, anti_affinity) = new.spec, _kept_apart(new, cluster)
     selector = _domains_of(pod, new, cluster) | spec.node_selector
     return Placeholder(
-        FrozenMap({name: amount for name, amount in spec.requests.items() if name != PODS}),
+        FrozenMap({name: amount for name, amount in without_device_counts(spec.requests).items() if name != PODS}),
         FrozenMap({key: value for key, value in selector.items() if key != HOSTNAME}),
         _without_hosts(spec.node_affinity or ()),
         tuple(each for each in spec.tolerations if not tolerates((each,), CORDON)),

@@ -8,10 +8,10 @@ from rescheduler.core.eviction.owner_response import is_replaced_once_gone
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import job_of
-from rescheduler.core.index.volumes import volumes_of
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.storage import Attachment
+from rescheduler.core.scheduler.profile import RELEASE
 
 OVERDUE_AFTER = 60.0
 
@@ -55,21 +55,10 @@ def has_departed(uid: str, cluster: Cluster) -> bool:
 
 
 def vacate(pod: Pod, cluster: Cluster) -> None:
-    """Take a pod away as its deletion will, with the VolumeAttachments that only it needed."""
+    """Take a pod away as its deletion will, and release what it had."""
     cluster.remove(Pod, pod.uid)
-    if pod.node is not None and pod.node in cluster.attachments and pod.node in cluster.nodes:
-        own = {volume.name for volume in volumes_of(pod, cluster)}
-        for attachment in idle_attachments(pod.node, cluster):
-            if attachment.volume in own:
-                cluster.remove(Attachment, attachment.name)
-
-
-def idle_attachments(node: str, cluster: Cluster) -> list[Attachment]:
-    """Return the node's VolumeAttachments that none of its pods uses."""
-    if node not in cluster.attachments:
-        return []
-    used = {volume.name for pod in cluster.nodes[node].pods.values() for volume in volumes_of(pod, cluster)}
-    return [each for each in cluster.attachments.members(node) if each.volume not in used]
+    for release in RELEASE:
+        release(pod, cluster)
 
 
 def free_coming_room(cluster: Cluster, now: float, within: float = math.inf) -> list[Pod]:

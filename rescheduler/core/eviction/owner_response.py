@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rescheduler.core.eviction.machines import migrates
 from rescheduler.core.eviction.quotas import quota_shortage
 from rescheduler.core.eviction.refusals import why_replacement_is_refused
-from rescheduler.core.eviction.replacement import replacement_spec, template_of
+from rescheduler.core.eviction.replacement import replacement_of, replacement_spec, template_of
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of, is_owned_by, job_of, scalable_owner, siblings_of
@@ -16,7 +16,10 @@ from rescheduler.core.model.operators import PER_NODE_KINDS, Pods, injected_gate
 from rescheduler.core.model.pods import Mark, Owner, Pod, PodSpec
 from rescheduler.core.model.policy import KNOWN_PROFILES
 from rescheduler.core.model.workloads import Workload
+from rescheduler.core.scheduler.devices.survey import UNDECIDED
+from rescheduler.core.scheduler.filters.dynamic_resources import flaw_in_devices
 from rescheduler.core.scheduler.filters.node_affinity import names_its_nodes
+from rescheduler.core.scheduler.unmodelled import unmodelled_need
 
 _IN_A_GANG = "it is part of a gang, whose scheduling we do not model"
 
@@ -49,7 +52,7 @@ def response_to(pod: Pod, cluster: Cluster, together_with: Sequence[Pod] = ()) -
     spec = replacement_spec(pod, cluster)
     if refusal := _refusal_by_admission(pod, spec, cluster, leaving):
         return Response(When.LATER, refusal)
-    if doubt := why_no_landing_is_shown(pod, spec) or (_IN_A_GANG if Mark.GANG in pod.marks else None):
+    if doubt := why_no_landing_is_shown(pod, spec, cluster) or (_IN_A_GANG if Mark.GANG in pod.marks else None):
         response = Response(response.when, response.doubt or doubt)
     if shortage := quota_shortage(leaving, cluster, after_they_leave=False):
         doubt = f"{shortage}, and other pods wait for it" if _others_lack_pods(pod, cluster) else None
@@ -57,12 +60,15 @@ def response_to(pod: Pod, cluster: Cluster, together_with: Sequence[Pod] = ()) -
     return response
 
 
-def why_no_landing_is_shown(pod: Pod, spec: PodSpec) -> str | None:
+def why_no_landing_is_shown(pod: Pod, spec: PodSpec, cluster: Cluster) -> str | None:
     """Return, as a clause, why its replacement, of this spec, may stay pending even where the filters find a place."""
     if gates := ", ".join(spec.gates) or injected_gate(pod):
         return f"its replacement gets the scheduling gate {gates}, and nothing shows that this will be lifted"
-    if spec.uses_dra:
-        return "it has resource claims (DRA), and we cannot show that its devices exist elsewhere"
+    if not spec.unmodelled and (spec.device_claims or cluster.served_by_dra):
+        new = replacement_of(pod, cluster)
+        if (flaw := flaw_in_devices(new, cluster)) and flaw.cause != UNDECIDED:
+            return f"its replacement would get no devices: {flaw.detail}"
+        return (need := unmodelled_need(new, cluster)) and f"it has {need}, which we do not model"
     return spec.unmodelled and f"it has {spec.unmodelled}, which we do not model"
 
 

@@ -12,7 +12,7 @@ from rescheduler.core.index.owners import controller_of
 from rescheduler.core.model.admission import Answer
 from rescheduler.core.model.frozen import FrozenMap, shared
 from rescheduler.core.model.pods import DEFAULT_SCHEDULER, Container, Mark, Pod, PodSpec, PriorityClass, Violation
-from rescheduler.core.model.resources import Resources, is_extended
+from rescheduler.core.model.resources import Resources
 from rescheduler.core.model.selectors import NodeSelector, NodeTerm
 from rescheduler.core.model.workloads import Template
 
@@ -77,7 +77,7 @@ def replacement_of(pod: Pod, cluster: Cluster) -> Pod:
     """Return the pending pod that will replace this one. Its name ends in a plus sign, as no real one does."""
     template = template_of(pod, cluster)
     is_relabelled = template is not None and not template.labels.items() <= pod.labels.items()
-    return Pod(
+    replacement = Pod(
         replacement_uid(pod),
         pod.namespace,
         f"{pod.original.name}+",
@@ -90,6 +90,7 @@ def replacement_of(pod: Pod, cluster: Cluster) -> Pod:
         protected_until=pod.protected_until and math.inf,  # a timed opt-out starts again
         replaces=pod,
     )
+    return cluster.counted(replacement) if replacement.spec.device_claims else replacement
 
 
 def replacement_uid(pod: Pod) -> str:
@@ -98,14 +99,8 @@ def replacement_uid(pod: Pod) -> str:
 
 
 def _as_filtered(spec: PodSpec) -> PodSpec:
-    """Return the spec as the scheduler will meet it: with its gates lifted, and without what DRA may serve.
-
-    A node needs nothing allocatable for that.
-    """
-    if not (spec.uses_dra or spec.gates):
-        return spec
-    requests = {name: amount for name, amount in spec.requests.items() if not (spec.uses_dra and is_extended(name))}
-    return shared(replace(spec, requests=shared(FrozenMap(requests)), gates=()))
+    """Return the spec as the scheduler will meet it: with its gates lifted."""
+    return shared(replace(spec, gates=())) if spec.gates else spec
 
 
 def smaller_replacement_of(pod: Pod, cluster: Cluster) -> Pod | None:
@@ -151,7 +146,7 @@ def _admitted(template: PodSpec, old: PodSpec) -> PodSpec:
         os=template.os or old.os,
         gates=template.gates,
         node_features=template.node_features | old.node_features,
-        uses_dra=template.uses_dra or old.uses_dra,
+        device_claims=tuple({each.name: each for each in (*old.device_claims, *template.device_claims)}.values()),
         scheduler=old.scheduler if template.scheduler == DEFAULT_SCHEDULER else template.scheduler,
         unmodelled=template.unmodelled or old.unmodelled,
     )

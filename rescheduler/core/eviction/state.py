@@ -3,7 +3,8 @@
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.volumes import volume_of
 from rescheduler.core.model.pods import Mark, Pod
-from rescheduler.core.model.storage import SHAREABLE, Claim
+from rescheduler.core.model.storage import SHAREABLE, VolumeClaim
+from rescheduler.core.scheduler.devices.needs import sharing_a_claim
 
 
 def has_state(pod: Pod) -> bool:
@@ -29,9 +30,14 @@ def sharing_a_disk(pod: Pod, cluster: Cluster) -> list[Pod]:
     return sorted(found.values(), key=lambda each: each.name)
 
 
+def tied_to(pod: Pod, cluster: Cluster) -> list[Pod]:
+    """Return the other pods that must have left too before the pod can start on another node."""
+    return list({each.uid: each for each in (*sharing_a_disk(pod, cluster), *sharing_a_claim(pod, cluster))}.values())
+
+
 def _attaches_once(key: str, home: str | None, others: list[Pod], cluster: Cluster) -> bool:
     """A pod that is Ready on another node shows that the disk does not, whatever its access modes say."""
-    if (claim := cluster.all(Claim).get(key)) is None:
+    if (claim := cluster.all(VolumeClaim).get(key)) is None:
         return False
     volume = volume_of(claim, cluster)
     modes = claim.access_modes | (volume.access_modes if volume else frozenset())

@@ -48,7 +48,7 @@ def surge_obstacle(victim: Pod, cluster: Cluster, policy: Policy) -> str | None:
 def why_no_spare_runs(victim: Pod, cluster: Cluster) -> str | None:
     """Return why a spare would not be made, admitted or placed. It meets all that the pod's replacement would."""
     when, doubt, _ = response_to(victim, cluster)
-    return doubt if when >= When.LATER else why_no_landing_is_shown(victim, replacement_spec(victim, cluster))
+    return doubt if when >= When.LATER else why_no_landing_is_shown(victim, replacement_spec(victim, cluster), cluster)
 
 
 def surges_in_rollouts(workload: Workload) -> bool:

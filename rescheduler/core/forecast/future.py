@@ -30,6 +30,7 @@ from rescheduler.core.model.nodes import tolerates
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.plans.move import Preempted
 from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.devices.needs import has_unknown_devices
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.core.scheduler.kubelet import rejecting_nodes
 from rescheduler.core.scheduler.preemption import KnownWays, Preemptor, could_preempt_at_all
@@ -259,7 +260,7 @@ class Future:
             return False
         nodes = places_for(pod, reachable, world)
         world.steps.spend_on_placing(1, nodes.bit_count())
-        may_lack_devices = pod.spec.uses_dra and self.depth is Depth.WORST  # on the very nodes that have the room
+        may_lack_devices = self.depth is Depth.WORST and has_unknown_devices(pod, cluster)  # even where there is room
         preemption = self._choose_preemption(pod, reachable & ~nodes) if may_lack_devices or not nodes else None
         if preemption:
             if self.depth is Depth.WORST and (slow := self._slow_to_leave(preemption)):
@@ -319,7 +320,7 @@ class Future:
         if self.depth is Depth.LIKELIEST:
             ways = preemptor.likeliest(fit.curable())
         else:
-            ways = (preemptor.on_any_node if pod.spec.uses_dra else preemptor.possible)(fit.curable())
+            ways = (preemptor.on_any_node if has_unknown_devices(pod, cluster) else preemptor.possible)(fit.curable())
         world.steps.spend(_STEPS_PER_NODE_PREEMPTED * fit.curable().bit_count())
         ways.sort(key=lambda way: (-self._severity(way), way.score, way.node))
         return self.chance.pick(ways[:_MOST_PREEMPTIONS_TRIED]) if ways else None

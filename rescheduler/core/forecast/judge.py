@@ -39,6 +39,7 @@ from rescheduler.core.plans.chain import NO_CHAIN, Chain, Link
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.steps import STEPS_PER_FIT
 from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.devices.needs import has_unknown_devices
 from rescheduler.core.scheduler.preemption import KnownWays, could_preempt_at_all
 from rescheduler.core.scheduler.profile import looks_across_nodes
 
@@ -275,7 +276,9 @@ class Forecast:
         ordered = Counter(each.pod.owner for each in made if is_owned_by(each.pod, "StatefulSet"))
         if self._promised or self._let_in or max(ordered.values(), default=0) > 1:
             return None
-        if self._may_preempt and any(each.pod.spec.uses_dra for each in made):
+        if self._may_preempt and any(has_unknown_devices(each.pod, cluster) for each in made):
+            return None
+        if any(each.pod.spec.device_claims and looks_across_nodes(each.pod.spec) for each in made):
             return None
         if any(each.spec.claims and self._may_share_a_disk(each) for each in self._proposal.victims):
             return None

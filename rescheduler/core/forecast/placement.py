@@ -9,15 +9,16 @@ from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.world import World
-from rescheduler.core.scheduler.filters.volume_binding import reserve_volumes
 from rescheduler.core.scheduler.fit import placed
 from rescheduler.core.scheduler.kubelet import refusing_nodes, why_refused
+from rescheduler.core.scheduler.profile import RESERVE
 from rescheduler.core.scheduler.scoring import best_nodes
 
 
 def place(pod: Pod, node: str, cluster: Cluster) -> None:
-    """Bind the pod in a forecast, and reserve what it takes, so that no later pod counts on the same free volume."""
-    reserve_volumes(pod, node, cluster)
+    """Bind the pod in a forecast, and reserve what it takes, so that no later pod gets that volume or device."""
+    for reserve in RESERVE:
+        reserve(pod, node, cluster)
     cluster.put(placed(pod, node))
 
 

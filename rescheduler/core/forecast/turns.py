@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import why_not_together
 from rescheduler.core.eviction.starting import should_be_ready_after
-from rescheduler.core.eviction.state import sharing_a_disk
+from rescheduler.core.eviction.state import tied_to
 from rescheduler.core.eviction.uptime import is_last_ready, is_ordered, needs_every_peer, peer_on_its_way
 from rescheduler.core.index.owners import workload_name, workload_uid_of
 from rescheduler.core.model.pods import Pod
@@ -36,7 +36,7 @@ def turns_of(
         elif not needs_every_peer(pod, cluster, now, turns):
             turns[pod.uid] = Turn()
         else:
-            tied, in_order = sharing_a_disk(pod, cluster), is_ordered(pod, cluster)
+            tied, in_order = tied_to(pod, cluster), is_ordered(pod, cluster)
             returning = [each for each in before if _returns(each, stranded, world) and each not in tied]
             waits = (may_wait or in_order) and bool(returning or peer_on_its_way(pod, cluster, now, turns))
             is_down = not waits and is_last_ready(pod, cluster, turns)

@@ -9,10 +9,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from rescheduler.core.index.device_counts import counted_node, counted_pod, extended_resources
+from rescheduler.core.index.devices import DeviceIndex
 from rescheduler.core.index.labels import Groups, PodsByLabel, SelectorIndex, TermIndex
 from rescheduler.core.index.nodes import NodeIndex
 from rescheduler.core.model.admission import Answer, LimitRange, MutatingWebhooks, Service, ValidatingWebhooks
 from rescheduler.core.model.budgets import Budget
+from rescheduler.core.model.devices import ClaimTemplate, DeviceClaim, DeviceClass, ResourceSlice
 from rescheduler.core.model.frozen import FrozenMap, Labels
 from rescheduler.core.model.nodes import Namespace, Node
 from rescheduler.core.model.pods import Mark, Owner, Pod, PriorityClass, Rejections
@@ -20,18 +23,19 @@ from rescheduler.core.model.resources import ONE_POD
 from rescheduler.core.model.storage import (
     AttachLimits,
     Attachment,
-    Claim,
     StorageCapacity,
     StorageClass,
     StorageDriver,
     Volume,
+    VolumeClaim,
 )
 from rescheduler.core.model.workloads import Autoscaler, Quota, Workload
 
 Value = (
     Pod | Node | Budget | Namespace | PriorityClass | Workload | Autoscaler | Quota
-    | Claim | Volume | StorageClass | AttachLimits | Attachment | StorageDriver | StorageCapacity
+    | VolumeClaim | Volume | StorageClass | AttachLimits | Attachment | StorageDriver | StorageCapacity
     | LimitRange | ValidatingWebhooks | MutatingWebhooks | Service | Answer | Rejections
+    | ResourceSlice | DeviceClass | DeviceClaim | ClaimTemplate
 )  # fmt: skip
 V = TypeVar("V", bound=Value)
 _Change = tuple[type[Value], str, Value | None]  # with the value that was there before
@@ -65,7 +69,8 @@ class Cluster:
         self.nodes = NodeIndex()
         self.pending: dict[str, Pod] = {}  # without a node
         self.terminating: dict[str, Pod] = {}  # only those that have a node
-        self.with_devices: dict[str, Pod] = {}  # through DRA; only those that have a node
+        self.devices = DeviceIndex(self.nodes, self.pods)
+        self.served_by_dra: Mapping[str, DeviceClass] = {}  # by the name of an extended resource
         self.troubled: dict[str, Pod] = {}  # those whose kubelet reports a container that is not running
         self.troubled_by_owner: Groups[str, Pod] = Groups()
         self.rejections: Groups[str, Rejections] = Groups()  # by the owner's uid
@@ -92,13 +97,25 @@ class Cluster:
         return self._values[kind]
 
     def put(self, value: Value) -> bool:
-        """Add or replace a value. Return False if that changed nothing that we read."""
-        key = value.uid if type(value) is Pod else identity(value)
-        return self._set(type(value), key, value)
+        """Add or replace a value. Return False if that changed nothing that we read.
+
+        A pod or a node is stored with its devices counted.
+        """
+        if type(value) is Pod:
+            return self._set(Pod, value.uid, self.counted(value) if value.spec.device_claims else value)
+        if type(value) is Node and (value.by_dra or self.devices.roaming or value.name in self.devices.local):
+            return self._put_with_devices(value)
+        return self._change(type(value), identity(value), value)
+
+    def counted(self, pod: Pod) -> Pod:
+        """Return the pod with the devices of its claims in its requests."""
+        state, values = self.nodes.get(pod.node), self._values
+        pools = self.devices.pools_on(state) if state and pod.made_claims else None
+        return counted_pod(pod, values[DeviceClaim], values[ClaimTemplate], values[DeviceClass], pools)
 
     def remove(self, kind: type[Value], key: str) -> bool:
         """Remove the value with this `identity`. Return False if there was none."""
-        return self._set(kind, key, None)
+        return self._set(Pod, key, None) if kind is Pod else self._change(kind, key, None)
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -158,6 +175,35 @@ class Cluster:
             owner = workload.owner or owner
         return owner
 
+    def _put_with_devices(self, node: Node) -> bool:
+        """Which devices reach a node can depend on its labels, so those are stored first."""
+        before = self._values[Node].get(node.name)
+        if before is None or before.labels != node.labels:
+            self._set(Node, node.name, node)
+        pools, classes = self.devices.pools_on(self.nodes[node.name]), self._values[DeviceClass].values()
+        self._set(Node, node.name, counted := counted_node(node, pools, classes, self.served_by_dra))
+        if before is None or before.labels != node.labels:
+            self._count_again(self.nodes[node.name].pods.values())
+        return counted != before
+
+    def _change(self, kind: type[Value], key: str, value: Value | None) -> bool:
+        """Store a value, and count again the devices of the nodes and pods that depend on it."""
+        before = self._values[kind].get(key)
+        if not self._set(kind, key, value):
+            return False
+        if kind in (DeviceClaim, ClaimTemplate):
+            self._count_again(self.devices.users.members(key))
+        elif kind in (ResourceSlice, DeviceClass):
+            homes = {getattr(each, "node", None) for each in (before, value) if each}
+            for state in list(self.nodes) if None in homes else filter(None, map(self.nodes.get, homes)):
+                self.put(state.node)
+                self._count_again(self.nodes[state.name].pods.values())
+        return True
+
+    def _count_again(self, pods: Iterable[Pod]) -> None:
+        for pod in [each for each in pods if each.spec.device_claims]:
+            self.put(pod)
+
     def _set(self, kind: type[Value], key: str, value: Value | None) -> bool:
         values = self._values[kind]
         before = values.get(key)
@@ -180,7 +226,8 @@ class Cluster:
         elif isinstance(value, Node):
             if present:
                 self.nodes.add(value, self.on_unknown_node.pop(key, {}).values())
-            elif pods := self.nodes.remove(key).pods:
+            self.devices.outdate_node(key)
+            if not present and (pods := self.nodes.remove(key).pods):
                 self.on_unknown_node[key] = pods
         elif isinstance(value, Budget):
             index = self._budgets.setdefault(value.namespace, SelectorIndex())
@@ -204,11 +251,21 @@ class Cluster:
                 self.with_driver.set_member(driver, key, value, present)
         elif isinstance(value, Volume):
             self.unclaimed.set_member(value.storage_class, key, value, present and value.available)
+        elif isinstance(value, DeviceClaim):
+            self.devices.index_claim(value, present)
+        elif isinstance(value, ResourceSlice):
+            self.devices.index_slice(value, present)
+        elif isinstance(value, DeviceClass):
+            classes = (each for each in self._values[DeviceClass].values() if present or each is not value)
+            self.served_by_dra = extended_resources(classes, self.minor_version)
+            self.devices.outdate_all()
 
     def _index_pod(self, pod: Pod, present: bool) -> None:
         uid, spec = pod.uid, pod.spec
         if pod.owner:
             self.by_owner.set_member(pod.owner.uid, uid, pod, present)
+        if spec.device_claims or uid in self.devices.by_holder or pod.made_claims:
+            self.devices.index_pod(pod, present)
         if pod.node is None:
             _set_entry(self.pending, uid, pod, present)
             if pod.nominated_node:
@@ -229,8 +286,6 @@ class Cluster:
         if spec.claims or spec.ephemeral_volumes:
             for name in pod.claim_names:
                 self.by_claim.set_member(f"{pod.namespace}/{name}", uid, pod, present)
-        if spec.uses_dra:
-            _set_entry(self.with_devices, uid, pod, present)
         for port in spec.host_ports:
             self.by_port.set_member(port.port, uid, pod, present)
         if spec.anti_affinity:

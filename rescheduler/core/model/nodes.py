@@ -50,6 +50,7 @@ class Node:
     under_pressure: bool = False  # DiskPressure or PIDPressure
     declared_features: frozenset[str] = frozenset()
     hold_record: str | None = None  # the text of HOLD_ANNOTATION, which may be in a format we cannot read
+    by_dra: frozenset[str] = frozenset()  # the resources in `allocatable` that the cluster has counted from its devices
 
 
 @dataclass(frozen=True, slots=True)

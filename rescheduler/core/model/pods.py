@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
 
-from rescheduler.core.model.frozen import EMPTY, Labels
+from rescheduler.core.model.devices import ClaimEntry
+from rescheduler.core.model.frozen import EMPTY, FrozenMap, Labels
 from rescheduler.core.model.nodes import Toleration
 from rescheduler.core.model.resources import ONE_POD, Resources
 from rescheduler.core.model.selectors import NodeSelector, NodeTerm, Selector
@@ -119,7 +120,7 @@ class PodSpec:
     scratch: bool = False  # a disk-backed emptyDir or ephemeral volume that is not only a sidecar's
     host_data: bool = False  # it can write to a hostPath outside the system's own folders
     node_features: frozenset[str] = frozenset()  # which a node must declare to run it
-    uses_dra: bool = False  # it has resource claims: its own, or one that the scheduler made for an extended resource
+    device_claims: tuple[ClaimEntry, ...] = ()
     unmodelled: str | None = None  # any other constraint that we cannot simulate, as a noun phrase
     containers: tuple[Container, ...] = ()
     is_sized_whole: bool = False  # it has pod-level resources
@@ -199,6 +200,7 @@ class Pod:
     resized: Resources | None = None  # what it occupies, where a resize under way makes that differ from the spec
     index_failures: int = 0  # of its index in an Indexed Job
     trouble: Trouble | None = None
+    made_claims: FrozenMap[str] = EMPTY  # the ResourceClaims that have been made for it, by the name of their entry
     replaces: "Pod | None" = field(default=None, compare=False, repr=False)  # in a forecast: whose place it takes
 
     @property

@@ -17,6 +17,7 @@ Resources = FrozenMap[int]
 Exact = Mapping[str, Fraction]
 N = TypeVar("N", int, Fraction)
 ONE_POD: Resources = FrozenMap({PODS: 1})
+_DEVICES = "devices of/"
 
 
 class ContainerRequests(NamedTuple):
@@ -78,6 +79,21 @@ def _sum(*amounts: Mapping[str, N]) -> dict[str, N]:
     return total
 
 
+def devices_of(device_class: str) -> str:
+    """Return the resource under which a class's devices are counted. It has a space, as no real one does."""
+    return f"{_DEVICES}{device_class}"
+
+
+def is_a_device_count(name: str) -> bool:
+    return name.startswith(_DEVICES)
+
+
+def without_device_counts(requests: Resources) -> Resources:
+    if not any(map(is_a_device_count, requests)):
+        return requests
+    return shared(FrozenMap({name: amount for name, amount in requests.items() if not is_a_device_count(name)}))
+
+
 def is_extended(name: str) -> bool:
     """True for a resource that a device plug-in or a DRA driver provides, such as `nvidia.com/gpu`."""
     return "/" in name
@@ -115,12 +131,15 @@ def format_amount(name: str, amount: int) -> str:
 
 def resource_label(name: str) -> str:
     """Return a resource's name as messages show it."""
+    if is_a_device_count(name):
+        return f"{name.removeprefix(_DEVICES)} devices"
     return {CPU: "CPU", PODS: "pod slots"}.get(name, name)
 
 
 def describe_amount(name: str, amount: int) -> str:
     """Return an amount with its resource: `350m CPU`, `2Gi memory`, `1 pod slot`."""
-    return "1 pod slot" if (name, amount) == (PODS, 1) else f"{format_amount(name, amount)} {resource_label(name)}"
+    is_one_thing = amount == 1 and (name == PODS or is_a_device_count(name))
+    return f"{format_amount(name, amount)} {resource_label(name).removesuffix('s' * is_one_thing)}"
 
 
 def describe_requests(requests: Resources) -> str:

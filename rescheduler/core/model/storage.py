@@ -10,7 +10,7 @@ SHAREABLE = frozenset({"ReadWriteMany", "ReadOnlyMany"})  # the access modes tha
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class VolumeClaim:
     """A PersistentVolumeClaim."""
 
     namespace: str

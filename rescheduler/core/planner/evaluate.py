@@ -1,6 +1,6 @@
 """Whether a set of victims makes a safe plan: the pod fits, its room can be kept, and the aftermath harms nobody."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,8 +17,16 @@ from rescheduler.core.forecast.turns import Turn, turns_of
 from rescheduler.core.forecast.waiting import could_take_the_room
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.nodes import NodeState
+from rescheduler.core.model.nodes import tolerates
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.planner.reservation import TOLERATED, Rejection, Reservation, invites_preemption, reserve_room
+from rescheduler.core.planner.reservation import (
+    TOLERATED,
+    Rejection,
+    Reservation,
+    invites_preemption,
+    may_hold_softly,
+    reserve_room,
+)
 from rescheduler.core.plans.chain import NO_CHAIN, Chain
 from rescheduler.core.plans.cost import Cost, stranding_weight
 from rescheduler.core.plans.goal import Goal
@@ -26,6 +34,7 @@ from rescheduler.core.plans.move import going_down
 from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.plans.steps import STEPS_PER_FIT
 from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.filters.dynamic_resources import is_given_devices
 from rescheduler.core.scheduler.filters.interface import Refusal
 from rescheduler.core.scheduler.fit import Fit
 
@@ -151,13 +160,26 @@ class Evaluator:
         replaced = (victim for victim in victim_set.victims if response_to(victim, cluster).when is not When.NEVER)
         competitors = [replacement_of(victim, cluster) for victim in replaced] + self._judge.waiting.competitors
         competitors = [each for each in competitors if could_take_the_room(each, self._pod, cluster, self._policy)]
+        if self._could_keep_a_claim(competitors, victim_set):
+            return TOLERATED
         if not competitors:
-            return Reservation(victim_set.target.bit, soft=self._policy.may_hold_softly(self._pod))
+            return Reservation(victim_set.target.bit, soft=may_hold_softly(self._pod, victim_set.target, self.world))
         self._steps.spend(STEPS_PER_FIT * (1 + len(competitors)))
         with cluster.trial():
             for victim in victim_set.victims:
                 vacate(victim, cluster)
             return reserve_room(self._pod, victim_set.target, competitors, self.world)
+
+    def _could_keep_a_claim(self, competitors: Sequence[Pod], victim_set: VictimSet) -> bool:
+        """True if a pod that the hold lets in could reserve a victim's claim again, which then is never released."""
+
+        def claims_of(pods: Iterable[Pod]) -> set[tuple[str, str]]:
+            return {(pod.namespace, each.claim) for pod in pods for each in pod.spec.device_claims if each.claim}
+
+        hold = self._policy.hold_taint(self._pod)
+        let_in = (each for each in competitors if tolerates(each.spec.tolerations, hold))
+        is_shared = claims_of(let_in) & claims_of(victim_set.victims)
+        return bool(is_shared) and is_given_devices(self._pod, victim_set.target, self._cluster)
 
     def aftermath_of(self, victim_set: VictimSet, *, at_worst: bool) -> Aftermath | None:
         """Return the worst aftermath or the likeliest, safe or not. None if the room could not even be kept."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import why_not_together
-from rescheduler.core.eviction.departures import free_coming_room, idle_attachments, is_overdue, vacate
+from rescheduler.core.eviction.departures import free_coming_room, is_overdue, vacate
 from rescheduler.core.eviction.protection import protection_by_rule, why_protected
 from rescheduler.core.eviction.rules import Protection
 from rescheduler.core.eviction.state import must_land
@@ -23,6 +23,7 @@ from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import going_down
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.filters.node_volume_limits import idle_attachments
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.core.scheduler.kubelet import refusing_nodes
 

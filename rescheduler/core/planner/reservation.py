@@ -17,6 +17,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.plans.plan import Blocker, Plan
 from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.filters.dynamic_resources import is_given_devices
 from rescheduler.core.scheduler.filters.interface import WHOLE_CLUSTER
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.core.scheduler.preemption import can_preempt, could_preempt_at_all
@@ -44,6 +45,11 @@ class Rejection(NamedTuple):
 TOLERATED = Rejection("a pod that tolerates the hold could take the room")
 
 
+def may_hold_softly(pod: Pod, target: NodeState, world: World) -> bool:
+    """A soft hold rests on the nomination, and that keeps no device."""
+    return world.policy.may_hold_softly(pod) and not is_given_devices(pod, target, world.cluster)
+
+
 def invites_preemption(pod: Pod, target: NodeState, victims: Sequence[Pod], policy: Policy) -> bool:
     """True if a DaemonSet that rolled under a soft hold could preempt a bystander, and under a hard one could not.
 
@@ -67,7 +73,7 @@ def reserve_room(pod: Pod, target: NodeState, competitors: Sequence[Pod], world:
     since the evictions then still placed a critical pod.
     """
     cluster, policy = world.cluster, world.policy
-    hold = policy.hold_taint(pod)
+    hold, needs_devices = policy.hold_taint(pod), is_given_devices(pod, target, cluster)
     tolerant = {competitor.uid for competitor in competitors if tolerates(competitor.spec.tolerations, hold)}
 
     def shut_out_by(arrivals: list[_Arrival]) -> bool:
@@ -92,7 +98,7 @@ def reserve_room(pod: Pod, target: NodeState, competitors: Sequence[Pod], world:
 
     def is_soft_enough() -> bool:
         """True if the pods that the nomination lets onto the target leave the pod its place."""
-        if not policy.may_hold_softly(pod):
+        if not may_hold_softly(pod, target, world):
             return False
         with cluster.trial():
             cluster.put(replace(pod, nominated_node=target.name))
@@ -113,7 +119,7 @@ def reserve_room(pod: Pod, target: NodeState, competitors: Sequence[Pod], world:
     if not shut_out_by(near + far):
         return Reservation(target.bit, soft=is_soft_enough())
 
-    nominate = bool(near) and not pod.spec.may_preempt
+    nominate = bool(near) and not pod.spec.may_preempt and not needs_devices
     unstoppable = [
         (competitor, nodes)
         for competitor, nodes in near

@@ -18,7 +18,7 @@ from rescheduler.core.model.wording import roughly
 from rescheduler.core.planner.chains import ChainSearch, could_gain
 from rescheduler.core.planner.evaluate import VictimSet
 from rescheduler.core.planner.reasons import why_evict, why_victim
-from rescheduler.core.planner.reservation import Reservation
+from rescheduler.core.planner.reservation import Reservation, may_hold_softly
 from rescheduler.core.planner.search.blocked import NodeCause, summarize
 from rescheduler.core.planner.search.cluster import SearchResult, search_cluster
 from rescheduler.core.planner.search.node import SearchState
@@ -29,6 +29,7 @@ from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan, RunnerUp
 from rescheduler.core.plans.steps import STEP_BUDGET, Steps, to_the_end
 from rescheduler.core.plans.world import NO_OTHERS, OtherRescues, World
+from rescheduler.core.scheduler.filters.dynamic_resources import flaw_in_devices
 from rescheduler.core.scheduler.fit import NO_SUCH_NODE, Fit
 from rescheduler.core.scheduler.kubelet import refusing_nodes
 from rescheduler.core.scheduler.preemption import can_preempt
@@ -104,6 +105,8 @@ def plan_in_steps(
         return Plan(goal, Outcome.BLOCKED, reason, blocker=Blocker.UNMODELLED)
     if not cluster.nodes:
         return Plan(goal, Outcome.BLOCKED, "no plan: the cluster has no nodes", blocker=Blocker.NO_NODE)
+    if flaw := flaw_in_devices(pod, cluster, policy.taint_key):
+        return Plan(goal, Outcome.BLOCKED, f"no plan: {flaw.detail}", blocker=Blocker.NO_NODE)
     if not nodes_in_question(pod, cluster):
         return Plan(goal, Outcome.BLOCKED, f"no plan: {NO_SUCH_NODE}", blocker=Blocker.NO_NODE)
     fit = Fit(pod, cluster, policy.taint_key)
@@ -186,7 +189,7 @@ def _wait_for_room(fitting: NodeSet, leaving: list[Pod], search: SearchState) ->
         for state in states
         if isinstance(reservation := evaluator.reserve(VictimSet(state, ())), Reservation)
     )
-    in_hope = Reservation(states[0].bit, soft=search.policy.may_hold_softly(pod))
+    in_hope = Reservation(states[0].bit, soft=may_hold_softly(pod, states[0], evaluator.world))
     state, reservation = next(reserved, (states[0], in_hope))
     reason = f"room is being freed on {state.name}, so no eviction is needed"
     return Plan(

@@ -9,7 +9,7 @@ from rescheduler.core.eviction.owner_response import When, is_per_node
 from rescheduler.core.eviction.protection import protection_of_webhook
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.eviction.state import sharing_a_disk
+from rescheduler.core.eviction.state import tied_to
 from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.eviction.uptime import is_last_ready, is_ordered
 from rescheduler.core.eviction.usable_nodes import usable_nodes
@@ -72,7 +72,7 @@ def move_for(
     if is_per_node(pod, cluster) and not refusal:
         ending = _without_a_landing(pod, "it serves its node, so it goes last, once its budget allows")
         return replace(ending, is_per_node=True, budget=move.budget, hand_over=hand_over)
-    sharing = [each for each in sharing_a_disk(pod, cluster) if each.node == pod.node] if pod.spec.claims else []
+    sharing = [each for each in tied_to(pod, cluster) if each.node == pod.node]
     if sharing and (together := _moved_together([pod, *sharing], judge, proposal)):
         return together
     if refusal or move.goes_down:
@@ -123,7 +123,7 @@ def _moved_together(pods: list[Pod], judge: Judge, proposal: Proposal) -> Move |
     everyone = {pod.uid for pod in pods}
     for pod in pods:
         is_kept = any(each.rule not in goal.overridden for each in rules_against(pod, world))
-        has_others = any(each.uid not in everyone for each in sharing_a_disk(pod, cluster))
+        has_others = any(each.uid not in everyone for each in tied_to(pod, cluster))
         is_refused = refusal_by(budgets_over(pod, cluster), pod) or protection_of_webhook(pod, cluster, everyone)
         if is_kept or has_others or is_refused or not must_move(pod, goal):
             return None

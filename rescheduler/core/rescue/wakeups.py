@@ -10,6 +10,7 @@ from rescheduler.core.eviction.state import has_state
 from rescheduler.core.index.cluster import Cluster, Value
 from rescheduler.core.model.admission import LimitRange, MutatingWebhooks, Service, ValidatingWebhooks
 from rescheduler.core.model.budgets import Budget
+from rescheduler.core.model.devices import DeviceClaim
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Pod, Rejections
 from rescheduler.core.model.policy import Policy
@@ -46,6 +47,9 @@ def wakeup_for(before: Value | None, after: Value | None, policy: Policy) -> Wak
     if isinstance(either, Budget):
         tightened = isinstance(before, Budget) and isinstance(after, Budget) and _only_tightened(before, after)
         return None if tightened else (ChangeKind.BUDGET, None)
+    if isinstance(either, DeviceClaim):  # its pods' own changes tell of the rest
+        is_routine = isinstance(before, DeviceClaim) and not before.is_pinned and not either.is_pinned
+        return None if is_routine else (ChangeKind.LAYOUT, None)
     if isinstance(after, Rejections):
         return None
     if isinstance(either, Workload | Autoscaler | Quota | LimitRange | Service | ValidatingWebhooks | MutatingWebhooks):
@@ -75,7 +79,7 @@ def _unheld(node: Node, policy: Policy) -> Node:
 def wakeups_awaited(plan: Plan, cluster: Cluster, policy: Policy) -> set[Wakeup]:
     """Return the changes that could unblock the pod of a blocked plan."""
     spec = plan.pod.spec
-    if plan.blocker is Blocker.NOT_RESCUABLE or spec.unmodelled or spec.uses_dra:
+    if plan.blocker is Blocker.NOT_RESCUABLE or spec.unmodelled:
         return set()
     wakeups: set[Wakeup] = {(ChangeKind.LAYOUT, None)}
     if plan.blocker is not Blocker.NO_NODE:

@@ -8,9 +8,10 @@ from rescheduler.core.index.node_sets import NodeSet, union
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.nodes import UNREACHABLE
 from rescheduler.core.model.pods import Mark, Pod
-from rescheduler.core.model.resources import Resources, resource_label
+from rescheduler.core.model.resources import Resources, is_a_device_count, resource_label, without_device_counts
 from rescheduler.core.model.wording import counted
 from rescheduler.core.scheduler.filters import (
+    dynamic_resources,
     node_resources_fit,
 )
 from rescheduler.core.scheduler.filters.interface import Filter, FilterInput, Refusal
@@ -19,6 +20,7 @@ from rescheduler.core.scheduler.ties import nodes_in_question, own_node
 
 NODE_STATES = LOST, NOT_READY, CORDONED = "lost", "not Ready", "cordoned"
 NO_SUCH_NODE = "it is tied to a node that does not exist"
+_FOR_DEVICES = dynamic_resources.FILTER.summary
 
 
 def passing(filters: Iterable[Filter], given: FilterInput) -> NodeSet:
@@ -119,10 +121,13 @@ class Fit:
         pod, cluster, *_ = self._given
         down = self._out_of_service(among)
         among &= ~union(down.values())
-        failing = {each.summary: among & ~result.passing for each, result in self._alone.by_filter}
+        failing = {result.summary or each.summary: among & ~result.passing for each, result in self._alone.by_filter}
         del failing[node_resources_fit.FILTER.summary]
         for name, amount in pod.requests.items():
-            failing[f"not enough {resource_label(name)}"] = among & ~cluster.nodes.with_room(Resources({name: amount}))
+            short = among & ~cluster.nodes.with_room(Resources({name: amount}))
+            failing[f"not enough {resource_label(name)}"] = short
+            if (is_a_device_count(name) or name in cluster.served_by_dra) and _FOR_DEVICES in failing:
+                failing[_FOR_DEVICES] &= ~short
         fitting = self.nodes() & among
         failing["promised to a nominated pod"] = self._alone.passing & among & ~fitting
         failing["has a pod that could not be read"] = fitting & cluster.nodes.unreadable
@@ -137,7 +142,7 @@ class Fit:
         left &= ~union(causes.values())
         for each, result in self._alone.by_filter:
             if ruled_out := left & ~(result.passing if result.curable is None else result.curable):
-                causes[each.summary] = ruled_out
+                causes[result.summary or each.if_incurable or each.summary] = ruled_out
                 left &= ~ruled_out
         return {cause: nodes.bit_count() for cause, nodes in causes.items() if nodes}
 
@@ -149,7 +154,7 @@ class Fit:
         cluster = self._given.cluster
         with cluster.trial():
             for nominee in self._nominees[state.name]:
-                cluster.put(placed(nominee, state.name))
+                cluster.put(placed(_without_devices(nominee, state), state.name))
             nominees = frozenset(each.uid for each in self._nominees[state.name])
             return _Results(self._given._replace(among=state.bit, nominees=nominees)).refusals(state)
 
@@ -163,6 +168,14 @@ def out_of_service(cluster: Cluster) -> dict[str, NodeSet]:
 def _outranks(nominee: Pod, pod: Pod) -> bool:
     """True if the scheduler keeps the nominee's room from this pod: its priority is the same or higher."""
     return nominee.uid != pod.uid and nominee.spec.priority >= pod.spec.priority
+
+
+def _without_devices(nominee: Pod, state: NodeState) -> Pod:
+    """A nomination keeps no device."""
+    if not (nominee.spec.device_claims or state.node.by_dra):
+        return nominee
+    requests = {name: n for name, n in without_device_counts(nominee.requests).items() if name not in state.node.by_dra}
+    return replace(nominee, spec=replace(nominee.spec, requests=Resources(requests), device_claims=()), resized=None)
 
 
 def placed(pod: Pod, node: str) -> Pod:

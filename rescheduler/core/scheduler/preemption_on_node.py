@@ -53,7 +53,7 @@ class Room(NamedTuple):
         """Return None if taking these pods away is not enough."""
         slack, columns = [], []
         for refusal in refusals:
-            if refusal.demand is None:
+            if refusal.demand is None or refusal.is_for_devices:
                 return None
             freed = {pod.uid: amount for pod, amount in refusal.demand.freed_by}
             columns.append([freed.get(pod.uid, 0) for pod in pods])

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterable
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.pods import Pod, PodSpec
 from rescheduler.core.scheduler.filters import (
+    allocated_claims,
+    dynamic_resources,
     node_affinity,
     node_declared_features,
     node_ports,
@@ -36,6 +38,8 @@ FILTERS = (
     pod_topology_spread.FILTER,
     pod_affinity.FILTER,
     pod_anti_affinity.FILTER,
+    allocated_claims.FILTER,
+    dynamic_resources.FILTER,
     node_declared_features.FILTER,
 )
 ACROSS_NODES = tuple(each for each in FILTERS if each.across_nodes)
@@ -43,6 +47,8 @@ NODE_LOCAL = tuple(each for each in FILTERS if not each.across_nodes)
 
 _CONFLICT_KEYS = tuple(each.conflict_keys for each in FILTERS if each.conflict_keys)
 _HELPED_BY = tuple(each.helped_by for each in FILTERS if each.helped_by)
+RESERVE = tuple(each.reserve for each in FILTERS if each.reserve)
+RELEASE = tuple(each.release for each in FILTERS if each.release)
 
 
 def shape_by(filters: Iterable[Filter]) -> Callable[[Pod], Hashable]:
@@ -69,7 +75,8 @@ def conflict_keys(pod: Pod, other: Pod, cluster: Cluster) -> set[str]:
 
 def may_conflict(spec: PodSpec, other: PodSpec) -> bool:
     """False if there are no `conflict_keys` between pods of these specs, whatever their labels and names."""
-    return bool(spec.claims or spec.ephemeral_volumes) or looks_across_nodes(spec) or looks_across_nodes(other)
+    has_claims = bool(spec.claims or spec.ephemeral_volumes or spec.device_claims)
+    return has_claims or looks_across_nodes(spec) or looks_across_nodes(other)
 
 
 def is_helped_by(pod: Pod, other: Pod, cluster: Cluster) -> bool:

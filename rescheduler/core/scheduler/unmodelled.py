@@ -1,27 +1,20 @@
-"""What a pod may need that the filters do not cover. Chiefly devices through Dynamic Resource Allocation (DRA)."""
+"""What a pod may need that the filters do not cover."""
 
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.model.devices import BY_CLASS_NAME
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.model.resources import is_extended
-
-DRA_SERVES_EXTENDED_RESOURCES_SINCE = 36
-DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"  # every DeviceClass can be requested under this prefix
+from rescheduler.core.scheduler.devices.needs import has_unknown_devices
+from rescheduler.core.scheduler.devices.survey import UNDECIDED
+from rescheduler.core.scheduler.filters.dynamic_resources import flaw_in_devices
 
 
 def unmodelled_need(pod: Pod, cluster: Cluster) -> str | None:
     """Return, as a noun phrase, what makes the filters' answer for this pod unreliable. None if nothing does."""
-    if pod.spec.uses_dra:
-        return "resource claims (DRA)"
-    for name in filter(is_extended, pod.requests):
-        if name.startswith(DEVICE_CLASS) or _is_seen_served_by_dra(name, cluster):
-            return f"a request for {name} that is served through DRA"
-        may_be_served = cluster.minor_version >= DRA_SERVES_EXTENDED_RESOURCES_SINCE
-        if may_be_served and not any(name in state.node.allocatable for state in cluster.nodes):
-            return f"a request for {name} that no node offers, unless through DRA"
+    if has_unknown_devices(pod, cluster):
+        return "resource claims (DRA) with no objects of resource.k8s.io/v1 behind them"
+    if (flaw := flaw_in_devices(pod, cluster)) and flaw.cause == UNDECIDED:
+        return f"{flaw.summary} ({flaw.detail})" if flaw.detail else flaw.summary
+    for name in pod.requests:
+        if name.startswith(BY_CLASS_NAME) and name not in cluster.served_by_dra:
+            return f"a request for {name}, with no sign of a DeviceClass that serves it"
     return pod.spec.unmodelled
-
-
-def _is_seen_served_by_dra(resource: str, cluster: Cluster) -> bool:
-    """A node that advertises the resource serves it from a device plug-in, which the filters do cover."""
-    nodes = (cluster.nodes.get(pod.node) for pod in cluster.with_devices.values() if resource in pod.requests)
-    return any(state and resource not in state.node.allocatable for state in nodes)

@@ -16,6 +16,7 @@ from rescheduler.core.index.cluster import ASSUMED_MINOR_VERSION, Value
 from rescheduler.core.model import storage as disks
 from rescheduler.core.model.admission import LimitRange, MutatingWebhooks, Service, ValidatingWebhooks
 from rescheduler.core.model.budgets import Budget
+from rescheduler.core.model.devices import ClaimTemplate, DeviceClaim, DeviceClass, ResourceSlice
 from rescheduler.core.model.nodes import Namespace, Node
 from rescheduler.core.model.pods import Pod, PriorityClass, Rejections
 from rescheduler.core.model.workloads import Autoscaler, Quota, Workload
@@ -24,6 +25,7 @@ from rescheduler.schema.kubernetes import (
     autoscalers,
     budgets,
     create_failures,
+    devices,
     jobs,
     nodes,
     pods,
@@ -142,6 +144,7 @@ def _workload(api_version: str, name: str, model: type, convert: Callable[[Any],
     return Kind(api_version, name, f"{name.lower()}s", model, Workload, convert, fallback=fallback)
 
 
+DRA = "resource.k8s.io/v1"  # from Kubernetes 1.34, unless it is turned off
 _STORAGE, _ADMISSION = "storage.k8s.io/v1", "admissionregistration.k8s.io/v1"
 # fmt: off
 NODE = Kind(
@@ -173,7 +176,9 @@ JOB = _workload("batch/v1", "Job", jobs.JobJson, jobs.job_of)
 REPLICATION_CONTROLLER = _workload(
     "v1", "ReplicationController", workloads.ControllerJson, workloads.replication_controller_of
 )
-CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", storage.ClaimJson, disks.Claim, storage.claim_of)
+CLAIM = Kind(
+    "v1", "PersistentVolumeClaim", "persistentvolumeclaims", storage.ClaimJson, disks.VolumeClaim, storage.claim_of
+)
 VOLUME = Kind(
     "v1", "PersistentVolume", "persistentvolumes", storage.VolumeJson, disks.Volume, storage.volume_of,
     namespaced=False, fallback=Fallback(storage.unreadable_volume, "no pod that uses it can move"),
@@ -220,6 +225,21 @@ MUTATING_WEBHOOKS = Kind(
     _ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", webhooks.ConfigurationJson,
     MutatingWebhooks, webhooks.mutating_webhooks_of, namespaced=False,
 )
+DEVICE_CLASS = Kind(
+    DRA, "DeviceClass", "deviceclasses", devices.ClassJson, DeviceClass, devices.class_of, namespaced=False,
+)
+RESOURCE_SLICE = Kind(
+    DRA, "ResourceSlice", "resourceslices", devices.SliceJson, ResourceSlice, devices.slice_of, namespaced=False,
+    fallback=Fallback(lambda _: None, "no plan counts on its devices"),
+)
+DEVICE_CLAIM = Kind(
+    DRA, "ResourceClaim", "resourceclaims", devices.ClaimJson, DeviceClaim, devices.claim_of,
+    fallback=Fallback(devices.unreadable_claim, "no plan is made for its pods"),
+)
+CLAIM_TEMPLATE = Kind(
+    DRA, "ResourceClaimTemplate", "resourceclaimtemplates", devices.TemplateJson, ClaimTemplate, devices.template_of,
+    fallback=Fallback(devices.unreadable_template, "no plan is made for its pods"),
+)
 RUNTIME_CLASS = Source(
     "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", admission.RuntimeClassJson, namespaced=False, need=Need.COMMANDS
 )
@@ -233,6 +253,7 @@ KINDS = (
     REPLICA_SET, DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB, REPLICATION_CONTROLLER,
     CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, ATTACHMENT, CSI_DRIVER, CSI_CAPACITY,
     AUTOSCALER, QUOTA, LIMIT_RANGE, SERVICE, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS,
+    DEVICE_CLASS, RESOURCE_SLICE, DEVICE_CLAIM, CLAIM_TEMPLATE,
 )
 # fmt: on
 SOURCES: tuple[Source, ...] = (*KINDS, RUNTIME_CLASS, EVENT)
@@ -256,9 +277,9 @@ def kind_of(api_version: str | None, name: str) -> Kind | None:
     return source if isinstance(source, Kind) else None
 
 
-def planning_kinds(*, surge: bool) -> list[Kind]:
-    """Return the kinds that the planner reads, and with `surge` those that a surge needs as well."""
-    return [kind for kind in KINDS if kind.need is Need.PLANNER or surge]
+def planning_kinds(*, surge: bool, dra: bool) -> list[Kind]:
+    """Return the kinds that the planner reads: with `surge` those that a surge needs, and with `dra` the devices."""
+    return [kind for kind in KINDS if (kind.need is Need.PLANNER or surge) and (dra or kind.api_version != DRA)]
 
 
 def rejection_in(pod: Json) -> Rejections | None:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
+from rescheduler.core.model.devices import ClaimEntry
 from rescheduler.core.model.frozen import shared
 from rescheduler.core.model.pods import DEFAULT_SCHEDULER, SYSTEM_PRIORITY, PodSpec
 from rescheduler.core.model.resources import CPU, MEMORY
@@ -25,6 +26,12 @@ _converted: OrderedDict[bytes, PodSpec] = OrderedDict()
 
 class Gate(TypedDict, total=False):
     name: str  # older snapshots lack it
+
+
+class ClaimEntryJson(TypedDict, total=False):
+    name: str
+    resourceClaimName: str
+    resourceClaimTemplateName: str
 
 
 class SpecJson(pod_security.SecuredSpec, TypedDict, total=False):
@@ -42,7 +49,7 @@ class SpecJson(pod_security.SecuredSpec, TypedDict, total=False):
     nodeSelector: dict[str, str]
     affinity: placement.Affinity
     topologySpreadConstraints: list[placement.SpreadJson]
-    resourceClaims: list[Present]
+    resourceClaims: list[ClaimEntryJson]
     workloadRef: Present  # native gang scheduling, under its first name
     schedulingGroup: Present  # the same, under its later name
 
@@ -101,7 +108,7 @@ def _convert(spec: SpecJson, namespace: str, labels: Mapping[str, str]) -> PodSp
         scratch=pod_volumes.has_scratch(spec, volumes),
         host_data=pod_volumes.has_host_data(spec, volumes),
         node_features=containers.node_features(spec),
-        uses_dra=bool(spec.get("resourceClaims")),
+        device_claims=tuple(map(_claim_entry, spec.get("resourceClaims", ()))),
         unmodelled=_unmodelled(spec),
         containers=containers.containers_of(spec),
         is_sized_whole=any(spec.get("resources", NOTHING).values()),
@@ -122,6 +129,10 @@ def _convert(spec: SpecJson, namespace: str, labels: Mapping[str, str]) -> PodSp
         )
     except UnparsableSelector:
         return replace(alone, unmodelled="a pod selector that cannot be parsed")
+
+
+def _claim_entry(entry: ClaimEntryJson) -> ClaimEntry:
+    return ClaimEntry(entry.get("name", ""), entry.get("resourceClaimName"), entry.get("resourceClaimTemplateName"))
 
 
 def _unmodelled(spec: SpecJson) -> str | None:

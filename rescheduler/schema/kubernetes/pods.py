@@ -9,7 +9,8 @@ from typing import Annotated, Required
 from pydantic import AfterValidator
 from typing_extensions import TypedDict
 
-from rescheduler.core.model.frozen import shared
+from rescheduler.core.model.devices import EXTENDED
+from rescheduler.core.model.frozen import EMPTY, FrozenMap, shared
 from rescheduler.core.model.pods import Mark, Pod, PodSpec, PriorityClass, Rejections, Trouble
 from rescheduler.core.model.resources import Resources
 from rescheduler.schema.kubernetes.annotations import INDEX_FAILURES, PodAnnotations, marks_of, protected_for
@@ -20,7 +21,6 @@ from rescheduler.schema.kubernetes.fields import (
     Json,
     Metadata,
     OwnedMetadata,
-    Present,
     WholeNumber,
     labels_of,
     namespace_of,
@@ -43,6 +43,11 @@ class PodMetadata(OwnedMetadata, TypedDict, total=False):
     creationTimestamp: str
 
 
+class MadeClaim(TypedDict, total=False):
+    name: str
+    resourceClaimName: str
+
+
 class PodStatus(ResizeStatus, TypedDict, total=False):
     phase: str
     reason: str
@@ -50,7 +55,8 @@ class PodStatus(ResizeStatus, TypedDict, total=False):
     conditions: list[Condition]
     nominatedNodeName: str
     startTime: str
-    extendedResourceClaimStatus: Present
+    resourceClaimStatuses: list[MadeClaim]
+    extendedResourceClaimStatus: MadeClaim
 
 
 class PodJson(TypedDict, total=False):
@@ -92,8 +98,6 @@ def pod_of(pod: PodJson, minor_version: int) -> Pod | None:
     if "DisruptionTarget" in conditions and _is_preemption(conditions["DisruptionTarget"]):
         marks |= Mark.PREEMPTED
     spec = pod_spec_of(written, namespace, labels)
-    if "extendedResourceClaimStatus" in status:
-        spec = shared(replace(spec, uses_dra=True))
     ready = conditions["Ready"]["status"] == "True" if "Ready" in conditions else phase == "Running"
     ready_at = conditions.get("Ready", NOTHING).get("lastTransitionTime")
     is_in_trouble = node and (not ready or "PodResizePending" in conditions)
@@ -118,7 +122,14 @@ def pod_of(pod: PodJson, minor_version: int) -> Pod | None:
         resized=resized_of(pod, spec, minor_version),
         index_failures=int(annotations.get(INDEX_FAILURES, "0")),
         trouble=_trouble(status, conditions, start_time or created, ready=ready) if is_in_trouble else None,
+        made_claims=_made_claims(status),
     )
+
+
+def _made_claims(status: PodStatus) -> FrozenMap[str]:
+    made = [*status.get("resourceClaimStatuses", ()), status.get("extendedResourceClaimStatus", NOTHING)]
+    names = {each.get("name", EXTENDED): each["resourceClaimName"] for each in made if "resourceClaimName" in each}
+    return FrozenMap(names) if names else EMPTY
 
 
 def is_rejected(pod: Json) -> bool:

@@ -11,11 +11,11 @@ from rescheduler.core.model.quantity import parse_quantity
 from rescheduler.core.model.storage import (
     AttachLimits,
     Attachment,
-    Claim,
     StorageCapacity,
     StorageClass,
     StorageDriver,
     Volume,
+    VolumeClaim,
 )
 from rescheduler.schema.kubernetes.fields import (
     DEFAULT_NAMESPACE,
@@ -75,11 +75,11 @@ class ClaimJson(TypedDict, total=False):
     status: Phase
 
 
-def claim_of(claim: ClaimJson) -> Claim:
+def claim_of(claim: ClaimJson) -> VolumeClaim:
     metadata, spec = claim["metadata"], claim["spec"]
     annotations, phase = metadata.get("annotations", NOTHING), claim.get("status", NOTHING).get("phase")
     volume = spec.get("volumeName") or None
-    return Claim(
+    return VolumeClaim(
         namespace_of(metadata),
         metadata["name"],
         volume=volume,

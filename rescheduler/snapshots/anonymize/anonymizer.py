@@ -12,12 +12,12 @@ from typing import Any
 from rescheduler.core.eviction.machines import CPU_LABELS
 from rescheduler.core.eviction.work import RAY_HEAD
 from rescheduler.core.model.budgets import Budget
+from rescheduler.core.model.devices import BY_CLASS_NAME
 from rescheduler.core.model.nodes import HOLD_ANNOTATION
 from rescheduler.core.model.operators import KUEUE_MANAGED
 from rescheduler.core.model.policy import CRITICAL_CLASS, DEFAULT_TAINT_KEY, Policy
 from rescheduler.core.model.selectors import Operator
 from rescheduler.core.rescue.hold import RoomOfChain
-from rescheduler.core.scheduler.unmodelled import DEVICE_CLASS
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.annotations import INDEX_FAILURES, MARKING_LABELS, duration_of
 from rescheduler.schema.kubernetes.budgets import MANAGED_BY
@@ -28,6 +28,7 @@ from rescheduler.schema.kubernetes.pod_volumes import system_folder_of
 from rescheduler.schema.stored.base import Unreadable
 from rescheduler.schema.stored.hold import read_hold, write_hold
 from rescheduler.snapshots.anonymize import well_known
+from rescheduler.snapshots.anonymize.devices import DeviceAnonymizer
 from rescheduler.snapshots.anonymize.pseudonyms import WORD, Numbers, Uids, Words
 
 _LABEL_MAPS = frozenset({"labels", "matchLabels", "nodeSelector", "selector"})
@@ -58,12 +59,15 @@ class Anonymizer:
             each.key for each in selected if each.operator in (Operator.GT, Operator.LT)
         }
         self._compared_keys: set[str] = set()
+        self._devices = DeviceAnonymizer(self.text, self._value)
 
     def anonymized(self, objects: Callable[[], Iterable[Json]]) -> Iterator[Json]:
         """Return the objects with their names replaced.
 
-        `objects` is called twice, because stand-ins can keep the names' order only once every name is known.
+        `objects` is called several times, because stand-ins can keep the names' order only once every name is known.
         """
+        for item in filter(_is_of_dra, objects()):
+            self._devices.note(item)
         for item in objects():
             self._object(item)
         for table in (self._name, self._namespace, self._numbers, self._uids):
@@ -71,6 +75,8 @@ class Anonymizer:
         return map(self._object, objects())
 
     def _object(self, item: Json) -> Json:
+        if _is_of_dra(item):
+            return self._devices.rewritten(item)
         rewritten: Json = self._mapping("", item)
         source, name = kinds.source_of(item["apiVersion"], item["kind"]), item["metadata"]["name"]
         if source is kinds.BUDGET:
@@ -164,7 +170,7 @@ class Anonymizer:
 
     def _resource(self, entry: str) -> str:
         prefix = next((each for each in ("requests.", "limits.") if entry.startswith(each)), "")
-        prefix += DEVICE_CLASS if entry.startswith(prefix + DEVICE_CLASS) else ""
+        prefix += BY_CLASS_NAME if entry.startswith(prefix + BY_CLASS_NAME) else ""
         name = entry.removeprefix(prefix)
         return prefix + (name if well_known.RESOURCE.fullmatch(name) else self._name(name))
 
@@ -200,3 +206,7 @@ class Anonymizer:
 def _is_setting(value: str) -> bool:
     """True for a value that we give a meaning and that names nothing: a switch, a phase or a duration."""
     return bool(_SWITCH.fullmatch(value) or duration_of(value) or value in ("skip", "wait-completed"))
+
+
+def _is_of_dra(item: Json) -> bool:
+    return bool(item["apiVersion"] == kinds.DRA)

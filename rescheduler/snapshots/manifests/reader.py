@@ -12,7 +12,7 @@ from rescheduler.core.admission.limit_ranges import with_defaults
 from rescheduler.core.index.cluster import Value
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark, Pod
-from rescheduler.core.model.storage import Claim
+from rescheduler.core.model.storage import VolumeClaim
 from rescheduler.core.model.workloads import Autoscaler, Quota, Workload
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.fields import DEFAULT_NAMESPACE, Json, stand_in_uid
@@ -217,7 +217,7 @@ class _Applier:
 
     def _claim(self, checked: Json) -> None:
         claim = kinds.CLAIM.convert(checked)
-        assert isinstance(claim, Claim)
+        assert isinstance(claim, VolumeClaim)
         for value in self.admission.provision(claim, names_a_class="storageClassName" in checked["spec"]):
             self.put(value)
 

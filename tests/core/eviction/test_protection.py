@@ -9,7 +9,7 @@ from rescheduler.core.model.nodes import HOSTNAME, ZONE
 from rescheduler.core.model.pods import Mark, PodSpec
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.selectors import NodeTerm, Operator, Requirement
-from rescheduler.core.model.storage import Claim, Volume
+from rescheduler.core.model.storage import Volume, VolumeClaim
 from rescheduler.core.model.workloads import Template
 from rescheduler.core.plans.plan import Blocker
 from tests.core.build import NOW, budget, critical, node, plan, pod, victims, workload
@@ -73,7 +73,9 @@ def test_a_job_must_survive(job, index_failures, rule):
 @pytest.mark.parametrize(("key", "value", "rule"), [(HOSTNAME, "a", Rule.PINNED), (ZONE, "x", None)])
 def test_a_volume_pins_by_node_and_not_by_zone(key, value, rule):
     disk = Volume("disk", node_affinity=(NodeTerm((Requirement(key, Operator.IN, (value,)),)),))
-    assert rule_for(pod("db", 1, "a", claims=("data",)), disk, Claim("default", "data", "disk", bound=True)) is rule
+    assert (
+        rule_for(pod("db", 1, "a", claims=("data",)), disk, VolumeClaim("default", "data", "disk", bound=True)) is rule
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,8 +118,8 @@ def test_identical_victims_share_their_budget():
     "storage",
     [
         [],
-        [Claim("default", "data-db-0", deleting=True)],
-        [Claim("default", "data-db-0", "disk", bound=True), Volume("disk", local=True)],
+        [VolumeClaim("default", "data-db-0", deleting=True)],
+        [VolumeClaim("default", "data-db-0", "disk", bound=True), Volume("disk", local=True)],
     ],
 )
 def test_a_refusal_gives_away_no_pod_by_its_claim(storage):

@@ -12,7 +12,7 @@ from rescheduler.core.model.nodes import HOSTNAME, OS, ZONE, Taint
 from rescheduler.core.model.pods import SYSTEM_PRIORITY, Mark, PodSpec, PriorityClass
 from rescheduler.core.model.policy import DEFAULT_TAINT_KEY, HoldKind, Policy
 from rescheduler.core.model.selectors import EVERYTHING
-from rescheduler.core.model.storage import Claim, Volume
+from rescheduler.core.model.storage import Volume, VolumeClaim
 from rescheduler.core.model.workloads import Quota, Template
 from rescheduler.core.planner.room import plan_for
 from rescheduler.core.plans.plan import Blocker, Outcome
@@ -69,7 +69,7 @@ class TestPreemption:
             (pod("db-1", 1000, "c", namespace="kube-system", marks=Mark.ASKS_CRITICAL), [], "it is critical"),
             (
                 pod("db-1", 1000, "c", claims=("x",)),
-                [Claim("default", "x", "v", True), Volume("v", local=True)],
+                [VolumeClaim("default", "x", "v", True), Volume("v", local=True)],
                 "pins it",
             ),
         ],

@@ -24,7 +24,7 @@ from rescheduler.core.model.nodes import HOSTNAME, ZONE
 from rescheduler.core.model.pods import HostPort, Mark, Pod, SpreadConstraint
 from rescheduler.core.model.policy import Policy, Prefer
 from rescheduler.core.model.resources import size_of, worth
-from rescheduler.core.model.storage import READ_WRITE_ONCE_POD, AttachLimits, Claim, Volume
+from rescheduler.core.model.storage import READ_WRITE_ONCE_POD, AttachLimits, Volume, VolumeClaim
 from rescheduler.core.planner.evaluate import Evaluator, VictimSet
 from rescheduler.core.planner.recheck import recheck
 from rescheduler.core.planner.reservation import Rejection
@@ -154,7 +154,10 @@ def with_volumes(chance, values, nodes):
     storage = [AttachLimits(name, FrozenMap({"csi": chance.randint(1, 3)})) for name in nodes]
     for namespace, name in product(["default", "kube-system"], "wxyz"):
         volume, modes = namespace + name, frozenset({"w": [READ_WRITE_ONCE_POD], "x": ["ReadWriteOnce"]}.get(name, ()))
-        storage += Volume(volume, driver="csi", handle=volume), Claim(namespace, name, volume, True, access_modes=modes)
+        storage += (
+            Volume(volume, driver="csi", handle=volume),
+            VolumeClaim(namespace, name, volume, True, access_modes=modes),
+        )
     return [mounting(each) if isinstance(each, Pod) else each for each in values] + storage
 
 

@@ -11,7 +11,7 @@ from rescheduler.core.model.nodes import ZONE, Taint, Toleration
 from rescheduler.core.model.pods import AffinityTerm, EphemeralVolume, HostPort, Mark, PodSpec, SpreadConstraint
 from rescheduler.core.model.policy import DEFAULT_TAINT_KEY, Policy, Prefer
 from rescheduler.core.model.selectors import NodeTerm, Operator, Requirement, Selector
-from rescheduler.core.model.storage import Claim, StorageClass, Volume
+from rescheduler.core.model.storage import StorageClass, Volume, VolumeClaim
 from rescheduler.core.model.workloads import Template
 from rescheduler.core.planner.room import plan_for, plan_in_steps, stuck_critical_pods
 from rescheduler.core.plans.goal import Goal
@@ -309,7 +309,7 @@ class TestSeveralPlans:
 
     def test_a_free_volume_is_used_once(self):
         storage = StorageClass("local", waits_for_consumer=True), Volume("only", storage_class="local", available=True)
-        claims = [Claim("kube-system", name, storage_class="local") for name in ("first", "second")]
+        claims = [VolumeClaim("kube-system", name, storage_class="local") for name in ("first", "second")]
         two = [critical(1000, name, claims=(name,)) for name in ("first", "second")]
         first, second = self.plans(*two, *claims, *storage, *self.full)
         assert (first.outcome, second.outcome) == (Outcome.EVICT, Outcome.BLOCKED)

@@ -8,7 +8,7 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.pods import Mark
 from rescheduler.core.model.policy import Policy
-from rescheduler.core.model.storage import Claim, Volume
+from rescheduler.core.model.storage import Volume, VolumeClaim
 from rescheduler.core.planner.evaluate import STRANDS_STATE
 from rescheduler.core.planner.recheck import recheck
 from rescheduler.core.plans.plan import Blocker
@@ -20,7 +20,7 @@ AGENT, A = critical(1000, node_selector={HOSTNAME: "a"}), node("a", 1000)
 
 
 def disk(*modes):
-    return Volume("disk"), Claim("default", "data", "disk", bound=True, access_modes=frozenset(modes))
+    return Volume("disk"), VolumeClaim("default", "data", "disk", bound=True, access_modes=frozenset(modes))
 
 
 @pytest.mark.parametrize("state", [{"kind": "StatefulSet"}, {"claims": ("data",)}])

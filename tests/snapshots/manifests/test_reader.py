@@ -5,7 +5,7 @@ import yaml
 
 from rescheduler.cli.main import invoke
 from rescheduler.core.index.cluster import Value
-from rescheduler.core.model.storage import Claim
+from rescheduler.core.model.storage import VolumeClaim
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.errors import BadInput
 from rescheduler.snapshots.assembly import snapshot_of
@@ -79,7 +79,7 @@ def test_a_stateful_set_keeps_the_claims_that_exist_and_gets_the_others(waits, a
         (("data-db-1",), ["d"]),
         (("data-db-2",), ["c", "d"]),
     ]
-    assert cluster.all(Claim)["default/data-db-2"].storage_class == "fast"
+    assert cluster.all(VolumeClaim)["default/data-db-2"].storage_class == "fast"
 
 
 def test_new_claims_take_one_free_volume_each(add):

@@ -35,6 +35,7 @@ class Refusal(NamedTuple):
     detail: str
     demand: Demand | None = None  # None: no eviction can cure it
     resource: str | None = None
+    is_for_devices: bool = False  # through DRA, for which the scheduler never preempts
 
 
 class FilterInput(NamedTuple):
@@ -53,6 +54,7 @@ class FilterResult(NamedTuple):
     passing: NodeSet
     refusals: Callable[[NodeState], Iterable[Refusal]]  # asked only about a node that does not pass
     curable: NodeSet | None = None  # where evictions might make it pass. None: only where it passes already
+    summary: str | None = None  # in place of the filter's own
 
 
 WHOLE_CLUSTER = ""
@@ -70,6 +72,8 @@ class Filter:
     summary: str  # what a node that it refuses is counted under: "3 untolerated taint"
     check: Callable[[FilterInput], FilterResult | None]  # None: no objection to any node
 
+    if_incurable: str | None = None  # in place of `summary`, for a node that no eviction could open
+
     alike_by: Callable[[Pod], Hashable] | None = None
     """What it reads of a pod besides the spec. Pods with the same spec and the same value get the same result."""
 
@@ -82,6 +86,12 @@ class Filter:
     helped_by: Callable[[Pod, Pod, Cluster], bool] | None = None
     """Given a pod and another: whether placing the other can open a node to the pod."""
 
+    reserve: Callable[[Pod, str, Cluster], None] | None = None
+    """Takes what a pod gets as it is bound to a node in a forecast, so that no later pod counts on the same."""
+
+    release: Callable[[Pod, Cluster], None] | None = None
+    """Gives back what a pod that has been taken off its node had, where that does not follow from its absence."""
+
     costly: bool = False  # too slow to run when working out a lower bound
 
 
@@ -93,6 +103,11 @@ def by_labels(pod: Pod) -> Hashable:
 def by_claims(pod: Pod) -> Hashable:
     """`alike_by` for a filter that looks up the pod's claims. An ephemeral volume's claim is named after its pod."""
     return (pod.namespace, pod.claim_names) if pod.spec.claims or pod.spec.ephemeral_volumes else None
+
+
+def by_device_claims(pod: Pod) -> Hashable:
+    """`alike_by` for a filter that looks up the pod's ResourceClaims."""
+    return (pod.namespace, pod.made_claims) if pod.spec.device_claims or pod.made_claims else None
 
 
 def everywhere(refusal: Refusal) -> FilterResult:

@@ -26,7 +26,9 @@ def check(given: FilterInput) -> FilterResult:
             else:
                 freed_by = [(pod, amount) for pod in state.pods.values() if (amount := pod.requests.get(name))]
                 detail = f"short of {describe_amount(name, short)}"
-                yield Refusal(NAME, f"not enough {label}", detail, Demand(short, freed_by), name)
+                yield Refusal(
+                    NAME, f"not enough {label}", detail, Demand(short, freed_by), name, name in state.node.by_dra
+                )
 
     return FilterResult(given.cluster.nodes.with_room(requests), refusals, given.among)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import union
 from rescheduler.core.index.nodes import NodeState
-from rescheduler.core.index.volumes import claims_of, volume_of
+from rescheduler.core.index.volumes import claims_of, volume_of, volumes_of
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.model.storage import AttachLimits, StorageClass, Volume
+from rescheduler.core.model.storage import AttachLimits, Attachment, StorageClass, Volume
 from rescheduler.core.model.wording import counted
 from rescheduler.core.scheduler.filters.interface import Demand, Filter, FilterInput, FilterResult, Refusal, by_claims
 
@@ -75,4 +75,21 @@ def check(given: FilterInput) -> FilterResult | None:
     return FilterResult(~full, refusals, given.among)
 
 
-FILTER = Filter("too many volumes attached", check, alike_by=by_claims, costly=True)
+def idle_attachments(node: str, cluster: Cluster) -> list[Attachment]:
+    """Return the node's VolumeAttachments that none of its pods uses."""
+    if node not in cluster.attachments:
+        return []
+    used = {volume.name for pod in cluster.nodes[node].pods.values() for volume in volumes_of(pod, cluster)}
+    return [each for each in cluster.attachments.members(node) if each.volume not in used]
+
+
+def _release(pod: Pod, cluster: Cluster) -> None:
+    """Remove the VolumeAttachments that only this pod needed."""
+    if pod.node is not None and pod.node in cluster.attachments and pod.node in cluster.nodes:
+        own = {volume.name for volume in volumes_of(pod, cluster)}
+        for attachment in idle_attachments(pod.node, cluster):
+            if attachment.volume in own:
+                cluster.remove(Attachment, attachment.name)
+
+
+FILTER = Filter("too many volumes attached", check, alike_by=by_claims, costly=True, release=_release)

@@ -8,7 +8,7 @@ from rescheduler.core.index.node_sets import NodeSet, union
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.index.volumes import claims_of, volume_of
 from rescheduler.core.model.pods import Mark, Pod
-from rescheduler.core.model.storage import Claim, StorageCapacity, StorageClass, StorageDriver, Volume
+from rescheduler.core.model.storage import StorageCapacity, StorageClass, StorageDriver, Volume, VolumeClaim
 from rescheduler.core.scheduler.filters.interface import (
     WHOLE_CLUSTER,
     Filter,
@@ -35,13 +35,13 @@ def check(given: FilterInput) -> FilterResult | None:
     if not pod.spec.claims and not pod.spec.ephemeral_volumes:
         return None
     limits: list[tuple[NodeSet, Refusal]] = []
-    unbound: list[tuple[Claim, StorageClass]] = []
+    unbound: list[tuple[VolumeClaim, StorageClass]] = []
     for name, claim in claims_of(pod, cluster).items():
         if claim is None or claim.deleting:
             state = "does not exist" if claim is None else "is being deleted or is lost"
             return everywhere(Refusal(NAME, "claim missing", f"the claim {name} {state}"))
         storage_class = cluster.all(StorageClass).get(claim.storage_class)
-        not_yet_made = Mark.EXPECTED in pod.marks and claim.key not in cluster.all(Claim)
+        not_yet_made = Mark.EXPECTED in pod.marks and claim.key not in cluster.all(VolumeClaim)
         if claim.bound:
             volume = volume_of(claim, cluster)
             if volume is None:
@@ -63,7 +63,7 @@ def check(given: FilterInput) -> FilterResult | None:
     return FilterResult(passing, refusals)
 
 
-def _bindable(claims: list[tuple[Claim, StorageClass]], cluster: Cluster) -> Iterator[tuple[NodeSet, Refusal]]:
+def _bindable(claims: list[tuple[VolumeClaim, StorageClass]], cluster: Cluster) -> Iterator[tuple[NodeSet, Refusal]]:
     """Yield, for each unbound claim, the nodes where it can get a volume and the refusal for the others.
 
     On each node the smallest claim picks first, takes the smallest volume that will do, and keeps it.
@@ -83,7 +83,7 @@ def _bindable(claims: list[tuple[Claim, StorageClass]], cluster: Cluster) -> Ite
         yield nodes, Refusal(NAME, "no volume to bind", f"no volume can be found or made for the claim {claim.name}")
 
 
-def _offers(claim: Claim, cluster: Cluster) -> list[Volume]:
+def _offers(claim: VolumeClaim, cluster: Cluster) -> list[Volume]:
     """Return the available volumes that could serve the claim, smallest first: only those reserved for it, if any."""
     large_enough = [
         volume
@@ -101,7 +101,7 @@ def _offers(claim: Claim, cluster: Cluster) -> list[Volume]:
     return sorted(reserved or free, key=lambda volume: (volume.size, volume.name))
 
 
-def _provisionable(claim: Claim, storage_class: StorageClass, cluster: Cluster) -> NodeSet:
+def _provisionable(claim: VolumeClaim, storage_class: StorageClass, cluster: Cluster) -> NodeSet:
     """Return the nodes for which a new volume can be provisioned for the claim."""
     if storage_class.provisioner in _NO_PROVISIONER:
         return 0
@@ -116,7 +116,7 @@ def _provisionable(claim: Claim, storage_class: StorageClass, cluster: Cluster) 
     return nodes
 
 
-def reserve_volumes(pod: Pod, node: str, cluster: Cluster) -> None:
+def _reserve(pod: Pod, node: str, cluster: Cluster) -> None:
     """Do for the pod's unbound claims what the scheduler does as it binds: take a free volume, or choose the node."""
     state = cluster.nodes.get(node)
     for claim in sorted(_unbound_claims(pod, cluster), key=lambda claim: claim.size) if state else ():
@@ -124,11 +124,11 @@ def reserve_volumes(pod: Pod, node: str, cluster: Cluster) -> None:
         if volume := next((each for each in offers if state and reach_of(each, cluster) & state.bit), None):
             cluster.put(replace(volume, claim=claim.key, available=False))
             cluster.put(replace(claim, volume=volume.name, bound=True))
-        elif claim.key in cluster.all(Claim):
+        elif claim.key in cluster.all(VolumeClaim):
             cluster.put(replace(claim, selected_node=node))
 
 
-def _unbound_claims(pod: Pod, cluster: Cluster) -> list[Claim]:
+def _unbound_claims(pod: Pod, cluster: Cluster) -> list[VolumeClaim]:
     claims = claims_of(pod, cluster).values() if pod.spec.claims or pod.spec.ephemeral_volumes else ()
     return [claim for claim in claims if claim and not claim.volume]
 
@@ -139,7 +139,7 @@ def _conflict_keys(pod: Pod, other: Pod, cluster: Cluster) -> Iterator[str]:
     The other pod may then take the volume, or settle where the shared claim is bound.
     """
 
-    def wanted_by(each: Pod) -> set[Claim | Volume]:
+    def wanted_by(each: Pod) -> set[VolumeClaim | Volume]:
         claims = _unbound_claims(each, cluster)
         return {*claims, *(volume for claim in claims for volume in _offers(claim, cluster))}
 
@@ -147,4 +147,4 @@ def _conflict_keys(pod: Pod, other: Pod, cluster: Cluster) -> Iterator[str]:
         yield WHOLE_CLUSTER
 
 
-FILTER = Filter("volume cannot be bound", check, alike_by=by_claims, conflict_keys=_conflict_keys)
+FILTER = Filter("volume cannot be bound", check, alike_by=by_claims, conflict_keys=_conflict_keys, reserve=_reserve)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.volumes import claims_of
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.model.storage import READ_WRITE_ONCE_POD, Claim
+from rescheduler.core.model.storage import READ_WRITE_ONCE_POD, VolumeClaim
 from rescheduler.core.scheduler.filters.interface import (
     WHOLE_CLUSTER,
     Demand,
@@ -19,14 +19,14 @@ from rescheduler.core.scheduler.filters.interface import (
 NAME = "VolumeRestrictions"
 
 
-def exclusive_claims(pod: Pod, cluster: Cluster) -> list[Claim]:
+def exclusive_claims(pod: Pod, cluster: Cluster) -> list[VolumeClaim]:
     """Return the pod's ReadWriteOncePod claims."""
     claims = claims_of(pod, cluster).values() if pod.spec.claims else ()
     return [claim for claim in claims if claim and READ_WRITE_ONCE_POD in claim.access_modes]
 
 
 def check(given: FilterInput) -> FilterResult | None:
-    def users_of(claim: Claim) -> list[Pod]:
+    def users_of(claim: VolumeClaim) -> list[Pod]:
         # The scheduler skips this filter unless a bound pod has the claim, so a nominee never reserves one.
         return [user for user in given.cluster.by_claim.members(claim.key) if user.uid not in given.nominees]
 

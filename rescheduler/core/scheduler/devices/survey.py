@@ -1,0 +1,94 @@
+"""Which of a node's devices could serve each request, whether they are free or not."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from math import ceil
+from typing import NamedTuple
+
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.devices import Offered, Pools
+from rescheduler.core.model.devices import MOST_IN_A_CLAIM, Capacity, DeviceClass, Match, Option, Wanted, verdict_on
+from rescheduler.core.model.frozen import FrozenMap
+from rescheduler.core.scheduler.devices.needs import Flaw
+
+SKIPS_UNSOUND_POOLS_SINCE = 35
+UNDECIDED = "undecided"  # the cause of a flaw that is ours: the scheduler may well place the pod
+
+
+class Choice(NamedTuple):
+    """One option of a request, with the devices that match it."""
+
+    option: Option
+    needed: int
+    devices: list[Offered]
+
+
+class Survey(NamedTuple):
+    claims: list[tuple[Wanted, list[list[Choice]]]]  # each with the choices of each of its requests
+    pools: Pools
+    flaw: Flaw | None = None  # on which the scheduler fails the pod, if it looks at this node
+
+    @property
+    def choices(self) -> list[Choice]:
+        return [choice for _, requests in self.claims for choices in requests for choice in choices]
+
+
+class _Flawed(Exception):
+    def __init__(self, cause: str, summary: str, detail: str) -> None:
+        self.flaw = Flaw(cause, summary, detail)
+
+
+def survey(claims: Sequence[Wanted], pools: Pools, cluster: Cluster) -> Survey:
+    """A selector is tried on busy devices too, since an eviction would make the scheduler try it there."""
+    try:
+        found = [
+            (each, [[_choice(o, pools, cluster) for o in options] for options in each.requests]) for each in claims
+        ]
+        for _, requests in found:
+            if sum(min(choice.needed for choice in choices) for choices in requests) > MOST_IN_A_CLAIM:
+                raise _Flawed("invalid_claim", "claim too large", f"a claim asks for over {MOST_IN_A_CLAIM} devices")
+    except _Flawed as error:
+        return Survey([], pools, error.flaw)
+    return Survey(found, pools)
+
+
+def _choice(option: Option, pools: Pools, cluster: Cluster) -> Choice:
+    is_lenient = cluster.minor_version >= SKIPS_UNSOUND_POOLS_SINCE and option.count is not None
+    if unsound := set() if is_lenient else pools.invalid | (pools.incomplete if option.count is None else set()):
+        state = "has a device's name twice" if pools.invalid else "lacks some of its slices"
+        raise _Flawed("invalid_pool", "unsound pool of devices", f"the pool {min(pools.invalid or unsound)} {state}")
+    skipped = pools.invalid | pools.incomplete if is_lenient else ()
+    selectors, devices = (*cluster.all(DeviceClass)[option.device_class].selectors, *option.selectors), []
+    for each in (each for each in pools.devices if each.pool not in skipped):
+        match, error = verdict_on(each.device, selectors)
+        if match is Match.ERROR:
+            raise _Flawed("selector_error", "a device selector fails", f"a selector fails on {each.key} ({error})")
+        if match is Match.UNKNOWN:
+            raise _Flawed(UNDECIDED, "a device selector that we cannot evaluate", error)
+        if match is Match.YES and share_of(option, each) is not None:
+            devices.append(each)
+    return Choice(option, len(devices) if option.count is None else option.count, devices)
+
+
+def share_of(option: Option, offered: Offered) -> FrozenMap[Fraction] | None:
+    """Return what the request takes of each of the device's capacities, or None if the device can never give that."""
+    capacities = offered.device.capacity
+    if not option.capacity.keys() <= capacities.keys():
+        return None
+    taken = FrozenMap({name: _rounded_up(option.capacity.get(name), each) for name, each in capacities.items()})
+    return taken if all(_is_valid(taken[name], each) for name, each in capacities.items()) else None
+
+
+def _rounded_up(asked: Fraction | None, capacity: Capacity) -> Fraction:
+    if asked is None:
+        return capacity.value if capacity.default is None else capacity.default
+    if capacity.least is None:
+        return next((each for each in capacity.valid if asked <= each), asked)
+    if asked < capacity.least or not capacity.step:
+        return max(asked, capacity.least)
+    return capacity.least + capacity.step * ceil((asked - capacity.least) / capacity.step)
+
+
+def _is_valid(taken: Fraction, capacity: Capacity) -> bool:
+    is_within = (capacity.most is None or taken <= capacity.most) and (not capacity.valid or taken in capacity.valid)
+    return taken <= capacity.value and (is_within or taken == capacity.default)
