@@ -116,7 +116,7 @@ class Executor:
         self._replacements.look(world.cluster, world.now)
         for each in self.under_way.values():
             self._see_departure(each, world)
-        setbacks = self._wholeness.look(world)
+        setbacks = self._wholeness.look(world, self.rooms.kept_out)
         for each in list(self.under_way.values()):
             self._end_if_over(each, world)
         in_vain = self.rooms.look(self._queued(world.cluster), self.under_way.values(), world)

@@ -15,7 +15,7 @@ from rescheduler.core.execution.replacements import GIVE_UP
 from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.forecast.judge import is_opened_for
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.model.nodes import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
+from rescheduler.core.model.nodes import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, tolerates
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.planner.recheck import why_in_vain
 from rescheduler.core.plans.chain import chain_of
@@ -50,6 +50,7 @@ class Rooms:
     def __init__(self, moves: Sequence[Move], target: Plan | None, goal: Goal) -> None:
         """`target` is the plan for a pending pod, if the moves are that plan's."""
         self.wanted: Mapping[str, Wanted] = {}  # by node, as of the last look
+        self.kept_out: set[str] = set()  # likewise: UIDs of the replacements that their own room has yet to let in
         self._goal, self._target, by_uid = goal, target, {move.pod.uid: move for move in moves}
         self._own = [move.pod.uid for move in moves if target and not move.makes_room_for]
         self._links = []
@@ -90,6 +91,7 @@ class Rooms:
         """Bring `wanted` up to date. Return why a room will not be had, if that has become clear."""
         cluster, moving = world.cluster, {each.move.pod.uid: each for each in under_way}
         unfinished, wanted, reasons = {*queued, *moving}, dict[str, Wanted](), []
+        self.kept_out = set()
         if self._target and (pod := self.awaited(cluster)):
             reasons.append(self._look_at_the_target(self._target, pod, wanted, world))
         for room in self._links:
@@ -100,6 +102,11 @@ class Rooms:
             if room.pod.uid in queued:
                 room.is_soft |= unfinished.isdisjoint(room.turn) and is_opened_for(room.pod, self._goal, cluster)
                 reasons.append(_why_no_use(replacement_of(room.pod, cluster), room, world))
+            if each and new and _is_kept_out(new, room.nodes[0], world):
+                self.kept_out.add(new.uid)
+                each.loss.counts_from = world.now
+                if world.now > each.loss.since + GIVE_UP:
+                    reasons.append(f"the hold on {room.nodes[0]} could not be opened for {new.key}")
             own = self._letting_in(new) if new and not room.is_soft else Wanted(room.pod.uid, room.is_soft)
             wanted.setdefault(room.nodes[0], own)
         self.wanted = wanted
@@ -124,6 +131,12 @@ class Rooms:
 
     def _letting_in(self, pod: Pod) -> Wanted:
         return Wanted(pod.uid, soft=True) if pod.uid in self._refused else Wanted(pod.uid, lets_in=pod)
+
+
+def _is_kept_out(pod: Pod, name: str, world: World) -> bool:
+    taints = state.node.taints if (state := world.cluster.nodes.get(name)) else ()
+    holds = (each for each in taints if (each.key, each.effect) == (world.policy.taint_key, NO_SCHEDULE))
+    return not all(tolerates(pod.spec.tolerations, each) for each in holds)
 
 
 def _why_no_use(pod: Pod, room: _Room, world: World) -> str | None:

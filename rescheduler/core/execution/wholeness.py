@@ -6,7 +6,7 @@ that was there before our first move always does, since its troubles are not our
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -152,8 +152,11 @@ class Wholeness:
         self._short = {uid: self._short.get(uid) or _Recovery(world.now) for uid in self._sizes}
         self.look(world)
 
-    def look(self, world: World) -> list[Setback]:
-        """Forget the workloads that are whole, and return why any of the others will not be."""
+    def look(self, world: World, kept_out: Container[str] = ()) -> list[Setback]:
+        """Forget the workloads that are whole, and return why any of the others will not be.
+
+        `kept_out` has the UIDs of the pods that find no node only because of our hold.
+        """
         cluster, now, setbacks = world.cluster, world.now, []
         if now >= self._watched_at + _WATCH_EVERY:  # a replacement that was Available may have crashed since
             self._short, self._watched_at = {uid: _Recovery(now) for uid in self._recovered} | self._short, now
@@ -174,6 +177,7 @@ class Wholeness:
             coming = [pod for pod in pods if pod.uid not in up]
             recovery.lost = 0 if has > recovery.has else recovery.lost + bool(recovery.coming - {p.uid for p in pods})
             recovery.has, recovery.coming = has, frozenset(pod.uid for pod in coming)
+            recovery.stuck_since = {key: since for key, since in recovery.stuck_since.items() if key not in kept_out}
             if setback := self._setback(workload, recovery, coming, missing, cluster, now):
                 setbacks.append(setback)
         return setbacks
