@@ -21,7 +21,7 @@ from rescheduler.core.execution.move import Action, Execution
 from rescheduler.core.execution.pacing import Circumstances, next_round
 from rescheduler.core.execution.replacements import Fate, Loss, Replacements, has_left_its_node
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
-from rescheduler.core.execution.rooms import Rooms
+from rescheduler.core.execution.rooms import Rooms, spares_first
 from rescheduler.core.execution.trust import Trust
 from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.execution.wholeness import Setback, Wholeness, is_owed_a_pod
@@ -81,7 +81,8 @@ class Executor:
         self.awaited: str | None = None  # likewise: the first thing that it waits for
         self.rooms = Rooms(schedule.moves, schedule.target, goal)
         self._id, self._goal, self._wholeness = drain_id, goal, wholeness
-        self._backlog = Backlog(drain_id, goal, schedule.moves, world.cluster)
+        in_order = spares_first(schedule.moves) if schedule.target else schedule.moves
+        self._backlog = Backlog(drain_id, goal, in_order, world.cluster)
         wave_of = {node: index for index, wave in enumerate(schedule.waves) for node in wave}
         self._wait_timeout = schedule.wait_timeout
         self._leftovers = {each: Execution(each, (), is_scaled_up=True) for each in leftover_surges}

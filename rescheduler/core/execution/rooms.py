@@ -133,6 +133,11 @@ class Rooms:
         return Wanted(pod.uid, soft=True) if pod.uid in self._refused else Wanted(pod.uid, lets_in=pod)
 
 
+def spares_first(moves: Sequence[Move]) -> list[Move]:
+    """Order the moves of a plan for a pending pod, which lists those with a spare last but places the spares first."""
+    return sorted(moves, key=lambda move: (move.is_chained, not move.makes_room_for, move.is_chained or not move.surge))
+
+
 def _is_kept_out(pod: Pod, name: str, world: World) -> bool:
     taints = state.node.taints if (state := world.cluster.nodes.get(name)) else ()
     holds = (each for each in taints if (each.key, each.effect) == (world.policy.taint_key, NO_SCHEDULE))

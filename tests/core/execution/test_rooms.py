@@ -78,3 +78,11 @@ def test_a_replacement_is_not_blamed_for_the_time_that_our_hold_kept_it_out():
 
 def test_a_hold_that_never_lets_its_replacement_in_stops_it():
     assert with_a_replacement_kept_out().after(65) == "the hold on b could not be opened for default/web-2"
+
+
+def test_a_spare_starts_before_a_plain_victims_replacement_can_take_its_place():
+    apps = workload("web", replicas=1, allows_surge=True), workload("api", replicas=2)
+    pods = pod("web-1", 600, "a"), pod("api-1", 200, "a"), pod("api-2", 200, "c")
+    room = MakingRoom(node("b", 700), node("c", 400), *pods, *apps)
+    room.after(3)
+    assert room.sent == [(Action.SURGE, "web-1")]
