@@ -44,13 +44,13 @@ class ModelApi:
             case Action.SURGE:
                 return self._surge(execution)
             case Action.EVICT:
-                return self._request(lambda: self._evict(execution))
+                return self.request(lambda: self._evict(execution))
             case Action.READ:
-                return self._request(lambda: self._read(execution.sending[0].pod))
+                return self.request(lambda: self._read(execution.sending[0].pod))
             case _:
                 return self._scale_back(execution.id)
 
-    def _request(self, at_the_server: Callable[[], Reply]) -> Task[Reply]:
+    def request(self, at_the_server: Callable[[], Reply]) -> Task[Reply]:
         """Send one request. Once it is on its way, it takes effect whatever becomes of its sender."""
         answers: list[Reply] = []
         is_troubled = self._troubles < _MOST_TROUBLES and self._dice.random() < self._scenario.trouble_rate
@@ -119,7 +119,7 @@ class ModelApi:
                 self._cluster.scale(running, before)
             return _DONE
 
-        reply = yield from self._request(at_the_server)
+        reply = yield from self.request(at_the_server)
         if reply is _DONE and (record := self.raised.get(surge_id)):
             yield 0.5 + self._scenario.longest_lag  # for the surplus pod to go, and the watch to show that
             if len(record[0].live) > record[0].size + record[0].is_rolling or not self.are_watches_current():

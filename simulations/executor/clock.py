@@ -29,6 +29,13 @@ class Clock:
         except StopIteration as ended:
             then(ended.value)
 
+    def complete(self, task: Task[T]) -> T | None:
+        """Let time pass until the task has ended, and return what it does."""
+        results: list[T | None] = []
+        self.start(task, results.append)
+        self.run_until(lambda: bool(results))
+        return results[0]
+
     def run_until(self, is_done: Callable[[], bool]) -> None:
         while self._due and not is_done():
             self.now, _, event = heapq.heappop(self._due)

@@ -9,16 +9,17 @@ from random import Random
 from rescheduler.core.index.cluster import Cluster, Value
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.frozen import FrozenMap
-from rescheduler.core.model.nodes import HOSTNAME, Node
+from rescheduler.core.model.nodes import HOSTNAME, Node, Taint, Toleration
 from rescheduler.core.model.pods import Owner, Pod, PodSpec, Trouble
 from rescheduler.core.model.selectors import Selector
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
 from simulations.executor.clock import Clock, Task
 from simulations.executor.scenario import App, Scenario, Start
+from simulations.executor.scheduler import best_nodes
 
-_SPEC = PodSpec(FrozenMap({"cpu": 100, "pods": 1}))
-_ROOM = FrozenMap({"cpu": 10_000, "pods": 110})
+_AMPLE_CPU = 10_000
+_LONGEST_RETRY = 5.0  # of a pod that found no node
 _REFUSALS_PER_APP = 30  # a real controller goes on for ever, ever more slowly
 
 Change = tuple[type[Value], str, Value | None]
@@ -37,6 +38,7 @@ class Running:
     pods: dict[str, Pod] = field(default_factory=dict)  # by UID
     disturbed_at: float = 0.0  # when it last lost a pod, or changed its size, through no doing of the drain
     refused: int = 0
+    bound: int = 0  # how many of its pods the scheduler has placed
     proven: set[str] = field(default_factory=set)  # UIDs of the pods that have been Ready for minReadySeconds
 
     @property
@@ -52,6 +54,10 @@ class Running:
         return [pod for pod in self.live if pod.ready and pod.uid in self.proven]
 
 
+def _node(name: str, cpu: int) -> Node:
+    return Node(name, FrozenMap({"cpu": cpu, "pods": 110}), FrozenMap({HOSTNAME: name}))
+
+
 class ModelCluster:
     """`values` is the truth. Every change to it goes to `on_change`, from which a watch is made."""
 
@@ -60,17 +66,25 @@ class ModelCluster:
         self.on_change: Callable[[Change], None] = lambda _: None
         self.apps = {app.name: Running(app, len(app.homes)) for app in scenario.apps}
         self.nodes = {
-            name: Node(name, _ROOM, FrozenMap({HOSTNAME: name})) for name in (*scenario.drained, *scenario.starts)
+            name: _node(name, scenario.capacities.get(name, _AMPLE_CPU))
+            for name in (*scenario.drained, *scenario.starts)
         }
+        self.left_at: dict[tuple[str, str | None], float] = {}  # by a pod's UID and its node, or None for the queue
         self._starts, self._clock, self._dice, self._serial = scenario.starts, clock, dice, count()
+        self._is_scored = scenario.is_scored
         self._syncing: set[str] = set()
         for node in self.nodes.values():
             self._set(Node, node.name, node)
         for running in self.apps.values():
             for index, home in enumerate(running.app.homes):
-                pod = replace(self._new_pod(running, 1, index), node=home, ready=True, started=True, created=1000.0)
+                pod = replace(self._new_pod(running, 1, index), created=1000.0)
+                if home:
+                    pod = replace(pod, node=home, ready=True, started=True)
+                    running.proven.add(pod.uid)
+                else:
+                    pod = replace(pod, unschedulable_since=pod.created)
+                    clock.start(self._life_of(pod))
                 running.pods[pod.uid] = self.values[Pod, pod.uid] = pod
-                running.proven.add(pod.uid)
             self._publish(running)
 
     def snapshot(self) -> Cluster:
@@ -78,6 +92,19 @@ class ModelCluster:
 
     def app_of(self, pod: Pod) -> Running:
         return self.apps[pod.labels["app"]]
+
+    def current(self, pod: Pod) -> Pod | None:
+        return self.app_of(pod).pods.get(pod.uid)
+
+    def hold(self, name: str, taint: Taint | None) -> None:
+        """Make this the only taint of a node that is not drained."""
+        if name in self.nodes:
+            self.nodes[name] = replace(self.nodes[name], taints=(taint,) if taint else ())
+            self._set(Node, name, self.nodes[name])
+
+    def tolerate(self, pod: Pod, taint: Taint) -> None:
+        tolerations = (*pod.spec.tolerations, Toleration(taint.key, taint.value, taint.effect))
+        self._put(replace(pod, spec=replace(pod.spec, tolerations=tolerations)))
 
     def cordon(self, name: str) -> None:
         if name in self.nodes:
@@ -110,6 +137,7 @@ class ModelCluster:
 
     def delete(self, pod: Pod) -> None:
         """Begin to terminate the pod."""
+        self.left_at.setdefault((pod.uid, pod.node), self._clock.now)
         self._put(replace(pod, deletion_deadline=self._clock.now + 30))
         if pod.node is None or pod.node in self.nodes:
             self._clock.after(self._dice.choice((0.3, 4.0)) if pod.node else 0, partial(self._remove, pod))
@@ -208,8 +236,9 @@ class ModelCluster:
             owner, name = Owner("apps/v1", "ReplicaSet", f"{app}-{revision}", f"{app}-{revision}"), f"{app}-x{serial}"
         created = float(int(self._clock.now))
         labels = FrozenMap({"app": app})
+        spec = PodSpec(FrozenMap({"cpu": running.app.cpu, "pods": 1}), priority=running.app.priority)
         return Pod(
-            f"uid-{serial}", "shop", name, _SPEC, labels, owner=owner, created=created, started=False, ready=False
+            f"uid-{serial}", "shop", name, spec, labels, owner=owner, created=created, started=False, ready=False
         )
 
     def _create(self, running: Running, revision: int, ordinal: int) -> None:
@@ -224,6 +253,20 @@ class ModelCluster:
             running.proven.add(pod.uid)
             self._sync_soon(running)
 
+    def _find_a_node(self, pod: Pod) -> Task[str]:
+        """Try until a node takes the pod. One that is deleted meanwhile may get any, and is not bound."""
+        while True:
+            current, pods = self.current(pod), (each for app in self.apps.values() for each in app.pods.values())
+            if current is None or current.terminating:
+                return self._dice.choice([name for name, each in self.nodes.items() if not each.cordoned])
+            if names := best_nodes(current, self.nodes, pods, is_scored=self._is_scored):
+                self.left_at[pod.uid, None] = self._clock.now
+                self.app_of(pod).bound += 1
+                return self._dice.choice(names)
+            if current.unschedulable_since is None:
+                self._put(replace(current, unschedulable_since=self._clock.now))
+            yield self._dice.uniform(0.1, _LONGEST_RETRY)
+
     def _life_of(self, pod: Pod) -> Task[None]:
         """Schedule the pod, and start it as its node does."""
         running, dice = self.app_of(pod), self._dice
@@ -234,13 +277,13 @@ class ModelCluster:
                 return False
             trouble = None if ready else Trouble(self._clock.now, waiting)
             current = replace(current, ready=ready, ready_since=self._clock.now if ready else 0.0, trouble=trouble)
-            self._put(replace(current, node=node or current.node, started=not node))
+            self._put(replace(current, node=node or current.node, started=not node, unschedulable_since=None))
             if ready:
                 self._clock.after(running.app.min_ready, partial(self._prove, pod))
             return True
 
         yield dice.uniform(0.01, 0.5)
-        node = dice.choice([name for name, each in self.nodes.items() if not each.cordoned])
+        node = yield from self._find_a_node(pod)
         become(node=node)
         start = self._starts.get(node, Start.QUICKLY)
         yield dice.uniform(5, 40) if start is Start.SLOWLY else dice.uniform(0.2, 2)

@@ -1,12 +1,13 @@
-"""What must hold at every eviction, after every step, and whenever a run of the drain ends."""
+"""What must hold at every eviction, after every step, and whenever a run of the command ends."""
 
 from collections.abc import Container
 
-from rescheduler.analysis.drain.forecast import DrainForecast
-from rescheduler.core.execution.executor import Executor
+from rescheduler.core.execution.executor import Executor, Schedule
 from rescheduler.core.execution.move import Action, Execution
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.plans.move import going_down
 from simulations.executor.api import ModelApi
+from simulations.executor.chains import Chains
 from simulations.executor.clock import Clock
 from simulations.executor.cluster import ModelCluster, Running
 from simulations.executor.pace import Pace
@@ -27,21 +28,35 @@ class Invariants:
         self._moved: set[str] = set()  # the apps that have had a pod evicted
         self._old: set[str] = set()  # UIDs of pods that a run found before that, whose troubles are not its doing
         self._paces: dict[str, Pace] = {}  # by the drain's id
+        self._chains: dict[str, Chains] = {}  # likewise
+        self._free_to_go: list[Pod] = []  # that could go first. If room is short, the forecast's order decides
+        self._lost: set[str] = set()  # the apps that the latest run has evicted from
+        self._found: set[str] = set()  # UIDs of the pods that it found
 
-    def before_run(self, drain_id: str, forecast: DrainForecast) -> None:
-        self._may_go_down |= {name.rpartition("/")[2] for name in forecast.goes_down}
+    def before_run(self, drain_id: str, schedule: Schedule, *, inherits: bool) -> None:
+        """If it `inherits`, the run answers for the replacements of earlier ones too."""
+        losses = (each for move in schedule.moves for each in move.losses)
+        self._may_go_down |= {name.rpartition("/")[2] for name in going_down(losses)}
+        if not inherits:
+            self._moved.clear()
         self._old.update(
             uid for name, each in self._cluster.apps.items() if name not in self._moved for uid in each.pods
         )
-        self._paces[drain_id] = Pace(forecast.waves, self._scenario.max_parallel, self._cluster)
+        self._paces[drain_id] = Pace(schedule, self._scenario.max_parallel, self._cluster)
+        self._chains[drain_id] = Chains(schedule, self._cluster)
+        self._free_to_go = [move.pod for move in schedule.moves[: 1 if self._scenario.capacities else None]]
+        self._lost, self._found = set(), {uid for each in self._cluster.apps.values() for uid in each.pods}
 
     def before_eviction(self, pod: Pod, execution: Execution) -> None:
-        running = self._cluster.app_of(pod)
+        running, drain_id = self._cluster.app_of(pod), execution.id.partition("-")[0]
         self._evicted[pod.uid] = execution.id
         self._moved.add(running.app.name)
-        if pod.node not in self._scenario.drained:
-            raise Violation(f"{pod.name} was evicted from {pod.node}, which is not being drained")
-        for fault in self._paces[execution.id.partition("-")[0]].faults_of_evicting(pod):
+        self._lost.add(running.app.name)
+        if pod.node not in self._scenario.drained and not self._chains[drain_id].served_by(pod):
+            raise Violation(f"{pod.name} was evicted from {pod.node}, which is not drained, and no forecast named it")
+        for fault in self._chains[drain_id].faults_of_evicting(pod, self._known_until(execution.sent_at)):
+            raise Violation(fault)
+        for fault in self._paces[drain_id].faults_of_evicting(pod):
             raise Violation(fault)
         if not pod.ready or self._could_not_know(running, execution.sent_at):
             return
@@ -65,6 +80,9 @@ class Invariants:
         pods = [each.move.pod.uid for each in executor.under_way.values()]
         if len(pods) != len(set(pods)):
             raise Violation("a pod has two moves under way")
+        if executor.rooms and executor.stopped_because is None:
+            for fault in next(reversed(self._chains.values())).faults_while_running():
+                raise Violation(fault)
 
     def after_run(self, drain_id: str, executor: Executor, ended: set[str], touched: Container[str]) -> None:
         """`ended` has the UIDs of the pods whose moves the run has reported as ended.
@@ -77,7 +95,16 @@ class Invariants:
         if self._api.raised and max(self._api.down_until, self._api.failed_at) < self._clock.now - 20:
             raise Violation("a workload is left scaled up, although the API server answers")
         if executor.stopped_because is None:
+            for fault in self._chains[drain_id].faults_of_success():
+                raise Violation(fault)
+            if executor.rooms.wanted:
+                raise Violation("exit 0, with a hold still wanted")
             self._after_success(touched)
+
+    def after_orderly_end(self) -> None:
+        held = [name for name, node in self._cluster.nodes.items() if node.taints and not node.cordoned]
+        if held and self._api.failed_at < self._clock.now:
+            raise Violation(f"{held[0]} is left held, although the API server answers")
 
     def _after_success(self, touched: Container[str]) -> None:
         for running in self._cluster.apps.values():
@@ -86,15 +113,21 @@ class Invariants:
             if left := [pod.name for pod in running.pods.values() if pod.node in self._scenario.drained]:
                 raise Violation(f"exit 0, with {left[0]} still on its node")
             name, has = running.app.name, sum(pod in running.available or pod.uid in self._old for pod in running.live)
+            pending = [pod.name for pod in running.live if pod.node is None and pod.uid not in self._found]
+            if pending and name in self._lost and self._scenario.are_nodes_sound and not running.disturbed_at:
+                raise Violation(f"exit 0, with the replacement {pending[0]} pending")
             if name in touched and has < min(running.size, len(running.app.homes)):
                 raise Violation(f"exit 0, with {has} of {running.size} pods of {name} Available")
 
     def _could_spare_another(self) -> bool:
         """True if an app has several pods, and nothing has happened that could keep one from going first."""
-        apps = self._cluster.apps.values()
-        is_calm = not self._scenario.trouble_rate and not self._scenario.mishaps and len(self._paces) == 1
+        apps = map(self._cluster.app_of, self._free_to_go)
+        is_calm = not self._scenario.trouble_rate and self._scenario.is_calm and len(self._paces) == 1
         return is_calm and any(len(each.app.homes) > 1 for each in apps)
 
     def _could_not_know(self, running: Running, decided_at: float) -> bool:
         """True if something else befell the app so shortly before a decision that no watch need have shown it."""
-        return running.disturbed_at > decided_at - self._scenario.longest_lag - 0.5
+        return running.disturbed_at > self._known_until(decided_at)
+
+    def _known_until(self, decided_at: float) -> float:
+        return decided_at - self._scenario.longest_lag - 0.5

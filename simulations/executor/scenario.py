@@ -1,10 +1,12 @@
-"""A small cluster to drain, and what goes wrong meanwhile, all from one seed."""
+"""A small cluster, a command to run on it, and what goes wrong meanwhile, all from one seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from random import Random
 
 from rescheduler.schema.settings.drain import DrainSettings
+
+WANTING, RIVAL = "new", "rival"  # the apps of the pod that `make-room` is to place, and of one that comes unasked
 
 
 class Start(Enum):
@@ -34,16 +36,18 @@ class Mishap(Enum):
 @dataclass(frozen=True)
 class App:
     name: str
-    homes: tuple[str, ...]  # a node for each pod
+    homes: tuple[str | None, ...]  # a node for each pod. None: it is pending
     is_stateful: bool
     may_be_unavailable: int | None  # by its budget. None: it has none
     allows_surge: bool
     min_ready: int  # minReadySeconds
+    cpu: int = 100
+    priority: int = 0
 
 
 @dataclass(frozen=True)
 class Scenario:
-    drained: tuple[str, ...]
+    drained: tuple[str, ...]  # none: the command is `make-room`
     starts: dict[str, Start]  # by each other node
     apps: tuple[App, ...]
     longest_lag: float  # of a request, a reply or a watch event
@@ -53,17 +57,34 @@ class Scenario:
     max_parallel: int  # the flags, where 0 is no limit
     start_timeout: float
     timeout: float  # of the first run only
+    capacities: dict[str, int] = field(default_factory=dict)  # CPU by node, if room is short. A drain then rearranges
+    is_scored: bool = False  # the scheduler prefers empty nodes, as forecasts assume. Otherwise it takes any
+    rival_at: float | None = None  # when its pod is made
+    withdrawn_at: float | None = None  # when someone deletes a pod that room is being made for
+    refusal_rate: float = 0.0  # the share of tolerations that admission refuses
+
+    @property
+    def are_nodes_sound(self) -> bool:
+        return all(each in (Start.QUICKLY, Start.SLOWLY) for each in self.starts.values())
+
+    @property
+    def is_calm(self) -> bool:
+        """True if nobody else does anything."""
+        return not self.mishaps and self.rival_at is None and self.withdrawn_at is None
 
     @property
     def must_finish(self) -> bool:
         """True if nothing goes wrong that a drain should not get past."""
-        are_nodes_sound = all(each in (Start.QUICKLY, Start.SLOWLY) for each in self.starts.values())
-        return are_nodes_sound and not any(
-            what in (Mishap.NODE_DELETED, Mishap.LONG_OUTAGE) for _, what in self.mishaps
-        )
+        fatal = {Mishap.NODE_DELETED, Mishap.LONG_OUTAGE}
+        if self.capacities:  # a pod that no forecast has placed may take room for good
+            fatal |= {Mishap.SCALE_UP, Mishap.ROLLOUT, Mishap.POD_DELETED}
+            if not self.is_scored or self.rival_at or self.withdrawn_at:
+                return False
+        return self.are_nodes_sound and fatal.isdisjoint(what for _, what in self.mishaps)
 
 
-def draw(dice: Random) -> Scenario:
+def draw_roomy(dice: Random) -> Scenario:
+    """Return a drain of a cluster in which any pod fits anywhere."""
     drained = ("a", "b", "e")[: dice.choice((1, 2, 2, 3))]
     starts = {name: dice.choices(list(Start), (8, 8, 1, 1, 1, 1, 1))[0] for name in ("c", "d")[: dice.randint(1, 2)]}
     apps = []
