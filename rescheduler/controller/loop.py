@@ -92,6 +92,10 @@ class Loop:
     def _stopping(self) -> bool:
         return self._rescues.stopping_since is not None
 
+    @property
+    def _is_wound_up(self) -> bool:
+        return self._stopping and not (self._rescues or self._links or self._recovery.chores)
+
     def _on_change(self, before: Value | None, after: Value | None) -> None:
         policy, wake = self._context.policy, bool(self._rescues or self._links)
         for pod in (before, after):
@@ -124,7 +128,7 @@ class Loop:
             log.error("holds_left", nodes=held, advice="the next leader lifts them, as does `run --release-holds`")
 
     async def _work(self) -> None:
-        while not (self._stopping and self._housekeeping_at and not self._rescues and not self._recovery.chores):
+        while not (self._is_wound_up and self._housekeeping_at):
             if not self._leads():
                 # A process that resumes after being suspended can get here before the election's timer cancels it.
                 await asyncio.Future()
@@ -147,7 +151,7 @@ class Loop:
             await asyncio.wait(self._recovery.chores.values())
 
     async def _sleep(self, until: float) -> None:
-        if self._stopping and not self._rescues and not self._recovery.chores:
+        if self._is_wound_up:
             return
         await asyncio.sleep(0)  # also when the loop is due again at once: the actions just begun must get out
         with suppress(TimeoutError):
