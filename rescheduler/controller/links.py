@@ -10,7 +10,7 @@ from rescheduler.controller.rescues import Rescues
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.hold import Hold
 from rescheduler.core.rescue.ledger import Ledger
-from rescheduler.core.rescue.rooms import DueLink, Unneeded, next_for
+from rescheduler.core.rescue.rooms import DueLink, Unneeded, next_for, refund_before
 
 _LOOK_AGAIN = 1.0
 _PATIENCE = 10.0  # for a link that has no plan: a budget may lag, or another rescue hold a landing
@@ -45,6 +45,8 @@ class Links:
                     case Unneeded(why):
                         self._lift(name, hold, why)
                     case DueLink() as link if may_begin:
+                        if refund := refund_before(link, ledger, world):
+                            context.store.later(refund)
                         self._begin(link, now)
                         return True
         return False

@@ -5,12 +5,13 @@ A link is a rescue of its own, planned afresh among the pods that the chain name
 the ledger and the cluster, so a new leader carries a chain on as the old one would have.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.execution.replacements import is_stuck
+from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import HoldKind
@@ -21,7 +22,7 @@ from rescheduler.core.plans.steps import Steps, to_the_end
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.hold import Hold, RoomOfChain
 from rescheduler.core.rescue.landings import Landings
-from rescheduler.core.rescue.ledger import Ledger
+from rescheduler.core.rescue.ledger import Ledger, share_of
 from rescheduler.core.rescue.machine import Rescue
 from rescheduler.core.rescue.observe import assume_rescues
 from rescheduler.core.rescue.vacancies import unfilled_after
@@ -61,6 +62,21 @@ def next_for(hold: Hold, rescues: Collection[Rescue], ledger: Ledger, world: Wor
     busy = {each.plan.pod.uid for each in rescues}
     stuck = (pod for _, pod in unfilled if pod and is_stuck(pod) and pod.uid not in busy)
     return next((DueLink(hold, room, pod, served) for pod in stuck), None)
+
+
+def refund_before(link: DueLink, ledger: Ledger, world: World) -> Callable[[Ledger], Ledger] | None:
+    """Return the change that gives back what the room's last link was charged for and never sent, as its leader died.
+
+    None: there is nothing to change.
+    """
+    last = link.hold.rescue
+    charged = {each.victim_uid: each.result for each in ledger.evictions if each.rescue == last}
+    in_doubt = (uid for uid, result in charged.items() if result is EvictionResult.UNKNOWN)
+    unsent = {uid for uid in in_doubt if not has_departed(uid, world.cluster)}
+    if last == link.room.rescue or not unsent:
+        return None
+    sent = {uid: result for uid, result in charged.items() if uid not in unsent}
+    return lambda ledger: ledger.with_results(last, sent, share_of(link.served), world.now)
 
 
 def plan_link(
