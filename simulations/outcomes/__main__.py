@@ -15,27 +15,34 @@ from simulations.exiting import run_and_exit
 from simulations.outages import Outage, summary
 from simulations.outcomes.batch import ControllerFailed, run_batch
 from simulations.outcomes.judgement import Count, Kind, Tally
+from simulations.outcomes.scattered import FIRST_SCATTERED, scattered
 from simulations.outcomes.scenario import scenario
 from simulations.outcomes.set_up import CONTROLLERS
 from simulations.unkind import SLOWEST_SECONDS
 
 _BATCH = 15  # clusters at once: they share the wait for Jobs to replace their pods, but each plan sees them all
+_PER_SCATTERED = 5  # clusters for each further one whose room is scattered
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m simulations.outcomes", description=__doc__)
-    parser.add_argument("--seed", type=int, default=0, help="of the first cluster (default: 0)")
-    parser.add_argument("--clusters", type=int, default=300, help="(default: 300)")
+    of_seed = f"of the first cluster. From {FIRST_SCATTERED} on, their room is scattered and needs chains (default: 0)"
+    of_clusters = f"below that seed, every {_PER_SCATTERED} bring one more whose room is scattered (default: 300)"
+    parser.add_argument("--seed", type=int, default=0, help=of_seed)
+    parser.add_argument("--clusters", type=int, default=300, help=of_clusters)
     options = parser.parse_args()
     if options.seed < 0 or options.clusters < 1:
         parser.error("--seed must be at least 0, and --clusters at least 1")
-    seeds = range(options.seed, options.seed + options.clusters)
+    seeds = list(range(options.seed, options.seed + options.clusters))
+    if seeds[-1] < FIRST_SCATTERED:
+        seeds += [FIRST_SCATTERED + seed for seed in seeds[: len(seeds) // _PER_SCATTERED]]
 
     tally, console = Tally(), Console(markup=False, highlight=False, soft_wrap=True)
     outages: list[Outage] = []
     for first in track(range(0, len(seeds), _BATCH), "Rescuing", transient=True, console=console):
         with ControlPlane(extra_controllers=CONTROLLERS) as plane:  # a new one is quicker than emptying this much
-            scenarios = [scenario(seed) for seed in seeds[first : first + _BATCH]]
+            batch = seeds[first : first + _BATCH]
+            scenarios = [scenario(seed) if seed < FIRST_SCATTERED else scattered(seed) for seed in batch]
             for outcome in run_batch(plane, scenarios, SLOWEST_SECONDS):
                 outages += (found := outcome.uptime.outages())
                 for outage in found:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from simulations.control_plane import ControlPlane
 from simulations.objects import Json
+from simulations.outcomes.chains import beyond_the_chain, chained_victims
 from simulations.outcomes.disruptions import Disruption, disruptions, siblings_of
 from simulations.outcomes.settling import under_way
 from simulations.outcomes.state import State
@@ -22,12 +23,17 @@ class Count(StrEnum):
     CLUSTERS = "Clusters"
     WITH_EVICTIONS = "  with an eviction"
     WITH_PREEMPTIONS = "  with a preemption because of one"
+    WITH_CHAINS = "  with a chain"
     CRITICAL = "Critical pods"
     PLACED = "  placed"
     BLOCKED = "  blocked"
     EVICTED = "Evicted victims"
     SAID_TO_LAND = "  said to land"
     SAID_STRANDED = "  said to be stranded"
+    MAKERS = "  moved to make room for another"
+    CHAINS = "Rescues with a chain"
+    CHAINED = "  victims that it was to make room for"
+    CHAINED_LANDED = "  of those, landed"
     PREEMPTED = "Pods preempted because of a rescue"
     FORECAST = "  as forecast"
     BY_SCHEDULER_ALONE = "Pods preempted with no rescue as the cause"
@@ -91,6 +97,7 @@ class Tally:
         ours = [each for each in happened if each.is_ours]
         evicted = [each for each in ours if not each.preemptor]
         forecasts = _forecasts(state.records, {each.uid for each in evicted})
+        landings = list(_wrong_landings(state, happened, forecasts))
         found = [
             *((Kind.BROKEN_BUDGET, cause) for cause in _broken_budgets(plane, ours)),
             *((Kind.HARMED, cause) for cause in _harm(state, happened)),
@@ -99,12 +106,14 @@ class Tally:
             *((Kind.OUT_OF_TURN, cause) for cause in uptime.out_of_turn()),
             *((Kind.HASTY, cause) for cause in uptime.hasty()),
             *((Kind.UNPLANNED, cause) for cause in beyond_the_plan([each.pod for each in evicted], state.records)),
+            *((Kind.UNPLANNED, cause) for cause in beyond_the_chain(state.records)),
             *((Kind.UNSETTLED, cause) for cause in under_way(state)),
             *_preemption_misses(state, happened, forecasts),
-            *_landing_misses(state, happened, forecasts),
+            *((Kind.NOT_RUNNING if victim.get("landsOn") else Kind.RUNS_ANYWAY, cause) for victim, cause in landings),
         ]
         self._count_critical_pods(state)
         self._count_disruptions(happened, forecasts)
+        self._count_chains(state, {victim["uid"] for victim, _ in landings})
         misses = [Miss(state.scenario.seed, kind, cause) for kind, cause in found]
         self.misses += misses
         return misses
@@ -133,10 +142,18 @@ class Tally:
                 counts[Count.EVICTED] += 1
                 if victim := forecasts.victims.get(each.uid):
                     counts[Count.SAID_TO_LAND if victim.get("landsOn") else Count.SAID_STRANDED] += 1
+                    counts[Count.MAKERS] += "for" in victim
         counts[Count.CLUSTERS] = 1
         counts[Count.WITH_EVICTIONS] = min(1, counts[Count.EVICTED])
         counts[Count.WITH_PREEMPTIONS] = min(1, counts[Count.PREEMPTED])
         self.counts += counts
+
+    def _count_chains(self, state: State, not_running: set[str]) -> None:
+        chained = chained_victims(state.records)
+        self.counts[Count.WITH_CHAINS] += bool(chained)
+        self.counts[Count.CHAINS] += len(set(chained.values()))
+        self.counts[Count.CHAINED] += len(chained)
+        self.counts[Count.CHAINED_LANDED] += len(chained.keys() - not_running)
 
 
 class _Forecasts(NamedTuple):
@@ -200,9 +217,10 @@ def _preemption_misses(state: State, happened: list[Disruption], forecasts: _For
             yield Kind.NOT_PREEMPTED, f"{pod['pod']} was to make way for the replacement of {pod.get('by')}"
 
 
-def _landing_misses(state: State, happened: list[Disruption], forecasts: _Forecasts) -> Iterator[tuple[Kind, str]]:
-    """Count, among siblings, the pods that do not run against the losses that no plan promised to make good.
+def _wrong_landings(state: State, happened: list[Disruption], forecasts: _Forecasts) -> Iterator[tuple[Json, str]]:
+    """Yield each victim whose forecast was wrong, and how.
 
+    Among siblings, the pods that do not run are counted against the losses that no plan promised to make good.
     A plan promises a place. So a pod that has one and fails to start counts as running, as does one that waits for it.
     """
     names = (pod["pod"].partition("/")[2] for pod in forecasts.preempted.values() if pod.get("stranded"))
@@ -227,9 +245,9 @@ def _landing_misses(state: State, happened: list[Disruption], forecasts: _Foreca
             else:
                 cause = f"{pending[0]['metadata']['name']} is Pending"
             later = "".join(f"; {each}" for each in lost if each.preemptor)
-            yield Kind.NOT_RUNNING, f"{victim['pod']} was to land on {victim['landsOn']}, but {cause}{later}"
+            yield victim, f"{victim['pod']} was to land on {victim['landsOn']}, but {cause}{later}"
         for victim in stranded[missing:]:
-            yield Kind.RUNS_ANYWAY, f"{victim['pod']} ({victim.get('strandedBecause', 'no reason given')})"
+            yield victim, f"{victim['pod']} ({victim.get('strandedBecause', 'no reason given')})"
 
 
 def _gist(reason: str) -> str:

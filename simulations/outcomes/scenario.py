@@ -63,10 +63,10 @@ class Scenario:
 
 
 def scenario(seed: int) -> Scenario:
-    return _Generator(seed).build()
+    return Generator(seed).build()
 
 
-class _Generator:
+class Generator:
     def __init__(self, seed: int) -> None:
         self._dice = Dice(seed)
         self._scenario = Scenario(seed)
@@ -100,13 +100,17 @@ class _Generator:
         return self._free[node] - self._slack[node]
 
     def _add_nodes(self) -> None:
-        dice, prefix = self._dice, self._scenario.prefix
+        dice = self._dice
         for number in range(dice.pick(3, 3, 4, 4, 5)):
-            name, cores, zone = f"{prefix}node{number}", dice.pick(3, 3, 4), "ab"[number % 2]
-            self._scenario.nodes.append(objects.node(name, str(cores), labels=self._selector | {ZONE: prefix + zone}))
-            self._free[name], self._slack[name] = cores * 1000, dice.pick(0, 250, 500, 750, 1000, 1250)
-            if zone == "a":
-                self._first_zone.append(name)
+            self._add_node("ab"[number % 2], dice.pick(3, 3, 4), dice.pick(0, 250, 500, 750, 1000, 1250))
+
+    def _add_node(self, zone: str, cores: int, slack: int) -> None:
+        prefix = self._scenario.prefix
+        name = f"{prefix}node{len(self._free)}"
+        self._scenario.nodes.append(objects.node(name, str(cores), labels=self._selector | {ZONE: prefix + zone}))
+        self._free[name], self._slack[name] = cores * 1000, slack
+        if zone == "a":
+            self._first_zone.append(name)
 
     def _add_daemon_set(self) -> None:
         manifest = objects.daemon_set(
@@ -118,14 +122,20 @@ class _Generator:
         )
         self._settle(Workload(manifest, [_SMALLEST] * len(self._free), list(self._free), "it belongs to a DaemonSet"))
 
-    def _add_resident(self, first: str) -> None:
-        dice, built = self._dice, self._scenario
+    def _next_resident(self, first: str) -> tuple[str, int, list[str]]:
+        """Return the priority class and size of a workload that starts on this node, and the nodes barred to it."""
+        dice = self._dice
         priority = dice.pick("low", "low", "normal", "patient", "high")
         if self._is_tiered:
             upper, lower = ("normal", "normal", "high", "high", "patient"), ("low", "low", "low", "normal")
             priority = dice.choice(upper if first in self._first_zone else lower)
-        size = min(dice.pick(250, 500, 500, 750, 750, 1000, 1500), self._room(first) // _SMALLEST * _SMALLEST)
-        barred = self._first_zone if self._is_tiered and priority == "low" else []
+        size = dice.pick(250, 500, 500, 750, 750, 1000, 1500)
+        return priority, size, self._first_zone if self._is_tiered and priority == "low" else []
+
+    def _add_resident(self, first: str) -> None:
+        dice, built = self._dice, self._scenario
+        priority, size, barred = self._next_resident(first)
+        size = min(size, self._room(first) // _SMALLEST * _SMALLEST)
         nodes = [first]
         for _ in range(dice.pick(0, 1, 1, 2)):
             fitting = [n for n in self._free if n not in barred and self._room(n) >= size * (nodes.count(n) + 1)]

@@ -9,7 +9,9 @@ import pytest
 from simulations import objects as o
 from simulations.control_plane import starts
 from simulations.outcomes.batch import run_batch
+from simulations.outcomes.chains import beyond_the_chain, chained_victims
 from simulations.outcomes.judgement import NEVER_ALLOWED, Count, Kind, Miss, Tally
+from simulations.outcomes.scattered import FIRST_SCATTERED, scattered
 from simulations.outcomes.scenario import Scenario, scenario
 from simulations.outcomes.set_up import CONTROLLERS, set_up
 from simulations.outcomes.settling import settle
@@ -26,16 +28,19 @@ on_a_control_plane = pytest.mark.plane(extra_controllers=CONTROLLERS)
 
 @on_a_control_plane
 def test_outcomes_are_as_planned(plane, tmp_path):
-    tally, outcomes = Tally(), run_batch(plane, [scenario(seed) for seed in range(8)], USUAL_SECONDS)
+    scenarios = [*map(scenario, range(8)), *(scattered(FIRST_SCATTERED + each) for each in (1, 11, 19))]
+    tally, outcomes = Tally(), run_batch(plane, scenarios, USUAL_SECONDS)
     for outcome in outcomes:
         misses = tally.add(plane, outcome.after, outcome.uptime)
         # Replacements of two rescues may take each other's place, and a handful of landings gives no rate for that.
-        rescues = {each["rescue"] for each in outcome.after.records if each["record"] == "evicting"}
+        evictions = (each for each in outcome.after.records if each["record"] == "evicting")
+        rescues = {each.get("chainOf", each["rescue"]) for each in evictions}
         barred = NEVER_ALLOWED if len(rescues) > 1 else (*NEVER_ALLOWED, Kind.NOT_RUNNING)
         assert [miss for miss in misses if miss.kind in barred] == []
 
     assert tally.counts[Count.SAID_TO_LAND] >= 5
     assert tally.counts[Count.PREEMPTED] >= 1
+    assert tally.counts[Count.CHAINED_LANDED] >= 1
     assert tally.counts[Count.PLACED] + tally.counts[Count.BLOCKED] == tally.counts[Count.CRITICAL]
     assert any(outcome.uptime.outages() for outcome in outcomes)
 
@@ -50,6 +55,21 @@ def test_outcomes_are_as_planned(plane, tmp_path):
 
 def test_a_seed_always_gives_the_same_cluster():
     assert scenario(1) == scenario(1) != scenario(2)
+
+
+def test_a_link_may_evict_only_the_makers_that_its_chain_named():
+    mid = {"pod": "shop/mid", "uid": "mid", "node": "a", "landsOn": "b"}
+    plain = {"pod": "shop/plain", "uid": "plain", "node": "a", "landsOn": "c"}
+    maker, other = ({"pod": f"shop/{uid}", "uid": uid, "node": "b", "for": "shop/mid"} for uid in ("maker", "other"))
+    records = [
+        {"record": "planned", "rescue": "head", "victims": [mid, plain, maker]},
+        {"record": "evicting", "rescue": "head", "victims": [mid, plain]},
+        {"record": "planned", "rescue": "link", "chainOf": "head", "victims": [maker, other]},
+        {"record": "evicting", "rescue": "link", "chainOf": "head", "victims": [maker, other]},
+    ]
+    assert list(beyond_the_chain(records)) == ["shop/other was evicted by a link, beyond its chain"]
+    assert chained_victims(records) == {"mid": "head"}
+    assert chained_victims(records[:1]) == {}
 
 
 def test_a_job_is_protected_unless_it_opts_in():
