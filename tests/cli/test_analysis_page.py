@@ -38,8 +38,8 @@ def test_the_page_shows_what_the_commands_print(path):
     assert page == BLOCK.sub(rerun, page), "run: .venv/bin/python -m tests.cli.test_analysis_page"
 
 
-def test_every_example_is_run_on_the_page():
-    commands = "".join(BLOCK.findall(PAGE.read_text()))
+def test_every_example_is_run_on_a_page():
+    commands = "".join(block for page in PAGES for block in BLOCK.findall(page.read_text()))
     assert [path.name for path in EXAMPLES.rglob("*.yaml") if path.name not in commands] == []
 
 

@@ -114,10 +114,11 @@ def test_cpu_that_moves_between_containers_counts_once_from_1_37(minor, cpu):
     assert read(minor, containers=containers, status={"containerStatuses": reported}).requests["cpu"] == cpu
 
 
-def test_devices_through_dra_show_in_the_spec_or_in_the_status():
-    assert not read().spec.uses_dra
-    assert read(resourceClaims=[{"name": "gpu"}]).spec.uses_dra
-    assert read(status={"extendedResourceClaimStatus": {"resourceClaimName": "made"}}).spec.uses_dra
+def test_the_claims_that_were_made_for_a_pod_are_read_from_its_status():
+    made = {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "web-gpu-x"}, {"name": "not-needed"}]}
+    pod = read(resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "one"}], status=made)
+    assert [(each.name, each.template) for each in pod.spec.device_claims] == [("gpu", "one")]
+    assert pod.made_claims == {"gpu": "web-gpu-x"}
 
 
 def test_a_sidecars_resize_counts_before_any_container_has_a_status():

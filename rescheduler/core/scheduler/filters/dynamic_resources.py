@@ -173,7 +173,7 @@ def reserve(pod: Pod, node: str, cluster: Cluster) -> None:
     if not uses_devices(pod, cluster) or has_unknown_devices(pod, cluster) or node not in cluster.nodes:
         return
     needs, state = needs_of(pod, cluster), cluster.nodes[node]
-    for claim in needs.allocated:
+    for claim in (each for each in needs.allocated if cluster.nodes.selected_by(each.nodes) & state.bit):
         cluster.put(replace(claim, holders=tuple(dict.fromkeys((*claim.holders, pod.uid)))))
     on_nodes = _OnNodes(pod, needs, cluster)
     if not on_nodes.answers.suitable & state.bit:

@@ -1,9 +1,10 @@
-"""Pods that get devices through DRA, as victims and as critical pods."""
+"""Pods with resource claims, in a snapshot that has no DRA objects."""
 
 import pytest
 
 from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.model.devices import ClaimEntry
 from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.pods import PodSpec
 from rescheduler.core.model.policy import Policy
@@ -12,6 +13,7 @@ from rescheduler.core.planner.room import plan_for
 from rescheduler.core.plans.plan import Blocker, Outcome
 from tests.core.build import GPU, NOW, budget, critical, node, plan, pod, victims, workload
 
+CLAIMS = (ClaimEntry("gpu", template="one-gpu"),)
 DNS = critical(1000, node_selector={HOSTNAME: "a"})
 A, B, EMPTY = (node(name, 1000) for name in ("a", "b", "empty"))
 
@@ -19,8 +21,8 @@ A, B, EMPTY = (node(name, 1000) for name in ("a", "b", "empty"))
 @pytest.mark.parametrize(
     "values",
     [
-        [pod("infer-1", 1000, "a", uses_dra=True)],
-        [pod("infer-1", 1000, "a"), workload("infer", template=Template(PodSpec(uses_dra=True)))],
+        [pod("infer-1", 1000, "a", device_claims=CLAIMS)],
+        [pod("infer-1", 1000, "a"), workload("infer", template=Template(PodSpec(device_claims=CLAIMS)))],
     ],
     ids=["the pod", "its template"],
 )
@@ -31,19 +33,25 @@ def test_a_victim_with_claims_is_stranded_whatever_room_there_is(values):
 
 
 def test_a_victim_that_lands_comes_first():
-    pods = pod("infer-1", 1000, "a", uses_dra=True), pod("web-1", 1000, "a")
+    pods = pod("infer-1", 1000, "a", device_claims=CLAIMS), pod("web-1", 1000, "a")
     assert victims(plan(DNS, node("a", 2000), EMPTY, *pods)) == ["web-1"]
 
 
 @pytest.mark.parametrize("more", [None, {GPU: 1}], ids=["a claim", "an extended resource"])
 def test_its_replacement_may_preempt_on_any_node_since_the_devices_may_be_only_there(more):
-    values = A, B, EMPTY, pod("infer-1", 1000, "a", more=more, uses_dra=True, priority=10), pod("db-1", 1000, "b")
+    values = (
+        A,
+        B,
+        EMPTY,
+        pod("infer-1", 1000, "a", more=more, device_claims=CLAIMS, priority=10),
+        pod("db-1", 1000, "b"),
+    )
     assert [each.pod.name for each in plan(DNS, *values).preempted] == ["db-1"]
     assert plan(DNS, *values, budget("db", 0)).blocker is Blocker.UNSAFE
 
 
 def test_no_spare_is_started_for_it():
-    victim = pod("infer-1", 1000, "a", uses_dra=True)
+    victim = pod("infer-1", 1000, "a", device_claims=CLAIMS)
     cluster = Cluster([A, EMPTY, victim, workload("infer", replicas=1, allows_surge=True), budget("infer", 0)])
     assert "DRA" in surge_obstacle(victim, cluster, Policy(surge=True))
 
@@ -54,11 +62,11 @@ def test_no_spare_is_started_for_it():
         ({"uses_dra": True}, 34, [], Blocker.UNMODELLED),
         ({"more": {GPU: 1}}, 36, [], Blocker.UNMODELLED),
         ({"more": {GPU: 1}}, 35, [], Blocker.NO_NODE),
-        ({"more": {GPU: 1}}, 35, [pod("infer-1", 0, "a", more={GPU: 1}, uses_dra=True)], Blocker.UNMODELLED),
+        ({"more": {GPU: 1}}, 35, [pod("infer-1", 0, "a", more={GPU: 1}, device_claims=CLAIMS)], Blocker.UNMODELLED),
         (
             {"more": {GPU: 1}},
             36,
-            [node("plug-in", 1000, more={GPU: 1}), pod("infer-1", 0, "a", more={GPU: 1}, uses_dra=True)],
+            [node("plug-in", 1000, more={GPU: 1}), pod("infer-1", 0, "a", more={GPU: 1}, device_claims=CLAIMS)],
             Blocker.UNMODELLED,
         ),
         ({"more": {"deviceclass.resource.kubernetes.io/gpu": 1}}, 35, [], Blocker.UNMODELLED),
