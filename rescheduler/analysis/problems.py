@@ -291,6 +291,9 @@ class _Examiner:
         if pod.nominated_node:
             reason = f"room is being made for it on {pod.nominated_node}"
             return Finding(State.WAITING, "room", reason, _describe(pod, "it is bound once that is done"), is_late)
+        if (hold := self._simulator.controller.hold_for(pod)) and hold.is_a_live_commands(self._simulator.now):
+            reason = f"make-room is making room for it on {hold.nodes[0]}"
+            return Finding(State.WAITING, "room", reason, Advice("it is bound once that is done"), False)
         if finding := self._of_its_devices(pod):
             return finding
         if pod.unschedulable_since is None and self._has_waited(pod, _SCHEDULER_LAG) and pod.created:
@@ -301,7 +304,7 @@ class _Examiner:
         if pod.unschedulable_since is not None and (need := unmodelled_need(pod, self._cluster)):
             return Finding(State.PENDING, "unmodelled", f"it has {need}, which we do not model", _describe(pod))
         if (shape := shape_of(pod)) not in self._no_room:
-            self._no_room[shape] = _why_no_room(pod, self._cluster)
+            self._no_room[shape] = _why_no_room(pod, self._cluster, self._policy.taint_key)
         if no_room := self._no_room[shape]:
             if self._policy.asks_to_be_critical(pod) and not self._policy.is_critical(pod):
                 no_room += "; it is not rescued, since its namespace is not trusted"
@@ -316,13 +319,15 @@ def budgets_awaited(later: Plan) -> str:
     return f"the budget{'s' * (len(names) > 1)} {some_of(names)}"
 
 
-def _why_no_room(pod: Pod, cluster: Cluster) -> str | None:
+def _why_no_room(pod: Pod, cluster: Cluster, taint_key: str) -> str | None:
     """Return the chief reason why the pod fits nowhere, or None if it fits. Pods with one cause get the same words."""
     fit, nodes = Fit(pod, cluster), nodes_in_question(pod, cluster)
     if fit.nodes():
         return None
     if not nodes:
         return NO_SUCH_NODE
+    if cluster.nodes.tainted(taint_key) and (fit := Fit(pod, cluster, taint_key)).nodes():
+        return "only a node that is held has room for it"
     if node := own_node(pod, cluster):
         return f"its node {node} cannot take it: {', '.join(fit.causes(nodes))}"
     suitable = fit.curable() & nodes

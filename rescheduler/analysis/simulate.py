@@ -92,7 +92,8 @@ def controller_notes(steps: Sequence[Step], controller: Controller) -> Iterator[
     """Yield notes on the rescues under way, and on why these plans may not be carried out."""
     for step in steps:
         if hold := controller.hold_for(step.plan.pod):
-            yield f"The rescue {hold.rescue} holds {some_of(hold.nodes)} for {step.plan.pod.key}."
+            holder = "A command" if hold.owner else f"The rescue {hold.rescue}"
+            yield f"{holder} holds {some_of(hold.nodes)} for {step.plan.pod.key}."
     if victims_of(steps) and (why := controller.why_it_evicts_nobody):
         yield f"Nobody is really evicted, since {why}."
     if controller.hourly_cap is not None:

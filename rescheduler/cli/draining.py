@@ -116,7 +116,7 @@ class Draining:
     def undo(self, order: DrainOrder) -> DrainResult:
         result = DrainResult()
         with self._logging():
-            asyncio.run(undo(order, result))
+            asyncio.run(undo(order, result, Progress(waiting=tell_of_wait)))
         return result
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
@@ -163,7 +163,7 @@ class Draining:
     def _scale_back_leftovers(self, nodes: Sequence[str]) -> bool:
         result = DrainResult()
         with self._logging():
-            had_any = asyncio.run(scale_back_leftovers(self.order(nodes), result))
+            had_any = asyncio.run(scale_back_leftovers(self.order(nodes), result, Progress(waiting=tell_of_wait)))
         for each in result.still_raised:
             console.warn(f"an earlier drain left a workload scaled up: {each}; --undo tries again")
         return had_any

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from rescheduler.analysis.make_room import forecast_room
-from rescheduler.analysis.simulator import Step, victims_of
+from rescheduler.analysis.make_room import after_stranding, forecast_room
+from rescheduler.analysis.simulator import Step, count_stranded, victims_of
 from rescheduler.cli import console
 from rescheduler.cli.drain_forecasts import Forecaster
 from rescheduler.cli.draining import Draining, tell_of_wait
@@ -21,6 +21,8 @@ from rescheduler.schema.settings.common import ConnectionSettings
 from rescheduler.schema.settings.drain import DrainSettings
 from rescheduler.schema.settings.installed import ControllerSettings
 from rescheduler.snapshots.snapshot import Snapshot
+
+_NEXT_POD_SECONDS = 5.0
 
 
 class MakingRoom:
@@ -50,8 +52,8 @@ class MakingRoom:
         try:
             if not left or self._went_well(self._draining.move(self._order(left, terms)), room):
                 self._place_each(room, terms, on_plan, is_stale=bool(left))
-            if room.placed and not room.stopped_because:
-                room.stopped_because = self._draining.run(why_not_ready(self._order((), terms), room.placed))
+            while self._are_ready(room.placed, room, terms) and room.is_whole and self._has_made_more(room):
+                self._place_each(room, terms, on_plan, is_stale=False)
         except KeyboardInterrupt:
             room.stopped_because, room.was_interrupted = "it was interrupted", True
         if left and (unused := self._nodes_left_by(terms)):
@@ -65,6 +67,8 @@ class MakingRoom:
             tell_of_wait("signs of life from another make-room")
             time.sleep(2 * LAPSE)
             found = asyncio.run(leftovers(self._order((), RoomOrder(COMMAND))))
+        for owner in sorted({each.owner for each in found if each.is_running}):
+            console.warn(f"{owner} is still running, and is left alone")
         nodes = [each.node for each in found if not each.is_running]
         return nodes, self._draining.undo(self._order(nodes, RoomOrder(COMMAND))) if nodes else DrainResult(
             stopped_because=None
@@ -72,14 +76,15 @@ class MakingRoom:
 
     def _place_each(self, room: Room, terms: RoomOrder, on_plan: Callable[[Step], None], *, is_stale: bool) -> None:
         """Each pod is planned for on the cluster as the last one's moves have really left it."""
-        draining, to_place = self._draining, list(room.asked.pending)
+        draining, placed = self._draining, {pod.uid for pod in room.placed}
+        to_place = [pod for pod in room.asked.pending if pod.uid not in placed]
         while to_place:
             if is_stale:
                 draining.refresh()
             current = [pod for each in to_place if (pod := draining.snapshot.cluster.pods.get(each.uid))]
             room.placed += (pod for pod in current if pod.node)
             to_place = [pod for pod in current if not pod.node]
-            steps = self._steps(to_place if not room.steps else to_place[:1], terms, dry_runs=True)
+            steps = self._steps(to_place if not room.steps else to_place[:1], terms, room.steps, dry_runs=True)
             if orders := [self._order_for(step.plan, terms) for step in steps if not step.blocked]:
                 asyncio.run(check_rights(orders))
             if not steps:
@@ -91,15 +96,38 @@ class MakingRoom:
                 room.why_not = room.why_not or self._forecaster.explained(room.asked, [step], draining.snapshot).why_not
                 continue
             on_plan(step)
-            if not self._went_well(draining.move(self._order_for(step.plan, terms)), room):
+            result, pod = draining.move(self._order_for(step.plan, terms)), step.plan.pod
+            is_proven = bool(room.placed) and result.is_placed  # the first must start before more is moved for others
+            goes_on = self._went_well(result, room) and (is_proven or self._are_ready([pod], room, terms))
+            room.placed += [pod] * (goes_on or result.is_placed)
+            if not goes_on:
                 return
-            room.placed.append(step.plan.pod)
 
-    def _steps(self, pods: Sequence[Pod], terms: RoomOrder, *, dry_runs: bool) -> list[Step]:
+    def _are_ready(self, pods: Sequence[Pod], room: Room, terms: RoomOrder) -> bool:
+        if pods and not room.stopped_because:
+            room.stopped_because = self._draining.run(why_not_ready(self._order((), terms), pods))
+        return not room.stopped_because
+
+    def _has_made_more(self, room: Room) -> bool:
+        """Add the pods that the workload makes only once the others are Ready, as an ordered StatefulSet does."""
+        until, known = time.monotonic() + _NEXT_POD_SECONDS, {pod.uid for pod in room.asked.pending}
+        while room.placed and room.asked.is_a_workload and time.monotonic() < until:
+            self._draining.refresh()
+            more, is_lacking = room.asked.later_pods(known, self._draining.snapshot.cluster)
+            room.asked.pending.extend(more)
+            if more or not is_lacking:
+                return bool(more)
+            time.sleep(1)
+        return False
+
+    def _steps(
+        self, pods: Sequence[Pod], terms: RoomOrder, earlier: Sequence[Step] = (), *, dry_runs: bool
+    ) -> list[Step]:
         """Return the forecast, once the API server has been asked about every victim in it."""
         draining, cluster, asked = self._draining, self._draining.snapshot.cluster, set[str]()
         while True:
-            steps = forecast_room(pods, self._forecaster.simulator(draining.snapshot))
+            simulator = self._forecaster.simulator(draining.snapshot)
+            steps = forecast_room(pods, after_stranding(count_stranded(victims_of(earlier)), simulator))
             moves = [move for move in victims_of(steps) if move.pod.uid not in asked]
             if not moves:
                 return steps

@@ -1,5 +1,6 @@
 """The pods that `make-room` is asked about, and its forecast for them. It needs no cluster."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,9 +11,11 @@ from rescheduler.analysis.problems import WorkloadName
 from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.analysis.what_if import AS_IT_IS
 from rescheduler.cli.subjects import no_such_pod, pod_key_in, workload_named
+from rescheduler.core.eviction.missing_pods import pods_lacking
 from rescheduler.core.forecast.apply import apply
 from rescheduler.core.forecast.recovery import recover
 from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.owners import controller_of
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order, why_not_judged
 from rescheduler.errors import BadInput
@@ -28,6 +31,14 @@ class Asked(NamedTuple):
     workload: WorkloadName  # the topmost
     pending: list[Pod]  # in the order of the queue
     node: str | None = None  # of a pod that has one
+    is_a_workload: bool = False
+
+    def later_pods(self, known: Container[str], cluster: Cluster) -> tuple[list[Pod], bool]:
+        """Return the workload's new pending pods, and whether it lacks more. A Job's would never end."""
+        pods = [pod for pod in cluster.pods.values() if not pod.spec.runs_once and self.workload.has(pod, cluster)]
+        new = (pod for pod in pods if not (pod.node or pod.terminating or pod.uid in known))
+        controllers = filter(None, {controller_of(pod, cluster) for pod in pods})
+        return sorted(new, key=queue_order), any(pods_lacking(each, cluster) for each in controllers)
 
 
 @dataclass
@@ -57,13 +68,14 @@ def pods_asked_for(argument: str, namespace: str | None, cluster: Cluster, polic
     else:
         name = pod_key_in(argument, namespace, cluster, AS_IT_IS)
         if not (pods := [pod for pod in cluster.pods.values() if pod.key == name]):
-            raise no_such_pod(name, [pod.key for pod in (*cluster.pending.values(), *cluster.pods.values())])
+            raise no_such_pod(name, [pod.key for pod in {**cluster.pending, **cluster.pods}.values()])
         node = pods[0].node
     pending = sorted((pod for pod in pods if pod.node is None), key=queue_order)
     for pod in pending:
         if why := why_not_judged(pod, policy):
             raise BadInput(f"no room can be made for {pod.key}: {why}, so we cannot say where it would be placed")
-    return Asked(name, WorkloadName.of(pods[0], cluster) if pods or not workload else workload, pending, node)
+    topmost = WorkloadName.of(pods[0], cluster) if pods or not workload else workload
+    return Asked(name, topmost, pending, node, is_a_workload=bool(workload))
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Container
+from contextlib import suppress
 
 from rescheduler.core.execution.rooms import Rooms, Wanted
 from rescheduler.core.rescue.hold import COMMAND_LAPSE, Hold
@@ -24,40 +25,70 @@ class KeptHolds:
         self._taint_key, self._owner, self._since = taint_key, owner, time.time()
         self._written: set[str] = set()  # nodes, from before the write, whose reply may be lost
         self._let_in: set[str] = set()  # UIDs of pods
+        self._round: asyncio.Task[None] | None = None
 
     async def keep(self, rooms: Rooms) -> None:
         """Work until cancelled. Raises KubeError if a hold is refused for good."""
         while True:
             try:
-                if self._claim.time_left():  # or else another run may have taken over
-                    await all_of(self._hold(name, wanted, rooms) for name, wanted in rooms.wanted.items())
-                await self._lift(self._written - rooms.wanted.keys())
+                await asyncio.shield(self._begin_round(rooms))
             except (Refused, KubeError) as error:  # a rescue has the node, for now
                 if isinstance(error, KubeError) and not (is_transient(error) or isinstance(error, NotFound)):
                     raise
                 await asyncio.sleep(_RETRY_AFTER)
             await asyncio.sleep(_LOOK_EVERY)
 
+    def _begin_round(self, rooms: Rooms) -> asyncio.Task[None]:
+        """A round is never cancelled: a write that is cut short could take effect after `lift_all`."""
+
+        async def one_round() -> None:
+            if self._claim.time_left():  # or else another run may have taken over
+                await all_of(self._hold(name, wanted, rooms) for name, wanted in rooms.wanted.items())
+            await self._lift(self._written - rooms.wanted.keys())
+
+        self._round = asyncio.create_task(one_round())
+        return self._round
+
     @property
     def left(self) -> list[str]:
         """The nodes that may still have a hold of this run."""
         return sorted(self._written)
 
-    async def lift_all(self) -> None:
+    async def lift_all(self, but_for: Container[str] = ()) -> None:
+        """Lift this run's holds, except those for some pods' UIDs, which its next plan takes over."""
+        if self._round:
+            await asyncio.gather(self._round, return_exceptions=True)
+        held = self._view.held.items()
+        self._written -= {name for name, node in held if node.hold and node.hold.pod_uid in but_for}
         await persistently(lambda: self._lift(set(self._written)))
 
-    async def lift_dead(self, runs: Container[str], but_for: Container[str] = ()) -> None:
-        """Lift the holds of these runs and of any that has stopped renewing, except those for some pods' UIDs."""
+    async def take_over(self, runs: Container[str], pods: Container[str]) -> dict[str, Wanted]:
+        """Make the holds of these dead runs, and for these pods' UIDs, this run's own. Lift any other dead run's."""
 
         def is_dead(node: NodeTaints) -> bool:
-            if node.hold is None or node.hold.owner is None or node.hold.pod_uid in but_for:
+            if node.hold is None or node.hold.owner is None:
                 return False
-            return node.hold.rescue in runs or not node.hold.is_a_live_commands(time.time())
+            has_a_record = any(each.drain == node.hold.rescue for each in self._view.drains.values())
+            return node.hold.rescue in runs or not (has_a_record and node.hold.is_a_live_commands(time.time()))
 
-        names = [name for name, node in self._view.held.items() if is_dead(node)]
-        await persistently(lambda: self._holds.lift_where(names, is_dead))
+        dead = {name: node.hold for name, node in self._view.held.items() if node.hold and is_dead(node)}
+        ours = {name: Wanted(e.pod_uid, e.soft) for name, e in dead.items() if e.rescue in runs or e.pod_uid in pods}
+        await persistently(lambda: self._holds.lift_where(dead.keys() - ours.keys(), is_dead))
+        with suppress(Refused, NotFound):
+            await persistently(lambda: all_of(self._write(name, wanted) for name, wanted in ours.items()))
+        return ours
 
     async def _hold(self, name: str, wanted: Wanted, rooms: Rooms) -> None:
+        if wanted.lets_in and wanted.pod_uid not in self._let_in:
+            try:
+                await self._holds.tolerate(wanted.lets_in, wanted.taint(self._taint_key))
+            except Refused:
+                rooms.toleration_refused(wanted.pod_uid)
+                return
+            self._let_in.add(wanted.pod_uid)
+        await self._write(name, wanted)
+
+    async def _write(self, name: str, wanted: Wanted) -> None:
         now, node = time.time(), self._view.nodes.get(name)
         hold = Hold(
             self._claim.id,
@@ -71,13 +102,6 @@ class KeptHolds:
             wanted.soft,
             owner=self._owner,
         )
-        if wanted.lets_in and wanted.pod_uid not in self._let_in:
-            try:
-                await self._holds.tolerate(wanted.lets_in, hold.taint)
-            except Refused:
-                rooms.toleration_refused(wanted.pod_uid)
-                return
-            self._let_in.add(wanted.pod_uid)
         if not (node and node.hold and node.carries(hold) and hold.deadline < node.hold.deadline + _RENEW_EVERY):
             self._written.add(name)
             await self._holds.place(hold)

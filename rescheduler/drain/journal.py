@@ -37,6 +37,7 @@ class DrainResult:
     deleted_with_a_surge: list[str] = field(default_factory=list)  # nodes, whose own drain has yet to be undone
     still_held: list[str] = field(default_factory=list)  # nodes whose hold could not be lifted
     uncordoned: list[str] = field(default_factory=list)
+    is_placed: bool = False  # the pod that `make-room` is to place was seen on a node
 
     def stop(self, because: str | None) -> None:
         self.stopped_because, self.was_interrupted = because, False
@@ -88,6 +89,7 @@ class Journal:
         """Take note of what the executor has left undone."""
         result, why = self._result, executor.stopped_because
         result.stopped_because, result.was_interrupted = why, was_interrupted
+        result.is_placed = bool(self._pod and (pod := self._cluster.pods.get(self._pod.uid)) and pod.node)
         staying = [each.move.pod for each in executor.under_way.values() if not each.execution.has_evicted]
         pods = (pod for pod in (*staying, *executor.queue(self._cluster)) if not has_departed(pod.uid, self._cluster))
         result.left = {pod.key: executor.why_left.get(pod.uid, NOT_YET) for pod in pods}
@@ -109,7 +111,8 @@ class Journal:
 
     def finished(self) -> None:
         why = self._result.stopped_because
-        self._write(Record.FINISHED, None, "stopped" if why else "placed" if self._pod else "drained", why, ())
+        well = ("placed" if self._result.is_placed else "pod_gone") if self._pod else "drained"
+        self._write(Record.FINISHED, None, "stopped" if why else well, why, ())
 
     def _landing(self, ended: Ended, reason: str | None) -> None:
         pod = ended.move.pod

@@ -11,11 +11,13 @@ from contextlib import suppress
 
 from rescheduler.core.drain.record import deleted_with_a_surge, has_a_spare, raised_by
 from rescheduler.core.execution.executor import Executor, Schedule
-from rescheduler.core.execution.wholeness import Wholeness, newest_creation
+from rescheduler.core.execution.rooms import Wanted
+from rescheduler.core.execution.wholeness import Owed, Wholeness, newest_creation
 from rescheduler.core.index.owners import workload_uid_of
 from rescheduler.core.model.wording import some_of
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload
 from rescheduler.core.plans.goal import Goal
+from rescheduler.core.plans.world import World
 from rescheduler.drain.connection import DrainOrder, Progress, WatchedCluster, rights_to_move, watching
 from rescheduler.drain.journal import NOT_YET, DrainResult, Journal
 from rescheduler.drain.placeholders import Placeholders
@@ -27,7 +29,6 @@ from rescheduler.kube.writes import all_of
 from rescheduler.live.execution.driver import drive
 from rescheduler.schema.stored.drain import drain_on
 
-_UNTOLD = Progress()
 _WORTH_TELLING = 5.0  # seconds of waiting for one thing
 
 _INTERRUPTED = "it was interrupted"
@@ -47,13 +48,13 @@ async def drain(order: DrainOrder, result: DrainResult, progress: Progress) -> N
             run.journal.finished()
 
 
-async def undo(order: DrainOrder, result: DrainResult) -> None:
+async def undo(order: DrainOrder, result: DrainResult, progress: Progress) -> None:
     """Put back the sizes that a drain of these nodes raised, and the cordons that were its own, and remove the rest."""
     async with connect(order.connection, read_only=False) as client, watching(client, order) as watched:
         known = {*watched.view.nodes, *(each.copy_of for each in watched.view.drain_records)}
         if unknown := [name for name in order.nodes if name not in known]:
             raise BadInput(f"there is no node {some_of(unknown)}, and no drain has left anything to undo for it")
-        await _Run(order, watched, result).scale_back(is_settled=True)
+        await _Run(order, watched, result, progress).scale_back(is_settled=True)
         if order.room:
             return
         result.uncordoned = await watched.claim.uncordon(order.nodes)
@@ -61,7 +62,7 @@ async def undo(order: DrainOrder, result: DrainResult) -> None:
         await RollRecords(client, order).clear()
 
 
-async def scale_back_leftovers(order: DrainOrder, result: DrainResult) -> bool:
+async def scale_back_leftovers(order: DrainOrder, result: DrainResult, progress: Progress) -> bool:
     """Undo the surges and holds that a killed drain of these nodes left, and let its spares go. False if none."""
     async with connect(order.connection, read_only=False) as client:
         nodes = await all_of(client.get(f"/api/v1/nodes/{name}") for name in order.nodes)
@@ -72,7 +73,7 @@ async def scale_back_leftovers(order: DrainOrder, result: DrainResult) -> bool:
             is_holding = any(node.hold and node.hold.rescue in earlier for node in view.held.values())
             if not ((raised := raised_by(earlier, view.drain_records)) or is_holding):
                 return False
-            await _Run(order, watched, result).scale_back(is_settled=False)
+            await _Run(order, watched, result, progress).scale_back(is_settled=False)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_SPARES_GONE_SECONDS):
                     while not result.still_raised and any(has_a_spare(each, view.cluster) for each in raised):
@@ -102,9 +103,7 @@ async def rollouts_ended(order: DrainOrder, workloads: Collection[Workload], sec
 class _Run:
     """One run of the command, from the claim to the nodes until their release."""
 
-    def __init__(
-        self, order: DrainOrder, watched: WatchedCluster, result: DrainResult, progress: Progress = _UNTOLD
-    ) -> None:
+    def __init__(self, order: DrainOrder, watched: WatchedCluster, result: DrainResult, progress: Progress) -> None:
         self._order, self._watched, self._result, self._progress = order, watched, result, progress
         self._claim, self._cluster = watched.claim, watched.view.cluster
         self._target = order.room.plan if order.room else None
@@ -120,6 +119,7 @@ class _Run:
         try:
             async with asyncio.timeout_at(order.deadline if order.settings.timeout else None):
                 wholeness = await self._cordon()
+                inherited = await self._take_holds_over()
         except TimeoutError:
             self._result.stop(order.too_late)
         except Failure as error:
@@ -127,22 +127,29 @@ class _Run:
                 raise
             self._result.stop(str(error))
         else:
-            schedule = Schedule(order.moves, order.waves, order.settings.wait_timeout, self._target)
+            schedule = Schedule(order.moves, order.waves, order.settings.wait_timeout, self._target, inherited)
             executor = self._executor(order.goal, schedule, wholeness)
             try:
                 await self._execute(executor, order.deadline)
             except Exception:  # a bug of ours must not leave a workload scaled up
-                await self._undo_surges(is_settled=executor.is_settled)
+                await self._wind_down(Schedule(), Wholeness((), self._world, math.inf), is_settled=executor.is_settled)
                 raise
 
     async def scale_back(self, *, is_settled: bool) -> None:
-        """Take over what a dead drain left, and undo its surges. No pod is moved."""
+        """Take over what a dead drain left, and undo its surges and its holds. No pod is moved."""
+        wholeness = Wholeness((), self._world, math.inf, self._owed())
         await self._claim.take({}, newest_creation(self._cluster, time.time()), cordon=False)
-        await self._lift_dead_holds()
-        await self._undo_surges(is_settled=is_settled)
+        await self._wind_down(Schedule(inherited=await self._take_holds_over()), wholeness, is_settled=is_settled)
 
-    async def _undo_surges(self, *, is_settled: bool) -> None:
-        executor = self._executor(Goal(), Schedule(), Wholeness((), self._watched.look()[0], math.inf))
+    @property
+    def _world(self) -> World:
+        return self._watched.look()[0]
+
+    def _owed(self) -> list[Owed]:
+        return [each.owed for each in self._claim.earlier_records().values()]
+
+    async def _wind_down(self, schedule: Schedule, wholeness: Wholeness, *, is_settled: bool) -> None:
+        executor = self._executor(Goal(), schedule, wholeness)
         executor.stop(None, time.time())
         await self._execute(executor, math.inf)
         self._is_settled = is_settled
@@ -162,26 +169,24 @@ class _Run:
 
     async def _release(self) -> None:
         """Only a cordon shows that a node has a record, so `make-room` leaves none for the sake of what it is owed."""
-        await self._watched.holds.lift_all()
+        room = None if self._result.stopped_because else self._order.room
+        await self._watched.holds.lift_all(but_for=self._cluster.pending.keys() & set(room.pods if room else ()))
         await self._claim.release(is_settled=self._is_settled or self._order.room is not None)
 
-    async def _lift_dead_holds(self) -> None:
-        room = self._order.room
-        await self._watched.holds.lift_dead(self._handled, but_for=room.pods if room else ())
+    async def _take_holds_over(self) -> dict[str, Wanted]:
+        return await self._watched.holds.take_over(self._handled, self._order.room.pods if self._order.room else ())
 
     async def _cordon(self) -> Wholeness:
         """Claim the nodes. Return the sizes of their workloads, which the claim records."""
         order = self._order
         await self._watched.until_unheld(order.nodes)
-        world, _ = self._watched.look()
-        earlier = [each.owed for each in self._claim.earlier_records().values()]
-        wholeness = Wholeness(order.moves, world, order.settings.start_timeout, earlier)
+        world = self._world
+        wholeness = Wholeness(order.moves, world, order.settings.start_timeout, self._owed())
         owed, sizes = wholeness.sizes_after(order.evictions, world), {name: dict[str, int]() for name in order.nodes}
         for move in order.moves:
             if move.frees and (uid := workload_uid_of(move.pod, world.cluster)) in owed:
                 sizes[move.frees][uid] = owed[uid]
         await self._claim.take(sizes, newest_creation(world.cluster, world.now), cordon=not order.room)
-        await self._lift_dead_holds()
         await self._claim.catch_up()
         if self._target and self._target.node:
             self.journal.planned(self._target.node, order.moves)
@@ -191,7 +196,7 @@ class _Run:
 
     def _executor(self, goal: Goal, schedule: Schedule, wholeness: Wholeness) -> Executor:
         leftovers = sorted({each.rescue for each in self._claim.ledger.scale_records})
-        return Executor(self._claim.id, goal, schedule, wholeness, self._watched.look()[0], leftovers)
+        return Executor(self._claim.id, goal, schedule, wholeness, self._world, leftovers)
 
     async def _execute(self, executor: Executor, deadline: float) -> None:
         """Run the executor to its end. A signal, the deadline or a lost claim or hold only tells it to stop."""

@@ -121,7 +121,7 @@ class Simulation:
         ending = self._place(run, pending, cut, timeout) if self._take_over(run, pending) else _STOPPED
         if ending != _KILLED:
             self._record = None
-            self._clock.complete(self._holds.lift_dead())
+            self._clock.complete(self._holds.lift_persistently(list(self._holds.placed), lambda _: True))
             self._invariants.after_orderly_end()
         return ending
 
@@ -137,15 +137,19 @@ class Simulation:
         return self._move(run, self._settings.goal(()), schedule, world, cut, timeout) or _PLACED
 
     def _take_over(self, run: str, but_for: Iterable[Pod] = ()) -> bool:
-        """Lift an earlier run's holds and undo its surges, which would mislead the forecast. False if that fails."""
-        if not self._clock.complete(self._holds.lift_dead([pod.uid for pod in but_for])):
-            return False
-        if self._api.raised:
-            world = self._world()
-            wholeness = Wholeness((), world, self._settings.start_timeout)
-            executor = Executor(run, Goal(), Schedule(), wholeness, world, sorted(self._api.raised))
+        """Wind up an earlier run's holds and surges, which would mislead the forecast. False if that fails."""
+        if self._api.raised or self._holds.placed:
+            world, owed = self._world(), [self._record.owed] if self._record else []
+            wholeness = Wholeness((), world, self._settings.start_timeout, owed)
+            held, spared = self._holds.take_over(run).items(), {pod.uid for pod in but_for}
+            schedule = Schedule(inherited={name: each for name, each in held if each.pod_uid not in spared})
+            executor = Executor(run, Goal(), schedule, wholeness, world, sorted(self._api.raised))
             executor.stop(None, world.now)
-            self._execute(executor, Keeper(run, executor.rooms, self._holds, self._clock), world.cluster, None, 0.0)
+            self._execute(
+                executor, keeper := Keeper(run, executor.rooms, self._holds, self._clock), world.cluster, None, 0.0
+            )
+            if not self._clock.complete(keeper.lift_all(self.scenario.longest_lag)):
+                return False
         return not self._api.raised
 
     def _move(self, run: str, goal: Goal, schedule: Schedule, world: World, cut: Cut, timeout: float) -> str | None:
@@ -159,6 +163,7 @@ class Simulation:
         for name in goal.vacate:
             self._cluster.cordon(name)
             view.put(self._cluster.nodes[name])
+        schedule = schedule._replace(inherited=self._holds.take_over(run))
         executor = Executor(run, goal, schedule, wholeness, world, sorted(self._api.raised))
         keeper = Keeper(run, executor.rooms, self._holds, self._clock)
         process = self._execute(executor, keeper, view, cut, timeout)

@@ -77,12 +77,11 @@ class ModelHolds:
             yield _RETRY_AFTER
         return True
 
-    def lift_dead(self, but_for: Collection[str] = ()) -> Task[bool]:
-        """Lift what earlier runs have left, except the holds for some pods' UIDs."""
-        dead = [name for name, hold in self.placed.items() if hold.taint.value not in but_for]
-        if dead:
-            self._tally["left to a later run"] += len(dead)
-        return self.lift_persistently(dead, lambda _: True)
+    def take_over(self, run: str) -> dict[str, Wanted]:
+        """Make what earlier runs have left this run's own."""
+        self.placed = {name: hold._replace(run=run) for name, hold in self.placed.items()}
+        self._tally.update("left to a later run" for _ in self.placed)
+        return {name: Wanted(hold.taint.value, hold.taint.effect != NO_SCHEDULE) for name, hold in self.placed.items()}
 
 
 class Keeper:
@@ -90,7 +89,8 @@ class Keeper:
 
     def __init__(self, run: str, rooms: Rooms, holds: ModelHolds, clock: Clock) -> None:
         self._run, self._rooms, self._holds, self._clock = run, rooms, holds, clock
-        self._written: dict[str, Taint | None] = {}  # by node. None: the reply has yet to come, or was lost
+        # By node. None: the reply has yet to come, or was lost.
+        self._written: dict[str, Taint | None] = {name: holds.placed[name].taint for name in rooms.wanted}
         self._let_in: set[str] = set()  # UIDs of pods
         self._task: Task[None] | None = None
 

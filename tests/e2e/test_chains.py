@@ -179,24 +179,23 @@ def test_a_chain_leaves_a_waiting_critical_pod_its_evictions(plane, proxy, run, 
     assert_safe(plane, rescheduler, removed=["mid", "tiny"])
 
 
-def test_a_replacement_that_may_preempt_spares_a_protected_pod_in_its_room(plane, run):
-    plane.create(o.priority_class("high", 1000))
+def test_a_replacement_that_may_preempt_spares_a_protected_pod_in_its_room_however_the_chain_ends(plane, run):
+    plane.create(o.priority_class("high", 1000), *o.bound_claim("data"))
     scattered_room(
         plane,
-        o.deployment("mid", "3", priorityClassName="high"),
+        o.stateful_set("mid", "3", priorityClassName="high", volumes=[o.mount("data")]),
         beside=[o.deployment("bystander", "1", annotations=OPTED_OUT)],
         annotations=LINGERS,
         priorityClassName="high",
     )
     rescheduler = run()
     need(plane)
-    wait_evicted(plane, *THE_CHAIN)
+    wait_evicted(plane, "small", "small")
 
     plane.delete("Pod", plane.removed[-1]["metadata"]["name"], grace=0)  # now the bystander's room would be enough
+    rescheduler.stop()
     time.sleep(SCHEDULERS_BACKOFF)
-    let_go(plane)
-    assert_all_landed(plane, rescheduler)
-    assert node_of(plane, "bystander") == "b"
+    assert (plane.removed_apps(), node_of(plane, "mid")) == (["small", "small"], "a")
 
 
 def test_a_chain_is_given_up_if_the_makers_become_protected_before_its_link(plane, proxy, run):

@@ -1,6 +1,7 @@
 """`make-room` and `drain --rearrange` hold each room until its pod has taken it."""
 
 import signal
+from functools import partial
 
 import pytest
 
@@ -166,6 +167,80 @@ def test_after_kill_9_the_same_command_carries_on_and_the_room_stays_held_meanwh
 
     assert (plane.removed_apps(), nodes_of(plane, "model"), nodes_of(plane, "rival")) == (["web"], ["a"], [""])
     assert_tidy(plane)
+
+
+@pytest.mark.parametrize("cut", ["kill", "interrupt", "kill a drain"])
+def test_however_it_is_cut_short_an_evicted_pod_gets_its_room(plane, cut):
+    two_moves_away(plane, o.stateful_set("mid", "3", annotations=LINGERS))
+    stuck(plane, cpu="4")
+    start = partial(Drain, plane, "a", "--rearrange") if "drain" in cut else partial(MakeRoom, plane, "deploy/model")
+    run = start()
+    wait_evicted(plane, "mid", "small", "small")
+    stuck(plane, "rival")
+
+    run.process.send_signal(signal.SIGINT if cut == "interrupt" else signal.SIGKILL)
+    if "kill" in cut:
+        run.wait()
+        run = start()
+    wait_for(lambda: run.audit_log.exists() and run.records("waiting"), "it to wait for mid", 30)
+    let_go(plane)
+
+    assert run.wait() == (130 if cut == "interrupt" else 0)
+    assert nodes_of(plane, "mid") == ["b"]
+    assert_tidy(plane)
+
+
+def test_a_victim_whose_landing_is_taken_gets_its_own_node_back(plane):
+    plane.create(o.node("a", "4"), o.node("b", "3"))
+    plane.arrange({"a": [o.stateful_set("db", "3", annotations=LINGERS)]})
+    stuck(plane, cpu="4")
+
+    run = MakeRoom(plane, "deploy/model")
+    wait_evicted(plane, "db")
+    plane.create(o.deployment("rival", "2"))
+    plane.wait_running("rival")
+    let_go(plane)
+
+    assert (run.wait(), nodes_of(plane, "db"), nodes_of(plane, "model")) == (1, ["a"], [""])
+    assert "0 of 1 pending pod placed" in run.output
+    assert_tidy(plane)
+
+
+def test_a_rerun_that_stops_leaves_no_hold(plane, proxy):
+    scattered(plane)
+    stuck(plane)
+    plane.start_pods(starts.NEVER_READY, app="web")
+    killed_after_an_eviction(plane, proxy, MakeRoom, "deploy/model")
+
+    assert MakeRoom(plane, "deploy/model", "--start-timeout=1s").wait() == 1
+    assert_tidy(plane)
+
+
+def three_half_empty_nodes(plane):
+    plane.create(*(o.node(name, "3") for name in "ab"), o.node("c", "2"))
+    plane.arrange({name: [o.deployment(f"web-{name}", "1")] for name in "ab"})
+
+
+def test_it_follows_an_ordered_stateful_set_to_its_last_pod(plane):
+    three_half_empty_nodes(plane)
+    plane.create(o.stateful_set("model", "3", replicas=2))
+    wait_for(lambda: plane.pods("model"), "the first pod")
+
+    run = MakeRoom(plane, "sts/model")
+
+    assert (run.wait(), nodes_of(plane, "model")) == (0, ["a", "b"])
+    assert "2 of 2 pending pods placed" in run.output
+
+
+def test_nobody_is_moved_for_the_other_pods_if_the_first_does_not_start(plane):
+    three_half_empty_nodes(plane)
+    plane.start_pods(starts.NEVER_READY, app="model")
+    stuck(plane, replicas=2)
+
+    run = MakeRoom(plane, "deploy/model", "--start-timeout=2s")
+
+    assert (run.wait(), len(plane.removed)) == (1, 1)
+    assert "1 of 2 pending pods placed" in run.output
 
 
 def test_undo_lifts_what_a_killed_run_left(plane, proxy):

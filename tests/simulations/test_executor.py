@@ -140,8 +140,8 @@ def a_chain_has_no_order(patch):
 def a_hold_ends_with_its_makers(patch):
     honest = Rooms.look
 
-    def look(self, queued, under_way, world):
-        why = honest(self, queued, under_way, world)
+    def look(self, queued, under_way, homeless, world):
+        why = honest(self, queued, under_way, homeless, world)
         self.wanted = self.wanted if self.displaced(world.cluster) else {}
         return why
 

@@ -85,6 +85,6 @@ def _summary(room: Room) -> str:
 
 def print_undone(nodes: Sequence[str], result: "DrainResult") -> None:
     report = Report()
-    report.line(f"Released {some_of(nodes, None)}." if nodes else "No run of make-room has left anything.")
+    report.line(f"Released {some_of(nodes, None)}." if nodes else "No dead run of make-room has left anything.")
     show_leftovers(report, result)
     report.print()

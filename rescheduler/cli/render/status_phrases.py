@@ -7,6 +7,7 @@ from rescheduler.analysis.problems import Problem, State
 from rescheduler.analysis.status import Status
 from rescheduler.cli.render.page import Tone
 from rescheduler.core.model.wording import counted, roughly, some_of
+from rescheduler.core.rescue.hold import Hold
 from rescheduler.core.rescue.ledger import Share
 from rescheduler.core.rescue.vacancies import Unfilled
 from rescheduler.schema.stored.base import format_time
@@ -33,10 +34,7 @@ def controller_facts(status: Status, most: int | None = 3) -> Iterator[tuple[str
         other, system = (controller.ledger.left(share, cap, now) for share in (Share.OTHER, Share.SYSTEM))
         breakers = "" if status.breakers else "; no breaker is open"
         yield "Cap left", f"{other} of {cap} evictions this hour, and {system} for pods of system priority{breakers}"
-    if holds := [
-        f"{each.node} ({each.hold.kind}, for {roughly(max(0, now - each.hold.since))})" if each.hold else each.node
-        for each in controller.holds
-    ]:
+    if holds := [f"{node} ({_about_a_hold(hold, now)})" if hold else node for node, hold in controller.holds]:
         yield "Holds", some_of(holds, most)
     if surges := [f"{each.workload} (to {each.record.after})" for each in status.surges]:
         yield "Surges", some_of(surges, most)
@@ -103,3 +101,7 @@ def extent(problem: Problem) -> str:
 def age(problems: Sequence[Problem], now: float) -> str:
     since = min((each.since for each in problems if each.since), default=None)
     return "" if since is None else roughly(max(0, now - since))
+
+
+def _about_a_hold(hold: Hold, now: float) -> str:
+    return f"{hold.kind}, for {roughly(max(0, now - hold.since))}" + f", by {hold.owner}" * bool(hold.owner)

@@ -25,8 +25,9 @@ class Rule(StrEnum):
     NOT_MIGRATABLE = "not_migratable"  # a machine that must migrate
     WEBHOOK = "webhook"  # it is the last pod of one that would have to admit its replacement
     HOST_PATH = "host_path"
-    EMPTY_DIR = "empty_dir"  # only in a command, as is the next
+    EMPTY_DIR = "empty_dir"  # only in a command, as are the next two
     COMES_BACK = "comes_back"  # it tolerates a cordon
+    OWN_WORKLOAD = "own_workload"  # of the pod to place
     STATE = "state"  # it would be stranded, which only the forecast can tell
     ORDERED = "ordered"  # its StatefulSet has a pod away already
     OTHER_SCHEDULER = "other_scheduler"

@@ -3,11 +3,12 @@
 It says which requests to send and which nodes to hold, and is told the answers. Each pod is judged again just before
 each try to evict it, so the forecast gives only the order, the waves, the chains and the workloads that may go down. It
 finishes when the nodes are empty, the pod is bound and the workloads are whole. Anything that the forecast did not show
-stops it: it then evicts nobody more, settles what is in doubt, and scales every surge back.
+stops it: it then evicts nobody more, settles what is in doubt, scales every surge back, and lets the replacements that
+have no node into the nodes that it holds.
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
@@ -19,17 +20,18 @@ from rescheduler.core.execution import move as machine
 from rescheduler.core.execution.backlog import Backlog, Outside
 from rescheduler.core.execution.move import Action, Execution
 from rescheduler.core.execution.pacing import Circumstances, next_round
-from rescheduler.core.execution.replacements import Fate, Loss, Replacements, has_left_its_node
+from rescheduler.core.execution.replacements import SETTLE, Fate, Loss, Replacements, has_left_its_node
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
-from rescheduler.core.execution.rooms import Rooms, spares_first
+from rescheduler.core.execution.rooms import Rooms, Wanted, spares_first
 from rescheduler.core.execution.trust import Trust
 from rescheduler.core.execution.under_way import UnderWay
-from rescheduler.core.execution.wholeness import Setback, Wholeness, is_owed_a_pod
+from rescheduler.core.execution.wholeness import Homeless, Setback, Wholeness, is_owed_a_pod
 from rescheduler.core.forecast.apply import refund_evictions
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import siblings_of, workload_uid_of
+from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.model.wording import roughly
+from rescheduler.core.model.wording import roughly, some_of
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.planner.vacate_rules import leaving_pods, pods_to_move, why_nodes_cannot_be_emptied
 from rescheduler.core.plans.goal import Goal
@@ -58,6 +60,7 @@ class Schedule(NamedTuple):
     waves: Sequence[Sequence[str]] = ()
     wait_timeout: float = math.inf
     target: Plan | None = None  # if the moves make room for a pending pod
+    inherited: Mapping[str, Wanted] = EMPTY  # the holds that it has taken over from a dead run, by node
 
 
 class Executor:
@@ -79,7 +82,7 @@ class Executor:
         self.why_left: dict[str, str] = {}  # by the pod's UID
         self.moved = self.queued = 0  # pods, as of the last step
         self.awaited: str | None = None  # likewise: the first thing that it waits for
-        self.rooms = Rooms(schedule.moves, schedule.target, goal)
+        self.rooms = Rooms(schedule.moves, schedule.target, goal, schedule.inherited)
         self._id, self._goal, self._wholeness = drain_id, goal, wholeness
         in_order = spares_first(schedule.moves) if schedule.target else schedule.moves
         self._backlog = Backlog(drain_id, goal, in_order, world.cluster)
@@ -90,6 +93,7 @@ class Executor:
         self._stranded, self._trust = 0, Trust(proven=0, risked=0, wave_of=wave_of)
         self._began = self._idle_since = self._stalled_since = self._gated_since = world.now
         self._is_stopping, self._give_up_at = False, math.inf
+        self._waiting: Mapping[str, str] = {}  # of `why_left`, what holds only as of the last round
 
     @property
     def is_settled(self) -> bool:
@@ -120,14 +124,16 @@ class Executor:
         setbacks = self._wholeness.look(world, self.rooms.kept_out)
         for each in list(self.under_way.values()):
             self._end_if_over(each, world)
-        in_vain = self.rooms.look(self._queued(world.cluster), self.under_way.values(), world)
-        if not self._is_stopping and (surprise := self._surprise(setbacks, in_vain, world, outside)):
-            self.stop(surprise, world.now)
+        homeless = self._wholeness.homeless(world) if self.rooms else Homeless()
+        if not self._is_stopping:
+            in_vain = self.rooms.look(self._queued(world.cluster), self.under_way.values(), homeless, world)
+            if surprise := self._surprise(setbacks, in_vain, world, outside):
+                self.stop(surprise, world.now)
         sent = self._continue_moves(world, outside) + self._continue_leftovers(world.now)
         if not self._is_stopping:
             sent += self._begin_moves(world, outside)
         if self._is_stopping:
-            self._wind_down(world)
+            self._wind_down(homeless, world)
         return sent
 
     def on_reply(self, execution_id: str, reply: Reply, now: float) -> None:
@@ -304,7 +310,8 @@ class Executor:
             return []
         given = self._circumstances(queue, world, outside)
         found = next_round(queue, self._goal, world, given)
-        self.why_left |= found.held_up | found.waiting
+        lasting = {uid: why for uid, why in self.why_left.items() if self._waiting.get(uid) != why}
+        self.why_left, self._waiting = lasting | found.held_up | found.waiting, found.waiting
         waiting = next((f"{pod.key}: {found.waiting[pod.uid]}" for pod in queue if pod.uid in found.waiting), None)
         self.awaited = self.awaited or waiting
         if is_busy or found.moves:
@@ -372,12 +379,17 @@ class Executor:
             given, under_way=under_way, stranded=self._stranded, short=short, trust=trust, postponed=postponed
         )
 
-    def _wind_down(self, world: World) -> None:
+    def _wind_down(self, homeless: Homeless, world: World) -> None:
         """End it once nothing is left to undo, or time is up. Only for a spare's sake is a doubt waited out."""
         executions = [*(each.execution for each in self.under_way.values()), *self._leftovers.values()]
         doubts = (until for each in executions if each.is_scaled_up for until in each.in_doubt.values())
         self._give_up_at = max([self._give_up_at, *(until + _OUTAGE_SECONDS for until in doubts)])
         is_busy = any(each.in_flight or each.must_read or each.is_scaled_up for each in executions)
+        if self.rooms.wind_down(homeless, world):
+            is_busy, self._give_up_at = True, max(self._give_up_at, homeless.more_until + SETTLE)
+            self.awaited = (
+                f"the evicted pods' replacements to be bound, since they may need {some_of(sorted(self.rooms.wanted))}"
+            )
         if not is_busy or world.now > self._give_up_at:
             self._wholeness.look_at_all(world)
             self.is_over = True

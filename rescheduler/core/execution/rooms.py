@@ -1,11 +1,11 @@
 """Which nodes a command holds, and for whom, while its moves make room on them.
 
 Each hold is hard, and names the pod that is to get the room. That pod is let in only once the room is free: any sooner
-it could preempt there.
+it could preempt there. A pod that we have evicted comes first: no hold lifts while its replacement may need the node.
 """
 
 import math
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.execution.replacements import GIVE_UP
 from rescheduler.core.execution.under_way import UnderWay
+from rescheduler.core.execution.wholeness import Homeless
 from rescheduler.core.forecast.judge import is_opened_for
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, tolerates
@@ -23,6 +24,7 @@ from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.fit import Fit
 
 
 class Wanted(NamedTuple):
@@ -47,9 +49,9 @@ class _Room:
 
 
 class Rooms:
-    def __init__(self, moves: Sequence[Move], target: Plan | None, goal: Goal) -> None:
-        """`target` is the plan for a pending pod, if the moves are that plan's."""
-        self.wanted: Mapping[str, Wanted] = {}  # by node, as of the last look
+    def __init__(self, moves: Sequence[Move], target: Plan | None, goal: Goal, inherited: Mapping[str, Wanted]) -> None:
+        """`target` is the plan for a pending pod, if the moves are that plan's. A dead run left the `inherited`."""
+        self.wanted = self._inherited = inherited  # by node, as of the last look
         self.kept_out: set[str] = set()  # likewise: UIDs of the replacements that their own room has yet to let in
         self._goal, self._target, by_uid = goal, target, {move.pod.uid: move for move in moves}
         self._own = [move.pod.uid for move in moves if target and not move.makes_room_for]
@@ -63,7 +65,7 @@ class Rooms:
         self._free_since = math.inf
 
     def __bool__(self) -> bool:
-        return bool(self._target or self._links)
+        return bool(self._target or self._links or self.wanted)
 
     def is_needless(self, move: Move, cluster: Cluster) -> bool:
         """True for a move that was only to make room, once nobody needs that."""
@@ -87,13 +89,15 @@ class Rooms:
         """Make the hold for this pod soft, which is the only other way to let it in."""
         self._refused.add(pod_uid)
 
-    def look(self, queued: Collection[str], under_way: Collection[UnderWay], world: World) -> str | None:
+    def look(
+        self, queued: Collection[str], under_way: Collection[UnderWay], homeless: Homeless, world: World
+    ) -> str | None:
         """Bring `wanted` up to date. Return why a room will not be had, if that has become clear."""
         cluster, moving = world.cluster, {each.move.pod.uid: each for each in under_way}
         unfinished, wanted, reasons = {*queued, *moving}, dict[str, Wanted](), []
         self.kept_out = set()
         if self._target and (pod := self.awaited(cluster)):
-            reasons.append(self._look_at_the_target(self._target, pod, wanted, world))
+            reasons.append(self._look_at_the_target(self._target, pod, under_way, wanted, world))
         for room in self._links:
             each = moving.get(room.pod.uid)
             new = each.loss.replacement if each else None
@@ -109,8 +113,18 @@ class Rooms:
                     reasons.append(f"the hold on {room.nodes[0]} could not be opened for {new.key}")
             own = self._letting_in(new) if new and not room.is_soft else Wanted(room.pod.uid, room.is_soft)
             wanted.setdefault(room.nodes[0], own)
-        self.wanted = wanted
+        spoken_for = {name: each for name, each in self._inherited.items() if each.pod_uid in cluster.pending}
+        others = {name: each for name, each in self._inherited.items() if name not in spoken_for}
+        self._inherited = spoken_for | self._for_the_homeless(others, homeless, world)
+        self.wanted = {**self._inherited, **wanted}
         return next(filter(None, reasons), None)
+
+    def wind_down(self, homeless: Homeless, world: World) -> bool:
+        """Keep only the holds that a replacement may need, and return whether there are any."""
+        if not homeless.pods and world.now > homeless.more_until:
+            return False
+        self.wanted = self._for_the_homeless(self.wanted, homeless, world)
+        return bool(self.wanted)
 
     def postponed(self, queued: Container[str], world: World) -> dict[str, str]:
         """Return, by UID, why pods must not move yet: a hold that is wanted does not show."""
@@ -120,14 +134,33 @@ class Rooms:
                 return {uid: f"{name} has yet to be held" for uid in self._to_move if uid in queued}
         return {}
 
-    def _look_at_the_target(self, plan: Plan, pod: Pod, wanted: dict[str, Wanted], world: World) -> str | None:
+    def _look_at_the_target(
+        self, plan: Plan, pod: Pod, under_way: Iterable[UnderWay], wanted: dict[str, Wanted], world: World
+    ) -> str | None:
+        """Until a victim's replacement is bound elsewhere, it may have to come back."""
         in_the_way = (*self._own, *(each.uid for each in plan.awaits))
         is_free = not any(uid in world.cluster.pods for uid in in_the_way)
+        is_free &= not any(each.wants_room and each.move.lands_on not in (None, *plan.holds) for each in under_way)
         wanted |= dict.fromkeys(plan.holds, self._letting_in(pod) if is_free else Wanted(pod.uid))
         self._free_since = min(self._free_since, world.now) if is_free else math.inf
         if world.now > self._free_since + GIVE_UP:
             return f"{plan.node} has room for {pod.key}, and the scheduler does not bind it"
         return _why_no_use(pod, _Room(pod, plan.holds, self._own), world) if plan.holds else None
+
+    def _for_the_homeless(self, held: Mapping[str, Wanted], homeless: Homeless, world: World) -> dict[str, Wanted]:
+        """Give each replacement that is stuck a held node where it fits, and a pending pod's only as the last."""
+        cluster, kept, left = world.cluster, dict[str, Wanted](), {pod.uid: pod for pod in homeless.pods}
+        in_order = sorted(
+            held.items(), key=lambda each: (each[1].pod_uid not in left, each[1].pod_uid in cluster.pending)
+        )
+        for name, wanted in (each for each in in_order if each[0] in cluster.nodes):
+            suited = [pod for pod in left.values() if not (pod.spec.gates or why_in_vain(pod, [], name, world))]
+            stuck = (pod for pod in suited if pod.unschedulable_since is not None)
+            if heir := next((pod for pod in stuck if _fits_now(pod, name, world)), None):
+                kept[name] = self._letting_in(left.pop(heir.uid))
+            elif suited or world.now <= homeless.more_until:
+                kept[name] = wanted._replace(lets_in=None)
+        return kept
 
     def _letting_in(self, pod: Pod) -> Wanted:
         return Wanted(pod.uid, soft=True) if pod.uid in self._refused else Wanted(pod.uid, lets_in=pod)
@@ -136,6 +169,10 @@ class Rooms:
 def spares_first(moves: Sequence[Move]) -> list[Move]:
     """Order the moves of a plan for a pending pod, which lists those with a spare last but places the spares first."""
     return sorted(moves, key=lambda move: (move.is_chained, not move.makes_room_for, move.is_chained or not move.surge))
+
+
+def _fits_now(pod: Pod, name: str, world: World) -> bool:
+    return bool(Fit(pod, world.cluster, world.policy.taint_key, world.cluster.nodes.named([name])).nodes())
 
 
 def _is_kept_out(pod: Pod, name: str, world: World) -> bool:

@@ -6,7 +6,7 @@ that was there before our first move always does, since its troubles are not our
 """
 
 import math
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -40,6 +40,11 @@ class Setback(NamedTuple):
     workload_uid: str
     reason: str
     finds_no_node: bool = False
+
+
+class Homeless(NamedTuple):
+    pods: Sequence[Pod] = ()
+    more_until: float = -math.inf
 
 
 def newest_creation(cluster: Cluster, now: float) -> float:
@@ -146,6 +151,18 @@ class Wholeness:
     def knows(self, workload_uid: str) -> bool:
         """False for an owner that does not say how many pods it wants."""
         return workload_uid in self._sizes
+
+    def homeless(self, world: World) -> Homeless:
+        """Return the replacements that have no node, and until when more may yet be made."""
+        cluster, workloads = world.cluster, filter(None, map(world.cluster.all(Workload).get, self._short))
+        pending, until = list[Pod](), -math.inf
+        for workload in workloads:
+            pods = pods_of(workload, cluster, terminating=True)
+            pending += (pod for pod in pods if not (pod.node or pod.terminating or pod.uid in self._old))
+            deadlines = (pod.deletion_deadline or 0 for pod in pods if is_leaving(pod, cluster, world.now))
+            if sum(not pod.terminating for pod in pods) < min(self._sizes[workload.uid], _wanted_by(workload, cluster)):
+                until = max(until, self._short[workload.uid].stalled_since + SETTLE, *(at + SETTLE for at in deadlines))
+        return Homeless(sorted(pending, key=lambda pod: pod.key), until)
 
     def look_at_all(self, world: World) -> None:
         """Look at every workload, since one that had recovered may have lost a pod again."""

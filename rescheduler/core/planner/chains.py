@@ -130,8 +130,15 @@ class ChainSearch:
             return None
         wanted = [*needed, *(pod for link in links for pod in link.surged)]
         is_at_stake = any(not goal.may_strand(link.pod) for link in links) or goal.strands_too_many(stranded)
+        is_at_stake = is_at_stake or any(map(self._could_harm_its_room, links))
         chain = Chain(tuple(links), far_end_first=goal.is_commanded or is_at_stake)
         return VictimSet(target, victims, [pod for pod in victims if pod in wanted], chain=chain)
+
+    def _could_harm_its_room(self, link: Link) -> bool:
+        """True if the replacement could preempt a protected pod there, were the hold lifted with the room half made."""
+        spec, pods = replacement_of(link.pod, self._cluster).spec, self._cluster.nodes[link.node].pods.values()
+        lesser = (pod for pod in pods if spec.may_preempt and pod.spec.priority < spec.priority)
+        return any(isinstance(self._search.candidates.of(pod), Protection) for pod in lesser)
 
     def _link_for(
         self, victim: Pod, so_far: VictimSet, aftermath: Aftermath, lacking: Container[str], prices: Prices

@@ -4,6 +4,8 @@ from rescheduler.core.eviction.departures import has_departed
 from rescheduler.core.eviction.owner_response import is_per_node
 from rescheduler.core.eviction.protection import protection_by_limit, protection_by_rule, protection_of_webhook
 from rescheduler.core.eviction.rules import Protection, Rule
+from rescheduler.core.index.cluster import Cluster
+from rescheduler.core.index.owners import workload_uid_of
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.planner.vacate_rules import flag_for, rules_against
 from rescheduler.core.plans.goal import Goal
@@ -18,6 +20,9 @@ def why_no_victim(goal: Goal, world: World, pod: Pod) -> Protection | None:
         return protection
     if has_departed(pod.uid, cluster) or Mark.EXPECTED in pod.marks:
         return protection
+    served = filter(None, (*goal.place, goal.chained_to))
+    if any(each.namespace == pod.namespace and _is_beside(pod, each, cluster) for each in served):
+        return Protection(Rule.OWN_WORKLOAD, "it belongs to the workload that needs the room")
     if pod.replaces:
         return Protection(Rule.IN_FLUX, "an earlier move puts it there")
     if limit := protection_of_webhook(pod, cluster) or protection_by_limit(pod, cluster, policy, goal.ceiling):
@@ -26,3 +31,8 @@ def why_no_victim(goal: Goal, world: World, pod: Pod) -> Protection | None:
         flag = None if rule in (Rule.DAEMON_SET, Rule.NO_CONTROLLER) else flag_for(rule)
         return Protection(Rule(rule), f"{reason}; {flag} allows that" if flag else reason)
     return protection if protection and is_per_node(pod, cluster) else None
+
+
+def _is_beside(pod: Pod, pending: Pod, cluster: Cluster) -> bool:
+    """True if they are of one workload. A link's pod is a victim's replacement, whose peers may well make its room."""
+    return not pending.replaces and workload_uid_of(pod, cluster) == workload_uid_of(pending, cluster)

@@ -99,3 +99,20 @@ def test_bad_input_gets_one_line(scattered, words, error):
 
     assert (answer.code, answer.out) == (2, "")
     assert [error in line for line in answer.err.splitlines() if line.startswith("error")] == [True]
+
+
+def test_it_moves_no_pod_of_the_workload_that_needs_the_room(tmp_path):
+    old = resident("model-0", "2", "a")
+    old["metadata"]["ownerReferences"][0]["name"] = "model"
+    file = written(tmp_path / "c.json", o.node("a", "3"), o.node("b", "2"), old, pending("model-1", "3"))
+
+    refused = ask("make-room", "model-1", "-f", file, "--max-stranded=1")
+
+    assert (refused.code, "the workload that needs the room" in " ".join(refused.out.split())) == (1, True)
+
+
+def test_max_stranded_is_for_all_the_plans_together(tmp_path):
+    nodes, pods = [o.node(name, "3") for name in "ab"], [resident(f"web-{name}", "3", name) for name in "ab"]
+    file = written(tmp_path / "c.json", *nodes, *pods, pending("model-1", "3"), pending("model-2", "3"))
+
+    assert "1 of 2 pending pods would be placed" in ask("make-room", "rs/model", "-f", file, "--max-stranded=1").out
