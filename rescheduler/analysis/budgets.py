@@ -10,7 +10,7 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark
-from rescheduler.core.plans.plan import Blocker
+from rescheduler.core.plans.plan import Blocker, Plan
 
 
 def recounted(budget: Budget, cluster: Cluster) -> Budget:
@@ -30,7 +30,7 @@ def with_recovery(steps: Sequence[Step], simulator: Simulator) -> list[Step]:
     waiting = [step for step in steps if step.blocker in (Blocker.BUDGET, Blocker.UNSAFE) and step.critical]
     if not waiting:
         return list(steps)
-    later: dict[str, Step] = {}
+    later, whole = dict[str, Step](), list[Plan]()  # the plans of whole groups
     with simulator.trial():
         before = dict(simulator.cluster.all(Budget))
         for pod in [
@@ -42,8 +42,12 @@ def with_recovery(steps: Sequence[Step], simulator: Simulator) -> list[Step]:
         for step in steps:
             recover(step.plan, simulator.world)
         for step in waiting if before != simulator.cluster.all(Budget) else ():
+            if (member := next((each for each in whole if step.plan.pod.uid in each.targets), None)) is not None:
+                later[step.plan.pod.uid] = replace(step, later=member)
+                continue
             retried = simulator.place(step.plan.pod)
             recover(retried.plan, simulator.world)
             if any(victim.budget for victim in retried.plan.moves):
                 later[step.plan.pod.uid] = replace(step, later=retried.plan)
+                whole += [retried.plan] * bool(retried.plan.parts)
     return [later.get(step.plan.pod.uid, step) for step in steps]

@@ -19,6 +19,7 @@ from rescheduler.analysis.stranding import why_stranded
 from rescheduler.analysis.what_if import AS_IT_IS, WhatIf, set_stage
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.departures import free_coming_room, horizon
+from rescheduler.core.eviction.groups import group_key
 from rescheduler.core.eviction.protection import why_protected
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.surge import surge_obstacle
@@ -125,7 +126,7 @@ def _go_first(case: Case, queue: tuple[Pod, ...]) -> list[Step]:
     waiting = {each.uid: each for each in (*queue, *simulator.queue())}
     if pod.uid not in waiting or simulator.terms:
         return []
-    in_turn = sorted((waiting | {pod.uid: pod}).values(), key=queue_order)
+    in_turn = sorted([pod, *(each for each in waiting.values() if group_key(each) != group_key(pod))], key=queue_order)
     depends_on_later_pods = any(is_helped_by(pod, each, simulator.cluster) for each in in_turn) or (
         Mark.EXPECTED in pod.marks and pod.spec.may_preempt
     )
@@ -153,7 +154,7 @@ def diagnose(case: Case, queue: tuple[Pod, ...]) -> Diagnosis:
             return Diagnosis(step, (), (), (), tuple(notes_on(unknown, simulator.policy)), ours)
         free_coming_room(simulator.cluster, simulator.now, horizon(simulator.policy))
         nodes = survey(pod, simulator)
-        mendable = step.blocked and not step.stop and step.plan.blocker is not Blocker.UNMODELLED
+        mendable = step.blocked and not step.stop and step.plan.blocker not in (Blocker.UNMODELLED, Blocker.GROUP)
         misses = nearest_misses(pod, nodes, simulator)[:_MOST_MISSES] if mendable else []
         candidates = find_remedies(case, nodes, misses) if mendable else []
     confirmed = shortlist(_confirmed(candidates, case, queue), _MOST_REMEDIES)

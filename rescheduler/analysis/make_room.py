@@ -22,12 +22,14 @@ def forecast_room(pods: Iterable[Pod], simulator: Simulator) -> list[Step]:
     steps, blocked = list[Step](), dict[object, Step]()
     with simulator.trial():
         for pod in sorted(pods, key=queue_order):
-            if like := blocked.get((pod.owner, pod.spec)):
+            if any(pod.uid in each.plan.targets for each in steps):  # with its group
+                continue
+            if like := blocked.get((pod.owner, pod.spec, pod.group)):
                 steps.append(replace(like, plan=replace(like.plan, goal=like.plan.goal.placing(pod))))
                 continue
             steps.append(step := after_stranding(count_stranded(victims_of(steps)), simulator).place(pod))
             if step.blocked:
-                blocked[pod.owner, pod.spec] = step
+                blocked[pod.owner, pod.spec, pod.group] = step
             else:
                 recover(step.plan, simulator.world)
     return steps

@@ -10,6 +10,7 @@ from itertools import groupby, islice
 from rescheduler.analysis.controller import UNKNOWN, Controller
 from rescheduler.analysis.stops import NOT_CREATED, Stop, advice_on_lack
 from rescheduler.core.eviction.departures import is_leaving
+from rescheduler.core.eviction.groups import members_of
 from rescheduler.core.eviction.quotas import charged
 from rescheduler.core.eviction.refusals import NotCreated, why_not_admitted
 from rescheduler.core.eviction.replacement import replacement_uid
@@ -20,7 +21,8 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Mark, Pod, PodSpec
 from rescheduler.core.model.policy import HoldKind, Policy, Prefer, queue_order, why_not_judged, why_not_rescuable
-from rescheduler.core.planner.room import plan_for, plan_in_steps
+from rescheduler.core.planner.group import plan_with_its_group
+from rescheduler.core.planner.room import plan_for
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
@@ -143,7 +145,7 @@ class Simulator:
         if goal := self.goal_for(pod):
             world = replace(self.world, others=self.controller.history_for(pod, self.now), steps=Steps(steps))
             goal = replace(goal, chain_limit=min(goal.chain_limit, self._left_for_a_chain(pod)))
-            return to_the_end(plan_in_steps(goal, world, avoid=avoid, keep_off=self._held_for_others(pod)))
+            return to_the_end(plan_with_its_group(goal, world, avoid=avoid, keep_off=self._held_for_others(pod)))
         plan = plan_for(pod, self.cluster, self.policy, self.now, avoid=self.cluster.all(Node))
         if plan.outcome is Outcome.FITS or plan.blocker in (Blocker.NOT_RESCUABLE, Blocker.UNMODELLED):
             return plan
@@ -155,7 +157,8 @@ class Simulator:
     def _held_for_others(self, pod: Pod) -> list[str]:
         """The controller would wait for such a hold to lift, and a command does not."""
         nodes = self.cluster.nodes
-        holds = (each for each in nodes.by_taint if each.key == self.policy.taint_key and each.value != pod.uid)
+        own = {each.uid for each in (pod, *members_of(pod, self.cluster))}
+        holds = (each for each in nodes.by_taint if each.key == self.policy.taint_key and each.value not in own)
         return [state.name for each in holds for state in nodes.states(nodes.by_taint[each])] if self.terms else []
 
     def _left_for_a_chain(self, pod: Pod) -> float:
@@ -220,12 +223,18 @@ class Simulator:
         """
         blocked: dict[Hashable, Step] = {}
         exhausted: set[PodSpec] = set()
-        for pod in pods:
+        pods, placed = list(pods), set[str]()
+        for pod in (each for each in pods if each.group):
+            self.cluster.put(pod)
+        for pod in (each for each in pods if each.uid not in placed):
             self.cluster.put(pod)
             if like := blocked.get(likeness := _likeness(pod)):
                 yield replace(like, plan=replace(like.plan, goal=replace(like.plan.goal, place=(pod,))))
                 continue
-            step = self.carry_out(self.plan(pod, steps=0 if pod.spec in exhausted else STEP_BUDGET))
+            plan = self.plan(pod, steps=0 if pod.spec in exhausted else STEP_BUDGET)
+            *members, step = self._carry_out_by_pod(plan)
+            placed.update(each.plan.pod.uid for each in (*members, step))
+            yield from members
             if not step.blocked:
                 blocked.clear()
             elif not step.stop:
@@ -233,6 +242,14 @@ class Simulator:
             if step.blocker is Blocker.SEARCH_EXHAUSTED:
                 exhausted.add(pod.spec)
             yield step
+
+    def _carry_out_by_pod(self, plan: Plan) -> list[Step]:
+        """Return a step for each member of a group, unless the controller would hold the whole plan back."""
+        if not plan.parts or self.controller.stop_for(plan, self.cluster, self.now, self.spent[share_of(plan.pod)]):
+            return [self.carry_out(plan)]
+        whole = f"; it is one of {len(plan.parts)} pods of a group, which get room together or not at all"
+        parts = (replace(each, reason=each.reason + whole, runner_up=None) for each in plan.parts)
+        return [self.carry_out(each if plan.holds else replace(each, holds=())) for each in parts]
 
     def critical_among(self, preempted: Iterable[Preempted]) -> list[Pod]:
         """Return the replacements of these pods that are critical and still pending."""
@@ -276,11 +293,16 @@ class Simulator:
             return Step(plan, critical, is_judged=False)
         could_preempt = plan.outcome is not Outcome.FITS and self._scheduler_could_preempt(plan.pod)
         if stop := self.controller.stop_for(plan, self.cluster, self.now, self.spent[share]):
-            plan = Plan(plan.goal, Outcome.BLOCKED, stop.reason, stuck_because=plan.stuck_because)
+            plan = Plan(plan.goal.placing(plan.pod), Outcome.BLOCKED, stop.reason, stuck_because=plan.stuck_because)
         if plan.outcome is Outcome.BLOCKED:
             return Step(plan, critical, stop=stop, scheduler_could_preempt=could_preempt)
         self.spent[share] += len(plan.moves)
-        names = [plan.node, *(each.node for each in plan.lost), *(each.lands_on for each in plan.moves)]
+        names = [
+            plan.node,
+            *plan.targets.values(),
+            *(each.node for each in plan.lost),
+            *(each.lands_on for each in plan.moves),
+        ]
         names += [each.lands_on for each in plan.preempted]
         states = [state for state in map(self.cluster.nodes.get, dict.fromkeys(names)) if state]
         before = [tuple(state.pods.values()) for state in states]
@@ -303,4 +325,4 @@ class Simulator:
 
 def _likeness(pod: Pod) -> Hashable:
     """Return a value that is equal for pending pods that get the same plan."""
-    return shape_of(pod), pod.marks, pod.nominated_node, pod.owner if pod.spec.may_preempt else None
+    return shape_of(pod), pod.marks, pod.group, pod.nominated_node, pod.owner if pod.spec.may_preempt else None

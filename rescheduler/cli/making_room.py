@@ -12,6 +12,7 @@ from rescheduler.cli.drain_forecasts import Forecaster
 from rescheduler.cli.draining import Draining, tell_of_wait
 from rescheduler.cli.room_forecasts import Asked, Room, RoomForecaster
 from rescheduler.core.drain.record import LAPSE
+from rescheduler.core.eviction.groups import group_key
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.plan import Plan
 from rescheduler.drain.connection import DrainOrder, RoomOrder, refusals
@@ -91,15 +92,17 @@ class MakingRoom:
                 return
             step, is_stale = steps[0], not steps[0].blocked
             room.steps.append(step)
-            to_place.pop(0)
+            to_place = [pod for pod in to_place if group_key(pod) != group_key(step.plan.pod)]
             if step.blocked:
                 room.why_not = room.why_not or self._forecaster.explained(room.asked, [step], draining.snapshot).why_not
                 continue
             on_plan(step)
-            result, pod = draining.move(self._order_for(step.plan, terms)), step.plan.pod
-            is_proven = bool(room.placed) and result.is_placed  # the first must start before more is moved for others
-            goes_on = self._went_well(result, room) and (is_proven or self._are_ready([pod], room, terms))
-            room.placed += [pod] * (goes_on or result.is_placed)
+            result, pods = draining.move(self._order_for(step.plan, terms)), step.plan.goal.place
+            is_proven = bool(room.placed) and len(result.placed) == len(
+                pods
+            )  # the first must start before more is moved for others
+            goes_on = self._went_well(result, room) and (is_proven or self._are_ready(pods, room, terms))
+            room.placed += (pod for pod in pods if goes_on or pod.uid in result.placed)
             if not goes_on:
                 return
 
@@ -149,10 +152,13 @@ class MakingRoom:
 
     def _order_for(self, plan: Plan, terms: RoomOrder) -> DrainOrder:
         """A pod that fits needs no hold, unless an earlier run's keeps it out."""
-        cluster, hold = self._draining.snapshot.cluster, self._forecaster.policy.hold_taint(plan.pod)
-        if plan.node and not plan.holds and hold in cluster.nodes[plan.node].node.taints:
-            plan = replace(plan, holds=(plan.node,))
-        nodes = set(filter(None, (plan.node, *plan.holds, *plan.rooms, *(move.frees for move in plan.moves))))
+        cluster, targets = self._draining.snapshot.cluster, tuple(dict.fromkeys(plan.targets.values()))
+        holds = set(map(self._forecaster.policy.hold_taint, plan.goal.place))
+        if not plan.holds and any(holds.intersection(cluster.nodes[name].node.taints) for name in targets):
+            plan = replace(plan, holds=targets)
+        nodes = set(
+            filter(None, (*plan.targets.values(), *plan.holds, *plan.rooms, *(move.frees for move in plan.moves)))
+        )
         return replace(self._order(sorted(nodes), terms._replace(plan=plan)), moves=plan.moves)
 
     @staticmethod

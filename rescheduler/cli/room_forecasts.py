@@ -11,6 +11,7 @@ from rescheduler.analysis.problems import WorkloadName
 from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.analysis.what_if import AS_IT_IS
 from rescheduler.cli.subjects import no_such_pod, pod_key_in, workload_named
+from rescheduler.core.eviction.groups import group_key, members_of
 from rescheduler.core.eviction.missing_pods import pods_lacking
 from rescheduler.core.forecast.apply import apply
 from rescheduler.core.forecast.recovery import recover
@@ -70,7 +71,9 @@ def pods_asked_for(argument: str, namespace: str | None, cluster: Cluster, polic
         if not (pods := [pod for pod in cluster.pods.values() if pod.key == name]):
             raise no_such_pod(name, [pod.key for pod in {**cluster.pending, **cluster.pods}.values()])
         node = pods[0].node
-    pending = sorted((pod for pod in pods if pod.node is None), key=queue_order)
+    unbound = {group_key(pod): pod for pod in pods if pod.node is None}.values()
+    with_their_groups = (each for pod in unbound for each in (pod, *members_of(pod, cluster)))
+    pending = sorted((pod for pod in with_their_groups if pod.node is None), key=queue_order)
     for pod in pending:
         if why := why_not_judged(pod, policy):
             raise BadInput(f"no room can be made for {pod.key}: {why}, so we cannot say where it would be placed")
@@ -93,7 +96,7 @@ class RoomForecaster:
 
     def explained(self, asked: Asked, steps: list[Step], snapshot: "Snapshot") -> Room:
         """Return the forecast that has these steps, with why the first blocked pod is so once the others are placed."""
-        room = Room(asked, steps, placed=[step.plan.pod for step in steps if not step.blocked])
+        room = Room(asked, steps, placed=[pod for step in steps if not step.blocked for pod in step.plan.goal.place])
         with self.simulator(snapshot).trial() as simulator:
             for step in steps:
                 if step.blocked:

@@ -14,7 +14,7 @@ import structlog
 from rescheduler.controller.context import Context
 from rescheduler.core.execution.surges import tied_to_a_surge
 from rescheduler.core.forecast.apply import apply
-from rescheduler.core.planner.room import plan_in_steps
+from rescheduler.core.planner.group import plan_with_its_group
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 from rescheduler.core.plans.world import World
@@ -209,7 +209,8 @@ class Decisions:
                 if failed:
                     show_migrations(failed, cluster)
                 exclude = stuck.refused_victims | excluding
-                with closing(plan_in_steps(goal, world, avoid=avoid, keep_off=keep_off, exclude=exclude)) as steps:
+                steps = plan_with_its_group(goal, world, avoid=avoid, keep_off=keep_off, exclude=exclude)
+                with closing(steps):
                     while not self._is_stopping() and context.clock() < self._drop_at:
                         next(steps)
                         await asyncio.sleep(0)

@@ -22,6 +22,7 @@ from rescheduler.controller.links import Links
 from rescheduler.controller.recovery import Recovery
 from rescheduler.controller.rescues import Rescues
 from rescheduler.controller.stranded import StrandedVictims
+from rescheduler.core.eviction.groups import group_key
 from rescheduler.core.eviction.missing_pods import shortfalls
 from rescheduler.core.execution.replies import Reply, ReplyStatus
 from rescheduler.core.index.cluster import Value
@@ -196,15 +197,17 @@ class Loop:
             now, self._first_rescue_at, context.is_current(), [e for e in self._rescues if not e.is_link], limit
         )
         holds = (node.hold for node in context.view.held.values() if node.hold and node.hold.is_a_live_commands(now))
-        commanded = {hold.pod_uid: hold for hold in holds}
+        pods = context.view.cluster.pods
+        commanded = {group_key(pods[hold.pod_uid]): hold for hold in holds if hold.pod_uid in pods}
         dropped_ahead = None  # a first plan keeps its place in the queue when it is dropped
-        for stuck in (each for each in self._queue if each.pod.uid not in self._rescues):
+        busy = {group_key(each.plan.pod) for each in self._rescues}
+        for stuck in (each for each in self._queue if group_key(each.pod) not in busy):
             dropped_at = stuck.dropped_at or dropped_ahead
             dropped_ahead = dropped_ahead if stuck.is_retry else dropped_at
             not_yet = pace.why_not_yet(
                 stuck.pod, stuck.not_before, has_failed=bool(stuck.failures), dropped_at=dropped_at
             )
-            if hold := commanded.get(stuck.pod.uid):
+            if hold := commanded.get(group_key(stuck.pod)):
                 not_yet = NotYet(WaitsFor.HOLD, "a command is making room for it", hold.deadline)
             if not_yet is None:
                 ready.append(stuck)

@@ -11,6 +11,7 @@ from rescheduler.controller.follow_up import FollowUp
 from rescheduler.controller.reporting.reporter import Reporter
 from rescheduler.core.execution.replies import Reply
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.planner.group import why_no_hard_hold
 from rescheduler.core.planner.recheck import Rechecked, needs_a_hard_hold
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
@@ -70,6 +71,7 @@ class Rescues:
         self._queue = queue
         self._follow_up = follow_up
         self._running: dict[str, _Running] = {}  # by the pod's UID
+        self._members: set[str] = set()  # UIDs of the other pods of their groups
 
     def __len__(self) -> int:
         return len(self._running)
@@ -78,13 +80,14 @@ class Rescues:
         return (running.rescue for running in self._running.values())
 
     def __contains__(self, pod_uid: object) -> bool:
-        return pod_uid in self._running
+        return pod_uid in self._running or pod_uid in self._members
 
     def others(self, rescue: Rescue) -> list[Rescue]:
         return [other for other in self if other.id != rescue.id]
 
     def add(self, rescue: Rescue) -> None:
         self._running[rescue.plan.pod.uid] = _Running(rescue)
+        self._members.update(pod.uid for pod in rescue.plan.goal.place[1:])
         self._follow_up.follow(rescue)
         self._context.report.began(rescue)
 
@@ -139,6 +142,7 @@ class Rescues:
             self._queue.learn_from(rescue, now)
         if rescue.phase is Phase.DONE:
             del self._running[rescue.plan.pod.uid]
+            self._members.difference_update(pod.uid for pod in rescue.plan.goal.place)
             self._context.report.finished(rescue)
             self._queue.forecast_withdrawn()
             for node in rescue.nodes:
@@ -171,6 +175,7 @@ class Rescues:
         turn = next_turn(rescue, self.others(rescue), landings, world) if is_due else NextTurn()
         # With a peer away, the victim would be judged in a state that it will not be evicted in.
         obstacle, side_by_side = self._recheck(rescue, now) if is_due and not turn.must_wait else Rechecked()
+        is_about_to_hold_hard = rescue.phase is Phase.HOLDING and not (hold.soft or rescue.busy)
         return Observation(
             cluster.pods.get(hold.pod_uid),
             departed_victims(rescue, cluster),
@@ -178,18 +183,19 @@ class Rescues:
             intact,
             obstacle or turn.why_stop,
             is_due and hold.soft and needs_a_hard_hold(rescue.plan, world),
-            running.called_off,
+            running.called_off or (why_no_hard_hold(rescue.plan, cluster) if is_about_to_hold_hard else None),
             context.is_current(),
             context.store.paused,
             self.stopping_since,
             side_by_side,
             turn.must_wait,
             turn.relies_on,
+            tuple(cluster.pods.get(pod.uid) for pod in rescue.plan.goal.place[1:]),
         )
 
     def _recheck_is_due(self, running: _Running, now: float) -> bool:
         rescue, cluster = running.rescue, self._context.view.cluster
-        if rescue.hold.pod_uid not in cluster.pending:
+        if not any(pod.uid in cluster.pending for pod in rescue.plan.goal.place):
             return False
         if rescue.phase not in (Phase.SURGING, Phase.WAITING):
             return is_about_to_evict(rescue, departed_victims(rescue, cluster), now)

@@ -10,9 +10,10 @@ from rescheduler.core.execution.executor import Ended, Executor
 from rescheduler.core.execution.replacements import Fate, has_left_its_node
 from rescheduler.core.execution.replies import EvictionResult, Reply
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.model.pods import Owner, Pod
+from rescheduler.core.model.pods import Owner
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.move import Move, going_down
+from rescheduler.core.plans.plan import Plan
 from rescheduler.live import audit_log
 from rescheduler.schema.stored.audit import AuditRecord, Record, VictimRecord
 
@@ -37,16 +38,17 @@ class DrainResult:
     deleted_with_a_surge: list[str] = field(default_factory=list)  # nodes, whose own drain has yet to be undone
     still_held: list[str] = field(default_factory=list)  # nodes whose hold could not be lifted
     uncordoned: list[str] = field(default_factory=list)
-    is_placed: bool = False  # the pod that `make-room` is to place was seen on a node
+    placed: list[str] = field(default_factory=list)  # UIDs of the pods to place that were seen on a node
 
     def stop(self, because: str | None) -> None:
         self.stopped_because, self.was_interrupted = because, False
 
 
 class Journal:
-    def __init__(self, result: DrainResult, cluster: Cluster, pod: Pod | None = None) -> None:
-        """`pod` is the one that `make-room` is to place."""
-        self._result, self._cluster, self._pod = result, cluster, pod
+    def __init__(self, result: DrainResult, cluster: Cluster, target: Plan | None = None) -> None:
+        """`target` is the plan that `make-room` carries out."""
+        self._result, self._cluster, self._target = result, cluster, target
+        pod = self._pod = target.pod if target else None
         owner = audit_log.name_of(cluster.top_owner(pod)) if pod else None
         self._about = {"pod": pod.key, "pod_uid": pod.uid, "owner": owner} if pod else {}
         self._owners: dict[str, Owner | None] = {}  # by the pod's UID, since an owner may be gone by the end
@@ -89,7 +91,8 @@ class Journal:
         """Take note of what the executor has left undone."""
         result, why = self._result, executor.stopped_because
         result.stopped_because, result.was_interrupted = why, was_interrupted
-        result.is_placed = bool(self._pod and (pod := self._cluster.pods.get(self._pod.uid)) and pod.node)
+        to_place = map(self._cluster.pods.get, self._target.targets if self._target else ())
+        result.placed = [pod.uid for pod in to_place if pod and pod.node]
         staying = [each.move.pod for each in executor.under_way.values() if not each.execution.has_evicted]
         pods = (pod for pod in (*staying, *executor.queue(self._cluster)) if not has_departed(pod.uid, self._cluster))
         result.left = {pod.key: executor.why_left.get(pod.uid, NOT_YET) for pod in pods}
@@ -111,7 +114,7 @@ class Journal:
 
     def finished(self) -> None:
         why = self._result.stopped_because
-        well = ("placed" if self._result.is_placed else "pod_gone") if self._pod else "drained"
+        well = ("placed" if self._result.placed else "pod_gone") if self._pod else "drained"
         self._write(Record.FINISHED, None, "stopped" if why else well, why, ())
 
     def _landing(self, ended: Ended, reason: str | None) -> None:
@@ -144,6 +147,9 @@ class Journal:
                     "victims": victims,
                     "preempted": preempted,
                     "goes_down": goes_down,
+                    "group": (self._target.group_targets or None)
+                    if self._target and record is Record.PLANNED
+                    else None,
                 }
             )
         )

@@ -107,7 +107,7 @@ class _Run:
         self._order, self._watched, self._result, self._progress = order, watched, result, progress
         self._claim, self._cluster = watched.claim, watched.view.cluster
         self._target = order.room.plan if order.room else None
-        self.journal = Journal(result, self._cluster, self._target.pod if self._target else None)
+        self.journal = Journal(result, self._cluster, self._target)
         result.drain = self._claim.id
         self._is_settled = not watched.claim.earlier_drains()
         self._awaited: tuple[str | None, float] = None, math.inf  # and when to tell of it

@@ -36,6 +36,7 @@ def victim_record(
         stranded_because=victim.doubt,
         makes_room_for=victim.makes_room_for.key if victim.makes_room_for else None,
         surge=f"{victim.surge.kind}/{victim.surge.name}" if victim.surge else None,
+        restarts=tuple(each.key for each in victim.restarts) or None,
         result=result,
         replacement=replacement.key if replacement else None,
         landed_on=replacement.node if replacement else None,

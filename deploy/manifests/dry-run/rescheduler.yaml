@@ -346,11 +346,16 @@ spec:
         && dyn(oldObject.status).all(k, k in ["nominatedNodeName"] || k in dyn(object.status))
     - message: rescheduler may change no annotation of a pod
       expression: object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({})
-    - message: rescheduler may add no toleration but the one for this pod's own hold
+    - message: rescheduler may add no toleration but the one for the hold of this pod or its group
       expression: |-
         object.spec.?tolerations.orValue([]).all(t, t in oldObject.spec.?tolerations.orValue([])
           || t.?key.orValue("") == "status-taint.cluster-autoscaler.kubernetes.io/rescheduler"
-          && t.?value.orValue("") == dyn(object).metadata.uid && t.?effect.orValue("") == "NoSchedule")
+          && t.?operator.orValue("") == "Equal" && t.?effect.orValue("") == "NoSchedule"
+          && (t.?value.orValue("") == dyn(object).metadata.uid
+            || has(dyn(object).spec.schedulingGroup) || has(dyn(object).spec.workloadRef)
+            || "kueue.x-k8s.io/pod-group-name" in object.metadata.?annotations.orValue({})
+            || ["jobset.sigs.k8s.io/jobset-name", "leaderworkerset.sigs.k8s.io/group-key", "kueue.x-k8s.io/pod-group-name",
+              "ray.io/worker-group-replica-name"].exists(key, key in object.metadata.?labels.orValue({}))))
     - message: rescheduler may nominate a node only for a pod that never preempts
       expression: |-
         object.status.?nominatedNodeName.orValue("") == oldObject.status.?nominatedNodeName.orValue("")

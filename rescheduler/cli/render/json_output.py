@@ -172,8 +172,9 @@ def plan_document(plan: Plan) -> Document:
         "pod": plan.pod.key,
         "outcome": plan.outcome,
         "node": plan.node,
+        "group": plan.group_targets or None,
         "reason": plan.reason,
-        "victims": [_victim(each, plan) for each in plan.moves],
+        "victims": [_victim(each, part) for part in plan.by_pod for each in part.moves],
         "goesDown": plan.goes_down,
         **preempted_fields(plan.preempted),
         "blocker": plan.blocker,
@@ -197,6 +198,7 @@ def _victim(victim: Move, plan: Plan) -> Document:
         "priority": victim.pod.spec.priority,
         "budget": victim.budget,
         "surge": victim.surge and victim.surge.key,
+        "restarts": [pod.key for pod in victim.restarts],
         "waitsForAPeer": victim.waits_for_a_peer,
     }
 

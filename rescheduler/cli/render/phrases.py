@@ -94,8 +94,10 @@ def facts(plan: Plan) -> Iterator[tuple[str, str]]:
     yield "Why not" if plan.outcome is Outcome.BLOCKED else "Plan", reason(plan)
     if plan.awaits:
         yield "Waits for", f"{some_of([pod.key for pod in plan.awaits])} to finish terminating"
-    if plan.holds[1:]:
-        yield "Also holds", f"{some_of(plan.holds[1:])}, so that no replacement blocks it again"
+    if plan.parts:
+        yield "Group", some_of([f"{pod} -> {node}" for pod, node in plan.group_targets.items()], None)
+    if others := [name for name in plan.holds if name not in plan.targets.values()]:
+        yield "Also holds", f"{some_of(others)}, so that no replacement blocks it again"
     if plan.rooms:
         yield "Chain", f"{some_of(plan.rooms)}: held until the victims that get room there have landed"
 
@@ -104,13 +106,15 @@ def caveats(plan: Plan) -> Iterator[tuple[str, str]]:
     """Yield the (label, text) lines that come after a plan's victims."""
     if waiting := [each.pod.key for each in plan.moves if each.waits_for_a_peer and not each.surge]:
         yield "In turn", f"{some_of(waiting)}: only once another pod of the workload, or its replacement, is Available"
+    if restarting := sorted({pod.key for each in plan.moves for pod in each.restarts}):
+        yield "Restarts", f"{some_of(restarting)}: in a victim's group"
     yield from outage(plan.goes_down)
     if other := plan.runner_up:
         victims = some_of([pod.key for pod in other.victims])
         yield "Runner-up", f"evicting {victims} for a place on {other.node}: {other.lost_because}"
-    elif plan.outcome is Outcome.EVICT:
+    elif plan.outcome is Outcome.EVICT and not plan.parts:
         yield "Runner-up", "no other plan was found"
-    if not (plan.proven or plan.rooms):
+    if not (plan.proven or plan.rooms or plan.parts):
         better = "a plan" if plan.outcome is Outcome.BLOCKED else "a plan that does less harm"
         yield "Unproven", f"the search ran out of steps, so {better} may exist"
 

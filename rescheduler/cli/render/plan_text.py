@@ -101,7 +101,7 @@ def _landing(lost: Move | Preempted) -> Text:
 
 
 def _packing(step: Step, wide: bool) -> Iterator[list[Cell]]:
-    for change in step.nodes if wide else step.nodes[:1]:
+    for change in step.nodes if wide else step.nodes[: len(set(step.plan.targets.values()))]:
         stayers = {pod.uid for pod in change.before} & {pod.uid for pod in change.after}
         for index, name in enumerate(phrases.resources_to_draw(step, change)):
             allocatable = change.node.allocatable[name]

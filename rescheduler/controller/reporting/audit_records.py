@@ -54,6 +54,7 @@ class PlanRecords:
             pod_uid=plan.pod.uid,
             owner=self.owner_name(plan.pod),
             node=plan.node,
+            group=plan.group_targets if explained and plan.parts else None,
             outcome=outcome,
             reason=reason or None,
             no_spare=plan.no_spare,

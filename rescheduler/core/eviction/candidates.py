@@ -95,7 +95,7 @@ class Candidates:
 
 def _equivalence_key(pod: Pod) -> Hashable:
     """Return all that the filters and the protection rules read of a pod."""
-    state = pod.marks.value, pod.started, pod.ready, pod.deletion_deadline, pod.resized, pod.index_failures
+    state = pod.marks.value, pod.started, pod.ready, pod.deletion_deadline, pod.resized, pod.index_failures, pod.group
     ordinal = pod.name if pod.owner and pod.owner.kind == "StatefulSet" else None
     return pod.owner and pod.owner.uid, pod.namespace, pod.labels, shape_of(pod), state, ordinal, pod.protected_until
 

@@ -88,6 +88,7 @@ def replacement_of(pod: Pod, cluster: Cluster) -> Pod:
         created=pod.created,
         ready=pod.ready,  # whatever keeps this pod from being Ready may keep the next
         protected_until=pod.protected_until and math.inf,  # a timed opt-out starts again
+        group=pod.group,
         replaces=pod,
     )
     return cluster.counted(replacement) if replacement.spec.device_claims else replacement

@@ -4,8 +4,8 @@ Each hold is hard, and names the pod that is to get the room. That pod is let in
 it could preempt there. A pod that we have evicted comes first: no hold lifts while its replacement may need the node.
 """
 
-import math
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from rescheduler.core.forecast.judge import is_opened_for
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, tolerates
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.planner.group import parts_in_turn
 from rescheduler.core.planner.recheck import why_in_vain
 from rescheduler.core.plans.chain import chain_of
 from rescheduler.core.plans.goal import Goal
@@ -62,7 +63,7 @@ class Rooms:
             self._links.append(_Room(link.pod, [link.node], makers, after, by_uid[link.pod.uid].after))
         self._to_move = {*self._own, *(uid for room in self._links for uid in (room.pod.uid, *room.makers))}
         self._refused: set[str] = set()
-        self._free_since = math.inf
+        self._free_since: dict[str, float] = {}  # by the UID of the pod to place
 
     def __bool__(self) -> bool:
         return bool(self._target or self._links or self.wanted)
@@ -81,9 +82,13 @@ class Rooms:
         return [cluster.pods[uid] for uid in uids if not has_departed(uid, cluster)]
 
     def awaited(self, cluster: Cluster) -> Pod | None:
-        """Return the pod to place, while it is pending."""
-        pod = cluster.pending.get(self._target.pod.uid) if self._target else None
-        return pod if pod and not pod.terminating else None
+        """Return the pod to place, while it is pending.
+
+        A group's pods are let in one by one, the largest first, so that none takes a larger one's place.
+        """
+        pods = [cluster.pods.get(part.pod.uid) for part in reversed(self._target.by_pod)] if self._target else []
+        is_whole = all(pod and not pod.terminating for pod in pods)
+        return next((pod for pod in pods if pod and pod.node is None), None) if is_whole else None
 
     def toleration_refused(self, pod_uid: str) -> None:
         """Make the hold for this pod soft, which is the only other way to let it in."""
@@ -142,10 +147,19 @@ class Rooms:
         is_free = not any(uid in world.cluster.pods for uid in in_the_way)
         is_free &= not any(each.wants_room and each.move.lands_on not in (None, *plan.holds) for each in under_way)
         wanted |= dict.fromkeys(plan.holds, self._letting_in(pod) if is_free else Wanted(pod.uid))
-        self._free_since = min(self._free_since, world.now) if is_free else math.inf
-        if world.now > self._free_since + GIVE_UP:
-            return f"{plan.node} has room for {pod.key}, and the scheduler does not bind it"
-        return _why_no_use(pod, _Room(pod, plan.holds, self._own), world) if plan.holds else None
+        if not is_free:
+            self._free_since.clear()
+        elif world.now > self._free_since.setdefault(pod.uid, world.now) + GIVE_UP:
+            return f"{plan.targets[pod.uid]} has room for {pod.key}, and the scheduler does not bind it"
+        with closing(parts_in_turn(plan, world)) as parts:
+            for part, _ in parts if plan.holds else ():
+                own = [move.pod.uid for move in part.moves if not move.makes_room_for]
+                if part.pod.node and not all(has_departed(uid, world.cluster) for uid in own):
+                    return f"{part.pod.key} has found a node, so fewer moves may do for its group"
+                current = world.cluster.pending.get(part.pod.uid)
+                if current and (why := _why_no_use(current, _Room(current, [part.node or ""], own), world)):
+                    return why
+        return None
 
     def _for_the_homeless(self, held: Mapping[str, Wanted], homeless: Homeless, world: World) -> dict[str, Wanted]:
         """Give each replacement that is stuck a held node where it fits, and a pending pod's only as the last."""

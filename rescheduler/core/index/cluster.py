@@ -76,6 +76,7 @@ class Cluster:
         self.rejections: Groups[str, Rejections] = Groups()  # by the owner's uid
         self.nominated: Groups[str, Pod] = Groups()  # by node
         self.by_owner: Groups[str, Pod] = Groups()  # by the owner's uid, pending ones too
+        self.by_group: Groups[str, Pod] = Groups()  # by the group's key, likewise
         self.children: Groups[str, Workload] = Groups()  # by the owner's uid, as a Deployment's ReplicaSets
         self.priorities: Counter[int] = Counter()  # of bound pods, but for placeholders that take no room
         self.by_label = PodsByLabel()
@@ -264,6 +265,8 @@ class Cluster:
         uid, spec = pod.uid, pod.spec
         if pod.owner:
             self.by_owner.set_member(pod.owner.uid, uid, pod, present)
+        if pod.group:
+            self.by_group.set_member(pod.group.key, uid, pod, present)
         if spec.device_claims or uid in self.devices.by_holder or pod.made_claims:
             self.devices.index_pod(pod, present)
         if pod.node is None:

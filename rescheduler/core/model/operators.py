@@ -54,6 +54,7 @@ PER_NODE_KINDS = tuple(each.kind for each in OPERATORS if each.pods is Pods.PER_
 _BY_KIND = {(each.group, each.kind): each for each in OPERATORS}
 
 KUEUE_MANAGED, KUEUE_QUEUE = "kueue.x-k8s.io/managed", "kueue.x-k8s.io/queue-name"
+KUEUE_POD_SET = "kueue.x-k8s.io/podset"  # the label of an admitted Job's pods
 CLUSTER_API_DRAIN = "cluster.x-k8s.io/drain"
 _KUEUE_GATE = "kueue.x-k8s.io/admission"
 

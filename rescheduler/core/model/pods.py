@@ -147,6 +147,16 @@ class Owner:
         return self.group in ("", "apps", "batch")
 
 
+@dataclass(frozen=True, slots=True)
+class Group:
+    """Pods that start only together, and may all restart if one is lost."""
+
+    kind: str  # a noun phrase: "a JobSet"
+    key: str  # which no other group has
+    size: int = 0  # as declared. 0: unknown
+    is_coscheduled: bool = False  # by a plug-in of the scheduler that we do not model
+
+
 class Mark(Flag):
     """Yes-or-no facts about a pod, as flags."""
 
@@ -201,6 +211,7 @@ class Pod:
     index_failures: int = 0  # of its index in an Indexed Job
     trouble: Trouble | None = None
     made_claims: FrozenMap[str] = EMPTY  # the ResourceClaims that have been made for it, by the name of their entry
+    group: Group | None = None
     replaces: "Pod | None" = field(default=None, compare=False, repr=False)  # in a forecast: whose place it takes
 
     @property

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from rescheduler.core.eviction.candidates import work_lost
 from rescheduler.core.eviction.departures import is_on_a_ready_node, vacate
+from rescheduler.core.eviction.groups import UPSETS_KUEUE, assigned_by_kueue, lost_with, upsets_kueue
 from rescheduler.core.eviction.owner_response import When, response_to
 from rescheduler.core.eviction.protection import protection_of_webhook
 from rescheduler.core.eviction.replacement import replacement_of
@@ -82,15 +84,16 @@ class SafeSet(NamedTuple):
 
     def cost_of(self, victim_set: VictimSet, least: Cost, cluster: Cluster) -> Cost:
         """Add the aftermath to what the victims cost by themselves."""
-        preempted = [each.pod for each in self.aftermath.preempted]
+        others = [each.pod for each in self.aftermath.preempted]
+        others += lost_with([*victim_set.victims, *others], cluster)
         return replace(
             least,
             stranded=self.aftermath.stranded_count,
             stranded_weight=self.stranded_weight,
             goes_down=self.goes_down,
             surges=len(victim_set.surged),
-            victims=least.victims + len(preempted),
-            work_lost=least.work_lost + sum(work_lost(pod, cluster) for pod in preempted),
+            victims=least.victims + len(others),
+            work_lost=least.work_lost + sum(work_lost(pod, cluster) for pod in others),
         )
 
     def with_nodes(self) -> Aftermath:
@@ -140,11 +143,16 @@ class Evaluator:
         found = self._against_competitors(victim_set)
         if isinstance(found, Reservation) and found.needs_nomination and self.goal.is_commanded:
             return TOLERATED
-        if isinstance(found, Rejection) or not found.soft:
+        if isinstance(found, Rejection):
             return found
-        return found._replace(
-            soft=not invites_preemption(self._pod, victim_set.target, victim_set.victims, self._policy)
-        )
+        if found.soft and not invites_preemption(self._pod, victim_set.target, victim_set.victims, self._policy):
+            return found
+        is_upsetting = upsets_kueue(found.held, self._kueues_pods, victim_set.victims, self._cluster)
+        return Rejection(UPSETS_KUEUE) if is_upsetting else found._replace(soft=False)
+
+    @cached_property
+    def _kueues_pods(self) -> list[Pod]:
+        return assigned_by_kueue([self._pod, *self._cluster.pending.values()])
 
     def _against_webhooks(self, victims: Sequence[Pod]) -> Rejection | None:
         gone = {pod.uid for pod in victims}

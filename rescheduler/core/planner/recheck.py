@@ -1,10 +1,11 @@
 """Whether a rescue under way should go on, judged on the cluster as it is now."""
 
+from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
 from rescheduler.core.eviction.allowances import why_not_together
-from rescheduler.core.eviction.departures import free_coming_room, is_overdue, vacate
+from rescheduler.core.eviction.departures import free_coming_room, has_departed, is_overdue, vacate
 from rescheduler.core.eviction.protection import protection_by_rule, why_protected
 from rescheduler.core.eviction.rules import Protection
 from rescheduler.core.eviction.state import must_land
@@ -17,6 +18,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order
 from rescheduler.core.model.storage import Attachment
 from rescheduler.core.planner.evaluate import STRANDS_STATE, Evaluator, SafeSet, VictimSet
+from rescheduler.core.planner.group import parts_in_turn
 from rescheduler.core.planner.reservation import TOLERATED, Rejection, Reservation
 from rescheduler.core.plans.chain import chain_of
 from rescheduler.core.plans.goal import Goal
@@ -45,6 +47,18 @@ def recheck(
     If it `is_evicting`, the aftermath of its remaining victims is judged again too.
     With `just_nominated`, the cluster may not show the pod's nomination yet.
     """
+    with closing(parts_in_turn(plan, world)) as parts:
+        for part, after_the_earlier in parts:
+            found = _recheck(part, after_the_earlier, is_evicting=is_evicting, just_nominated=just_nominated)
+            is_needless = part.pod.node and not all(has_departed(each.pod.uid, world.cluster) for each in part.moves)
+            if is_needless:
+                return Rechecked("a pod of the group has found a node, so fewer evictions may do")
+            if found.why_stop or not plan.parts:
+                return found
+    return Rechecked()
+
+
+def _recheck(plan: Plan, world: World, *, is_evicting: bool, just_nominated: bool) -> Rechecked:
     cluster, policy, now, others = world.cluster, world.policy, world.now, world.others
     target = cluster.nodes.get(plan.node)
     if target is None:
@@ -112,6 +126,11 @@ def _detach_idle_volumes(node: str, cluster: Cluster) -> None:
 
 def needs_a_hard_hold(plan: Plan, world: World) -> bool:
     """True if a pod that is now pending, or a replacement, could take the room under a soft hold but not a hard one."""
+    with closing(parts_in_turn(plan, world)) as parts:
+        return any(_needs_a_hard_hold(*each) for each in parts)
+
+
+def _needs_a_hard_hold(plan: Plan, world: World) -> bool:
     cluster, now = world.cluster, world.now
     target, pod = cluster.nodes.get(plan.node), cluster.pending.get(plan.pod.uid)
     if target is None or pod is None:

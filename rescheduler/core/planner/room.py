@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.departures import free_coming_room, horizon, is_overdue, time_to_leave
+from rescheduler.core.eviction.groups import assigned_by_kueue, group_key, lost_with, upsets_kueue
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
 from rescheduler.core.forecast.scheduling import likeliest_node, why_placed
@@ -13,7 +14,7 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.owners import scalable_owner
 from rescheduler.core.model.pods import Pod
-from rescheduler.core.model.policy import Policy, queue_order, why_not_rescuable
+from rescheduler.core.model.policy import Policy, queue_order, why_not_judged, why_not_rescuable
 from rescheduler.core.model.wording import roughly
 from rescheduler.core.planner.chains import ChainSearch, could_gain
 from rescheduler.core.planner.evaluate import VictimSet
@@ -40,12 +41,14 @@ from rescheduler.core.scheduler.unmodelled import unmodelled_need
 def stuck_critical_pods(cluster: Cluster, policy: Policy) -> list[Pod]:
     """Return the critical pods that are marked unschedulable, in the order of rescue.
 
-    Those that are not judged are among them, so that each is reported as blocked.
+    Those that are not judged are among them, so that each is reported as blocked. A group's first stands for it.
     """
     stuck = (pod for pod in cluster.pending.values() if pod.unschedulable_since is not None)
-    return sorted(
-        (pod for pod in stuck if policy.is_critical(pod) and not (pod.terminating or pod.spec.gates)), key=queue_order
-    )
+    critical = (pod for pod in stuck if policy.is_critical(pod) and not (pod.terminating or pod.spec.gates))
+    firsts: dict[str, Pod] = {}
+    for pod in sorted(critical, key=queue_order):
+        firsts.setdefault(pod.uid if why_not_judged(pod, policy) else group_key(pod), pod)
+    return list(firsts.values())
 
 
 def scheduler_is_making_room(pod: Pod, cluster: Cluster, now: float, within: float) -> bool:
@@ -192,18 +195,20 @@ def _wait_for_room(fitting: NodeSet, leaving: list[Pod], search: SearchState) ->
     in_hope = Reservation(states[0].bit, soft=may_hold_softly(pod, states[0], evaluator.world))
     state, reservation = next(reserved, (states[0], in_hope))
     reason = f"room is being freed on {state.name}, so no eviction is needed"
+    if not reservation.soft and upsets_kueue(state.bit, assigned_by_kueue(cluster.pending.values()), (), cluster):
+        return Plan(evaluator.goal, Outcome.FITS, reason, {pod.uid: state.name})
     return Plan(
         evaluator.goal,
         Outcome.FITS,
         reason,
         {pod.uid: state.name},
-        holds=_holds(state.name, reservation, cluster),
+        holds=holds_of(state.name, reservation, cluster),
         soft=reservation.soft,
         needs_nomination=reservation.needs_nomination,
     )
 
 
-def _holds(target: str, reservation: Reservation, cluster: Cluster) -> tuple[str, ...]:
+def holds_of(target: str, reservation: Reservation, cluster: Cluster) -> tuple[str, ...]:
     return target, *sorted(state.name for state in cluster.nodes.states(reservation.held) if state.name != target)
 
 
@@ -223,6 +228,7 @@ def _eviction(goal: Goal, result: SearchResult, fit: Fit, cluster: Cluster, poli
             replaced.get(victim.uid, When.AT_ONCE),
             aftermath.stranded.get(victim.uid),
             goes_down=valid.turns[victim.uid].goes_down,
+            restarts=tuple(each for each in lost_with([victim], cluster) if each not in valid.victims),
             waits_for_a_peer=valid.turns[victim.uid].waits_for_a_peer,
         )
         for victim in valid.victims
@@ -243,7 +249,7 @@ def _eviction(goal: Goal, result: SearchResult, fit: Fit, cluster: Cluster, poli
         why_evict(node, refusals, victims, aftermath.preempted),
         {pod.uid: node},
         victims,
-        holds=_holds(node, reservation, cluster),
+        holds=holds_of(node, reservation, cluster),
         soft=reservation.soft,
         needs_nomination=reservation.needs_nomination,
         cost=cost,

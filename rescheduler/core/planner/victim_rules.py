@@ -1,6 +1,7 @@
 """Which pods a goal may choose as victims, budgets aside."""
 
 from rescheduler.core.eviction.departures import has_departed
+from rescheduler.core.eviction.groups import group_key
 from rescheduler.core.eviction.owner_response import is_per_node
 from rescheduler.core.eviction.protection import protection_by_limit, protection_by_rule, protection_of_webhook
 from rescheduler.core.eviction.rules import Protection, Rule
@@ -35,4 +36,5 @@ def why_no_victim(goal: Goal, world: World, pod: Pod) -> Protection | None:
 
 def _is_beside(pod: Pod, pending: Pod, cluster: Cluster) -> bool:
     """True if they are of one workload. A link's pod is a victim's replacement, whose peers may well make its room."""
-    return not pending.replaces and workload_uid_of(pod, cluster) == workload_uid_of(pending, cluster)
+    is_a_peer = workload_uid_of(pod, cluster) == workload_uid_of(pending, cluster)
+    return not pending.replaces and (is_a_peer or group_key(pod) == group_key(pending))

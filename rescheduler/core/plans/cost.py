@@ -1,6 +1,7 @@
 """What a plan costs. This is the only file that knows in which order costs are compared."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
 from typing import NamedTuple
 
 from rescheduler.core.model.pods import Pod
@@ -51,6 +52,11 @@ class Cost:
     just_moved: int = 0  # victims whose workload lost a pod to us not long ago
     stranded_weight: int = 0  # of the stranded pods, by `stranding_weight`
     goes_down: int = 0  # workloads
+
+    @staticmethod
+    def total(costs: Sequence["Cost"]) -> "Cost":
+        sums = Cost(*map(sum, zip(*map(astuple, costs), strict=True)))
+        return replace(sums, top_priority=max(each.top_priority for each in costs))
 
     def rank(self, prefer: Prefer) -> Rank:
         ties = self.excess, self.ready, self.just_moved

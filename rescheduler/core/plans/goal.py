@@ -11,7 +11,7 @@ from rescheduler.core.model.selectors import EVERYTHING, Selector
 
 @dataclass(frozen=True, slots=True)
 class Goal:
-    """The goal of a rescue or of `make-room` has one pod to place, and a drain's has only nodes to vacate."""
+    """The goal of a rescue or of `make-room` has a pod or a group to place. A drain's has only nodes to vacate."""
 
     place: tuple[Pod, ...] = ()  # pods that need room: all of them get it, or none
     vacate: tuple[str, ...] = ()  # nodes to empty

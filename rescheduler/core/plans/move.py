@@ -43,6 +43,7 @@ class Move:
     waits_for_a_peer: bool = False  # another pod of its workload, or the replacement of one, must be Available first
     relies_on: tuple[Pod, ...] = ()  # Ready pods of its workload, of which a fresh read must show one still Ready
     is_waived: bool = False  # it need not land: the operator or its owner has accepted that
+    restarts: tuple[Pod, ...] = ()  # the rest of its group, which may go down with it
     together: tuple["Move", ...] = ()  # of the pods that share its disk, and so are evicted with it
     is_awaited: bool = False  # it is not evicted: a drain waits for it to finish
     is_per_node: bool = False  # it serves its node, so it goes last, whenever its budget allows

@@ -24,6 +24,7 @@ class Blocker(StrEnum):
     """Why there is no plan. The values are stable: metrics and JSON carry them."""
 
     NOT_RESCUABLE = "not_rescuable"  # gated, terminating, another scheduler's or part of a gang
+    GROUP = "group_incomplete"  # some pods of its group are gated, or have not been made
     UNMODELLED = "unmodelled"
     NO_NODE = "no_node"  # no eviction could help on any node
     PROTECTED = "protected"  # the pods in the way may not be evicted
@@ -76,6 +77,7 @@ class Plan:
         Preempted, ...
     ] = ()  # for the pod to place or for any replacement, in the order in which it happens
     proven: bool = True  # False: the search ran out of steps, so a better plan may exist
+    parts: tuple["Plan", ...] = ()  # of a group's plan: one for each member, each made after those before it
 
     @staticmethod
     def binding(pod: Pod, node: str, reason: str = "", preempted: tuple[Preempted, ...] = ()) -> "Plan":
@@ -84,9 +86,18 @@ class Plan:
 
     @property
     def pod(self) -> Pod:
-        """The pod to place, of a goal that has one."""
-        (pod,) = self.goal.place
-        return pod
+        """The pod to place, or the first of a group."""
+        return self.goal.place[0]
+
+    @property
+    def by_pod(self) -> tuple["Plan", ...]:
+        """A plan for each pod to place."""
+        return self.parts or (self,)
+
+    @property
+    def group_targets(self) -> dict[str, str]:
+        """The node of each member of a group, by its namespace/name."""
+        return {part.pod.key: part.node or "" for part in self.parts}
 
     @property
     def node(self) -> str | None:

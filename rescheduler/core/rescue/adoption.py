@@ -1,11 +1,14 @@
 """Rebuilds a rescue from what a former leader left in the cluster."""
 
 from dataclasses import replace
+from itertools import cycle
 
 from rescheduler.core.eviction.departures import horizon
+from rescheduler.core.eviction.groups import members_of
 from rescheduler.core.execution.move import Execution
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
+from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.room import scheduler_is_making_room
 from rescheduler.core.planner.timing import longest_wait
@@ -27,12 +30,14 @@ def adopt(
 
     The rescue resumes just after its hold, so each eviction still to come gets a dry run and is checked again. If the
     rescue has been charged, the ledger knows its id and does not charge it twice. The record does not say which
-    victim gets which room, so a rescue that `has_rooms` evicts nobody more by its old plan.
+    victim gets which room, or makes room for which member, so the rescue of a group or one that `has_rooms` evicts
+    nobody more by its old plan.
     """
     pod = cluster.pods.get(hold.pod_uid)
     if pod is None or not policy.is_critical(pod) or hold.taint_key != policy.taint_key:
         return None
-    if len(hold.victims) > policy.max_victims or hold.deadline <= now:
+    members = members_of(pod, cluster)
+    if len(hold.victims) > policy.max_victims * (1 + len(members)) or hold.deadline <= now:
         return None
     charged = {each.victim_uid: each for each in ledger.evictions if each.rescue == hold.rescue}
     forecasts = {uid: each.lands_on for uid, each in charged.items()}
@@ -50,6 +55,7 @@ def adopt(
         awaits=tuple(other for other in cluster.terminating.values() if other.node == node),
         soft=hold.soft,
     )
+    plan = _with_members(plan, [each for each in members if each.node is None])
     staying = {victim.pod.uid for victim in remaining}
     results = FrozenMap({uid: each.result for uid, each in charged.items() if uid not in staying})
     has_surged = any(record.rescue == hold.rescue for record in ledger.scale_records)
@@ -69,8 +75,22 @@ def adopt(
         return end(rescue, Ending.INTERRUPTED, "the former leader had given the plan up", reconsider=True)
     if remaining and has_rooms:
         return end(rescue, Ending.INTERRUPTED, "the leader changed during a chain", reconsider=True)
+    if remaining and plan.parts:
+        return end(rescue, Ending.INTERRUPTED, "the leader changed during a group's rescue", reconsider=True)
     if remaining and has_surged:
         return end(rescue, Ending.INTERRUPTED, "the leader changed during a surge")
     if remaining and now + longest_wait(replace(plan, moves=remaining), policy, now) + SLACK / 4 > hold.deadline:
         return end(rescue, Ending.INTERRUPTED, "too little of the hold's time is left", reconsider=True)
     return advance(rescue, Phase.HOLDING)
+
+
+def _with_members(plan: Plan, members: list[Pod]) -> Plan:
+    """Give each pending member the node that it was nominated for, or else the next of those held."""
+    if not members:
+        return plan
+    parts, others = [plan], cycle(plan.holds[1:] or plan.holds)
+    for pod in members:
+        node = pod.nominated_node if pod.nominated_node and pod.nominated_node in plan.holds else next(others)
+        parts.append(replace(plan, goal=plan.goal.placing(pod), targets={pod.uid: node}, moves=()))
+    targets = {part.pod.uid: part.node or "" for part in parts}
+    return replace(plan, goal=replace(plan.goal, place=(plan.pod, *members)), targets=targets, parts=tuple(parts))

@@ -33,7 +33,7 @@ class Hold:
     """
 
     rescue: str
-    pod_uid: str
+    pod_uid: str  # of a group: its first pending pod's
     taint_key: str
     nodes: tuple[str, ...]  # the pod's node first
     victims: tuple[str, ...]  # UIDs, in the order of eviction
@@ -62,10 +62,8 @@ def hold_for(rescue_id: str, plan: Plan, policy: Policy, now: float, surge_timeo
     wait = longest_wait(plan, policy, now) + (surge_timeout if any(victim.surge for victim in plan.moves) else 0)
     wait += policy.pod_scheduled_timeout * any(each.waits_for_a_peer and not each.surge for each in plan.moves)
     uids = tuple(victim.pod.uid for victim in plan.moves)
-    pod, deadline = plan.pod, now + wait + SLACK
-    return Hold(
-        rescue_id, pod.uid, policy.taint_key, plan.holds, uids, not pod.spec.may_preempt, now, deadline, plan.soft
-    )
+    nominate, deadline = not any(pod.spec.may_preempt for pod in plan.goal.place), now + wait + SLACK
+    return Hold(rescue_id, plan.pod.uid, policy.taint_key, plan.holds, uids, nominate, now, deadline, plan.soft)
 
 
 def holds_on_rooms(hold: Hold, plan: Plan) -> tuple[Hold, ...]:
@@ -96,9 +94,10 @@ def may_have_our_nomination(pod: Pod, policy: Policy, nominated: Container[tuple
     """True if the pending pod's `nominatedNodeName` may be ours, and not the scheduler's.
 
     `nominated` has the pods, as namespace/name, that we are known to have nominated, each with its node. The
-    toleration for a hard hold shows as much. We never nominate a pod that may preempt.
+    toleration for a hard hold shows as much. No record names all the pods of a group. We never nominate a pod that may
+    preempt.
     """
     if pod.node or not pod.nominated_node or pod.spec.may_preempt:
         return False
     own = Toleration(policy.taint_key, pod.uid, NO_SCHEDULE)
-    return (pod.key, pod.nominated_node) in nominated or own in pod.spec.tolerations
+    return (pod.key, pod.nominated_node) in nominated or own in pod.spec.tolerations or pod.group is not None

@@ -8,7 +8,7 @@ A soft hold is hardened by going back to the first phase. Every action on the wa
 chain goes back too, for its pod's toleration: with that any sooner, the pod could preempt in the room.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
@@ -17,6 +17,7 @@ from rescheduler.core.execution.move import Action, Execution
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
 from rescheduler.core.model.frozen import EMPTY, FrozenMap
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.wording import some_of
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.hold import Hold, holds_on_rooms
@@ -143,6 +144,11 @@ class Observation:
     side_by_side: bool = False  # the remaining evictions may be sent at once
     awaits_a_peer: bool = False  # the next victim's workload cannot spare it yet
     relies_on: Mapping[str, tuple[Pod, ...]] = EMPTY  # the pods that keep each victim's workload up, by its UID
+    members: tuple[Pod | None, ...] = ()  # the other pods to place, of a group
+
+    @property
+    def pods(self) -> tuple[Pod | None, ...]:
+        return self.pod, *self.members
 
 
 def begin(plan: Plan, hold: Hold, workload: str, successor_of: Rescue | None = None) -> Rescue:
@@ -276,7 +282,7 @@ def _hardened_if_need_be(rescue: Rescue, seen: Observation, now: float) -> Rescu
     """Watch over the nomination, on which alone a soft hold rests."""
     if rescue.busy or rescue.phase not in (Phase.DRY_RUNNING, Phase.RECORDING, Phase.EVICTING, Phase.WAITING):
         return rescue
-    if seen.pod and seen.pod.nominated_node == rescue.plan.node:
+    if all(pod and (pod.node or pod.nominated_node in rescue.plan.targets.values()) for pod in seen.pods):
         rescue = replace(rescue, nomination_due=0.0)
     elif rescue.hold.soft and seen.current and now >= rescue.nomination_due:
         return _hardened(rescue, "the nomination did not stay")
@@ -335,7 +341,7 @@ def _ended_if_over(rescue: Rescue, seen: Observation, now: float) -> Rescue:
     if rescue.phase is Phase.RELEASING:
         return rescue
     # What became of the pod explains a refusal better than the refusal does, so it overrides an earlier ending.
-    if fate := _fate_of_the_pod(rescue, seen.pod):
+    if fate := _fate_of_the_pods(rescue, seen.pods):
         return end(rescue, *fate)
     if rescue.ending is not None:
         return rescue
@@ -350,17 +356,20 @@ def _ended_if_over(rescue: Rescue, seen: Observation, now: float) -> Rescue:
     return rescue
 
 
-def _fate_of_the_pod(rescue: Rescue, pod: Pod | None) -> tuple[Ending, str] | None:
-    """Return the ending if the critical pod is bound or deleted, or the scheduler has nominated a node for it."""
-    if pod is not None and pod.node is not None:
-        return Ending.PLACED if pod.node == rescue.plan.node else Ending.PLACED_ELSEWHERE, f"bound to {pod.node}"
-    if pod is None or pod.terminating:
-        return Ending.POD_GONE, "the pod was deleted"
-    if pod.nominated_node in (None, rescue.plan.pod.nominated_node):
-        return None
-    if pod.nominated_node != rescue.plan.node or (pod.spec.may_preempt and rescue.remaining):
-        doing = "making room" if pod.spec.may_preempt else "placing it"
-        return Ending.STOOD_ASIDE, f"the scheduler is {doing} on {pod.nominated_node}"
+def _fate_of_the_pods(rescue: Rescue, pods: Sequence[Pod | None]) -> tuple[Ending, str] | None:
+    """Return the ending if the pods to place are bound, or one is deleted or has been nominated by the scheduler."""
+    targets, nodes = set(rescue.plan.targets.values()), {pod.node if pod else None for pod in pods}
+    if None not in nodes:
+        bound = f"bound to {some_of(sorted(filter(None, nodes)))}"
+        return Ending.PLACED if nodes <= targets else Ending.PLACED_ELSEWHERE, bound
+    for pod, planned in zip(pods, rescue.plan.goal.place, strict=True):
+        if pod is None or pod.terminating:
+            return Ending.POD_GONE, "the pod was deleted"
+        if pod.nominated_node in (None, planned.nominated_node):
+            continue
+        if pod.nominated_node not in targets or (pod.spec.may_preempt and rescue.remaining):
+            doing = "making room" if pod.spec.may_preempt else "placing it"
+            return Ending.STOOD_ASIDE, f"the scheduler is {doing} on {pod.nominated_node}"
     return None
 
 

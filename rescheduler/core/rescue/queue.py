@@ -52,7 +52,7 @@ class Stuck:
     def likeness(self) -> Hashable:
         """Equal for pods that are blocked for the same reason if one of them is."""
         pod = self.pod
-        is_unique = pod.owner is None or self.failures or pod.nominated_node
+        is_unique = pod.owner is None or pod.group or self.failures or pod.nominated_node
         return pod.uid if is_unique else (pod.owner, pod.labels, pod.marks, shape_of(pod))
 
     def avoided_at(self, now: float) -> list[str]:

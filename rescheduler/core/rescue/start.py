@@ -181,7 +181,7 @@ def overtakes(plan: Plan, waiting: Rescue, stuck: Stuck, situation: Situation) -
 
 def take_over(plan: Plan, failed: Rescue, situation: Situation) -> Begin | None:
     """Return `Begin` if the plan may take over a failed rescue's holds: it must need those very nodes."""
-    same_nodes = plan.node == failed.plan.node and set(plan.holds) == set(failed.hold.nodes)
+    same_nodes = (plan.node == failed.plan.node or plan.parts) and set(plan.holds) == set(failed.hold.nodes)
     if not same_nodes or _brake(plan, situation) or _waits_for_a_surge(plan, situation):
         return None
     return Begin(_workload(plan, situation))

@@ -26,7 +26,7 @@ class ChangeKind(Enum):
     """The kinds of change that a sleeping pod can wait for."""
 
     ROOM = auto()  # a pod left, began to, or changed in a way that bears on its eviction
-    ARRIVAL = auto()  # a pod was bound
+    ARRIVAL = auto()  # a pod was bound, or a pending pod of a group has changed
     BUDGET = auto()
     WORKLOAD = auto()
     LAYOUT = auto()  # nodes, storage, namespaces, classes
@@ -62,7 +62,8 @@ def wakeup_for(before: Value | None, after: Value | None, policy: Policy) -> Wak
 def _of_pod(before: Pod | None, after: Pod) -> Wakeup | None:
     if before is not None and (node := before.node or before.nominated_node):
         return ChangeKind.ROOM, None if looks_across_nodes(before.spec) else node
-    return (ChangeKind.ARRIVAL, after.node) if after.node or after.nominated_node else None
+    is_news = after.node or after.nominated_node or after.group
+    return (ChangeKind.ARRIVAL, after.node) if is_news else None
 
 
 def _only_tightened(before: Budget, after: Budget) -> bool:
@@ -84,6 +85,8 @@ def wakeups_awaited(plan: Plan, cluster: Cluster, policy: Policy) -> set[Wakeup]
     wakeups: set[Wakeup] = {(ChangeKind.LAYOUT, None)}
     if plan.blocker is not Blocker.NO_NODE:
         wakeups |= {(ChangeKind.BUDGET, None), (ChangeKind.WORKLOAD, None)}
+    if plan.pod.group:  # its other members may need anything
+        return {(kind, None) for kind in ChangeKind}
     nodes = wanted_nodes(spec, cluster)
     is_tied = nodes.bit_count() <= _FEW_NODES
     # A budget or a protected pod may be named as the blocker, although one with state would do if it could go.

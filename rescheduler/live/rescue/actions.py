@@ -41,12 +41,12 @@ class RescueActions:
         plan, hold = rescue.plan, rescue.hold
         match rescue.phase:
             case Phase.TOLERATING:
-                await self.holds.tolerate(plan.pod, hold.taint)
+                await all_of(self.holds.tolerate(pod, hold.taint) for pod in plan.goal.place)
             case Phase.HOLDING:
                 rooms = () if rescue.results else rescue.rooms  # after an eviction, a link may have them
                 await all_of(map(self.holds.place, (hold, *rooms)))
             case Phase.NOMINATING:
-                if not await self.holds.nominate(plan.pod, hold.nodes[0]):
+                if not all(await all_of(self.holds.nominate(each.pod, each.node or "") for each in plan.by_pod)):
                     return Reply(ReplyStatus.REFUSED, "admission removed it", forbidden=True)
             case Phase.DRY_RUNNING:
                 return await self._dry_run(rescue)
@@ -77,7 +77,7 @@ class RescueActions:
         """
         if rescue.nominated and not rescue.placed:
             try:
-                await self.holds.clear_nomination(rescue.plan.pod, rescue.hold.nodes)
+                await all_of(self.holds.clear_nomination(pod, rescue.hold.nodes) for pod in rescue.plan.goal.place)
             except KubeError as error:
                 log.warning("nomination_not_cleared", rescue=rescue.id, error=str(error))
         if not rescue.is_link:

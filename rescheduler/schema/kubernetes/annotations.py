@@ -11,6 +11,7 @@ from rescheduler.core.model.operators import CLUSTER_API_DRAIN
 from rescheduler.core.model.pods import PLACEHOLDER, Mark
 from rescheduler.schema.durations import parse_duration
 from rescheduler.schema.kubernetes.fields import is_false, is_true
+from rescheduler.schema.kubernetes.groups import GANG_KEYS
 
 CRITICAL, OLD_CRITICAL = "rescheduler.io/critical", "scheduler.alpha.kubernetes.io/critical-pod"
 INDEX_FAILURES: Final = "batch.kubernetes.io/job-index-failure-count"
@@ -19,16 +20,6 @@ _EVICT, _SAFE_TO_EVICT = "rescheduler.io/evict", "cluster-autoscaler.kubernetes.
 _REPLACED = "rescheduler.io/replaced"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _EVICTION_MIGRATES = "descheduler.alpha.kubernetes.io/request-evict-only"  # KubeVirt puts it on its launcher pods
-_GANG_KEYS = frozenset({
-    "scheduling.x-k8s.io/pod-group",  # coscheduling
-    "pod-group.scheduling.sigs.k8s.io",
-    "pod-group.scheduling.sigs.k8s.io/name",
-    "scheduling.k8s.io/group-name",  # Volcano
-    "scheduling.volcano.sh/group-name",
-    "kueue.x-k8s.io/pod-group-name",
-    "leaderworkerset.sigs.k8s.io/name",
-    "leaderworkerset.sigs.k8s.io/group-key",
-})  # fmt: skip
 
 # The pod annotations that we read. A snapshot leaves out all others.
 PodAnnotations = TypedDict(
@@ -45,11 +36,13 @@ PodAnnotations = TypedDict(
         "scheduling.k8s.io/group-name": str,
         "scheduling.volcano.sh/group-name": str,
         "kueue.x-k8s.io/pod-group-name": str,
+        "kueue.x-k8s.io/pod-group-total-count": str,
+        "leaderworkerset.sigs.k8s.io/size": str,
         "batch.kubernetes.io/job-index-failure-count": str,
     },
     total=False,
 )
-MARKING_LABELS = _GANG_KEYS | {_EVICT, _SAFE_TO_EVICT, _DO_NOT_DISRUPT, _REPLACED, CLUSTER_API_DRAIN, PLACEHOLDER}
+MARKING_LABELS = GANG_KEYS | {_EVICT, _SAFE_TO_EVICT, _DO_NOT_DISRUPT, _REPLACED, CLUSTER_API_DRAIN, PLACEHOLDER}
 
 
 def marks_of(annotations: Mapping[str, object], labels: Labels) -> Mark:
@@ -83,7 +76,7 @@ def _marks(items: tuple[tuple[str, str], ...]) -> Mark:
         Mark.LEFT_BY_DRAINS: said.get(CLUSTER_API_DRAIN) == "skip",
         Mark.LEFT_TO_FINISH: said.get(CLUSTER_API_DRAIN) == "wait-completed",
         Mark.MIRROR: _MIRROR in said,
-        Mark.GANG: any(said.get(key) for key in _GANG_KEYS),
+        Mark.GANG: any(said.get(key) for key in GANG_KEYS),
         Mark.MACHINE: _EVICTION_MIGRATES in said,
     }
     return Mark(sum(mark.value for mark, present in found.items() if present))

@@ -16,7 +16,8 @@ from rescheduler.core.model.frozen import shared
 from rescheduler.core.model.pods import DEFAULT_SCHEDULER, SYSTEM_PRIORITY, PodSpec
 from rescheduler.core.model.resources import CPU, MEMORY
 from rescheduler.schema.kubernetes import containers, placement, pod_security, pod_volumes
-from rescheduler.schema.kubernetes.fields import NOTHING, Present, labels_of
+from rescheduler.schema.kubernetes.fields import NOTHING, labels_of
+from rescheduler.schema.kubernetes.groups import NativeGroup
 from rescheduler.schema.kubernetes.label_selectors import UnparsableSelector, node_selector_of
 
 SYSTEM_CLASSES = {"system-cluster-critical": SYSTEM_PRIORITY, "system-node-critical": SYSTEM_PRIORITY + 1000}
@@ -50,8 +51,8 @@ class SpecJson(pod_security.SecuredSpec, TypedDict, total=False):
     affinity: placement.Affinity
     topologySpreadConstraints: list[placement.SpreadJson]
     resourceClaims: list[ClaimEntryJson]
-    workloadRef: Present  # native gang scheduling, under its first name
-    schedulingGroup: Present  # the same, under its later name
+    workloadRef: NativeGroup  # native gang scheduling, under its first name
+    schedulingGroup: NativeGroup  # the same, under its later name
 
 
 def _without_idle_volumes(spec: SpecJson) -> SpecJson:

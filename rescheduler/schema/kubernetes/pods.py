@@ -28,6 +28,7 @@ from rescheduler.schema.kubernetes.fields import (
     stand_in_uid,
     timestamp,
 )
+from rescheduler.schema.kubernetes.groups import group_of
 from rescheduler.schema.kubernetes.pod_specs import SlimSpec, pod_spec_of
 from rescheduler.schema.kubernetes.resizes import ResizeStatus, resized_requests
 
@@ -123,6 +124,7 @@ def pod_of(pod: PodJson, minor_version: int) -> Pod | None:
         index_failures=int(annotations.get(INDEX_FAILURES, "0")),
         trouble=_trouble(status, conditions, start_time or created, ready=ready) if is_in_trouble else None,
         made_claims=_made_claims(status),
+        group=group_of(namespace, labels, annotations, written.get("schedulingGroup") or written.get("workloadRef")),
     )
 
 

@@ -46,6 +46,7 @@ class VictimRecord(Stored):
         None, alias="for"
     )  # in a chain: the victim, or its replacement, that gets its room
     surge: str | None = None  # Kind/name of the workload that is scaled up first
+    restarts: tuple[str, ...] | None = None  # the rest of its group, which may go down with it
     result: str | None = None  # an EvictionResult, once its eviction was sent
     replacement: str | None = None  # in a landing record, namespace/name
     landed_on: str | None = None  # in a landing record
@@ -70,6 +71,7 @@ class AuditRecord(Stored):
     pod_uid: str | None = None
     owner: str | None = None  # Kind/name of the critical pod's workload
     node: str | None = None
+    group: dict[str, str] | None = None  # of a group's plan: the node of each pod to place, by namespace/name
     outcome: str | None = None
     """Depends on `record`. For planned and waiting it is the plan's Outcome; for blocked, a Blocker or a Brake; for
     eviction, an EvictionResult; for finished, an Ending; for landing, a Fate; for preempted, a PreemptedFor; and for

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from rescheduler.core.eviction.groups import RAY_HEAD
 from rescheduler.core.eviction.machines import CPU_LABELS
-from rescheduler.core.eviction.work import RAY_HEAD
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.devices import BY_CLASS_NAME
 from rescheduler.core.model.nodes import HOLD_ANNOTATION
@@ -22,6 +22,7 @@ from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.annotations import INDEX_FAILURES, MARKING_LABELS, duration_of
 from rescheduler.schema.kubernetes.budgets import MANAGED_BY
 from rescheduler.schema.kubernetes.fields import DEFAULT_NAMESPACE, Json
+from rescheduler.schema.kubernetes.groups import GROUP_KEYS, SIZE_ANNOTATIONS
 from rescheduler.schema.kubernetes.nodes import NAMESPACE_NAME
 from rescheduler.schema.kubernetes.pod_specs import SYSTEM_CLASSES
 from rescheduler.schema.kubernetes.pod_volumes import system_folder_of
@@ -36,6 +37,7 @@ _QUANTITY_MAPS = frozenset({
     "requests", "limits", "allocatable", "allocatedResources", "capacity", "overhead", "podFixed", "hard", "used",
     "max", "min", "default", "defaultRequest", "maxLimitRequestRatio",
 })  # fmt: skip
+_COUNTS = {INDEX_FAILURES, *SIZE_ANNOTATIONS}
 _NAMING_ANNOTATIONS = ("/selected-node", "/storage-class", "group-name", "/config.mirror")
 _SWITCH = re.compile(r"true|false|yes|New|Pending|Running|Complete|Failed", re.IGNORECASE)
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -177,9 +179,9 @@ class Anonymizer:
     def _annotation(self, key: str, value: str) -> str:
         if key == HOLD_ANNOTATION:
             return self._hold(value)
-        if not key.endswith(_NAMING_ANNOTATIONS) and (_is_setting(value) or key == INDEX_FAILURES):
+        if not key.endswith(_NAMING_ANNOTATIONS) and (_is_setting(value) or key in _COUNTS):
             return value
-        return self._name(value)
+        return self.label_value(key, value) if key in GROUP_KEYS else self._name(value)
 
     def _hold(self, record: str) -> str:
         try:

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Container
 
+from rescheduler.core.eviction.groups import RAY_CLUSTER, RAY_HEAD
 from rescheduler.core.eviction.usable_nodes import GOING_AWAY
-from rescheduler.core.eviction.work import GROUP_LABELS, RAY_CLUSTER, RAY_HEAD
 from rescheduler.core.model.nodes import HOSTNAME
-from rescheduler.core.model.operators import KUEUE_MANAGED, KUEUE_QUEUE, OPERATORS
+from rescheduler.core.model.operators import KUEUE_MANAGED, KUEUE_POD_SET, KUEUE_QUEUE, OPERATORS
 from rescheduler.core.model.pods import POD_INDEX
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.annotations import MARKING_LABELS
 from rescheduler.schema.kubernetes.containers import NODE_FEATURES
 from rescheduler.schema.kubernetes.custom_owners import HOST_MODEL
+from rescheduler.schema.kubernetes.groups import GROUP_KEYS
 from rescheduler.schema.kubernetes.jobs import ENDING_CONDITIONS
 from rescheduler.schema.kubernetes.nodes import NAMESPACE_NAME, POD_SECURITY, POD_SECURITY_VERSION
 from rescheduler.schema.kubernetes.pod_security import BASELINE_CAPABILITIES, SAFE_PROFILES, SAFE_SYSCTLS, SELINUX_TYPES
@@ -32,7 +33,7 @@ KEYS = {
     NAMESPACE_NAME,
     *OPEN_KEYS,
     *MARKING_LABELS,
-    *GROUP_LABELS,
+    *GROUP_KEYS,
     RAY_HEAD[0],
     RAY_CLUSTER,
     *_under("topology.kubernetes.io", "zone region"),
@@ -42,6 +43,7 @@ KEYS = {
     *_under("node.kubernetes.io", "disk-pressure memory-pressure pid-pressure out-of-service"),
     *GOING_AWAY,
     KUEUE_MANAGED,
+    KUEUE_POD_SET,
     KUEUE_QUEUE,
     "DeletionCandidateOfClusterAutoscaler",
     "CriticalAddonsOnly",
