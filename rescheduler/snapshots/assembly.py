@@ -33,6 +33,7 @@ from rescheduler.snapshots.missing_kinds import gaps_in
 from rescheduler.snapshots.parsing import limits, memory
 from rescheduler.snapshots.parsing.limits import BadFile
 from rescheduler.snapshots.snapshot import Snapshot
+from rescheduler.snapshots.unrecorded_devices import doubt_unrecorded_devices
 
 _MOST_UNREADABLE_NAMED = 10
 _HEARTBEAT_PERIOD = 300  # a kubelet writes its node's status at least this often
@@ -159,7 +160,8 @@ class Assembly:
 
     def add_recording(self, made: Recording) -> None:
         """Take in a snapshot's header, which gives the time, the server's version and the kinds that were listed."""
-        self._listed.update(source for source in kinds.SOURCES if source.resource not in made.unrecorded)
+        sources = (source for source in kinds.SOURCES if made.devices or source not in kinds.OF_DEVICES)
+        self._listed.update(source for source in sources if source.resource not in made.unrecorded)
         if self._recording is None or made.time > self._recording.time:
             self._recording = made
         self._has_security_contexts &= bool(made.security_contexts)
@@ -185,7 +187,9 @@ class Assembly:
         unreadable = list(self._unreadable)
         if rest := unreadable[_MOST_UNREADABLE_NAMED:]:
             unreadable[_MOST_UNREADABLE_NAMED:] = [f"{len(rest)} more objects cannot be read in full"]
-        warnings = (*self.warnings, *unreadable, *gaps_in(cluster, self._listed))
+        doubts = doubt_unrecorded_devices(cluster, self._listed)
+        gaps = gaps_in(cluster, self._listed.union(kinds.OF_DEVICES if doubts else ()))
+        warnings = (*self.warnings, *unreadable, *doubts, *gaps)
         runtime_classes = list(self._latest[kinds.RUNTIME_CLASS].values())
         controller = self._recording.controller if self._recording else None
         return Snapshot(cluster, now, tuple(dict.fromkeys(warnings)), runtime_classes, controller)

@@ -53,6 +53,7 @@ async def list_cluster(
     owner_kinds: set[_OwnerKind] = set()
     sightings: list[Sighting] = []
     has_claims = False  # a cluster whose pods use no devices loses nothing by not showing them
+    has_devices = True
 
     async def record(resource: str, path: str, params: Json, slim: _Slimmer) -> None:
         nonlocal has_claims
@@ -76,7 +77,9 @@ async def list_cluster(
         except (Forbidden, NotFound) as error:
             if source in _INDISPENSABLE:
                 raise
-            if source.api_version != kinds.DRA or (has_claims and isinstance(error, Forbidden)):
+            is_hidden = source in kinds.OF_DEVICES and isinstance(error, Forbidden)
+            has_devices &= not is_hidden
+            if source not in kinds.OF_DEVICES or (is_hidden and has_claims):
                 unrecorded.append(source.resource)
 
     tried: set[_OwnerKind] = set()
@@ -94,7 +97,12 @@ async def list_cluster(
         else await find_controller(client, sightings, controller.controller_namespace)
     )
     return Recording(
-        time=began, server_version=version.text, unrecorded=tuple(unrecorded), security_contexts=True, controller=found
+        time=began,
+        server_version=version.text,
+        unrecorded=tuple(unrecorded),
+        security_contexts=True,
+        devices=has_devices,
+        controller=found,
     )
 
 

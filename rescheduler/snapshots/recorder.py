@@ -72,6 +72,7 @@ def _anonymous(made: Recording, anonymizer: Anonymizer) -> Recording:
         unrecorded=tuple(dict.fromkeys(name if name in built_in else "custom resources" for name in made.unrecorded)),
         anonymized=True,
         security_contexts=made.security_contexts,
+        devices=made.devices,
         controller=made.controller and renamed_controller(made.controller, anonymizer),
     )
 

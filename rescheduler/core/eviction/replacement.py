@@ -10,9 +10,10 @@ from rescheduler.core.eviction.machines import with_cpu_needs
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of
 from rescheduler.core.model.admission import Answer
+from rescheduler.core.model.devices import EXTENDED, ClaimEntry, DeviceClass
 from rescheduler.core.model.frozen import FrozenMap, shared
 from rescheduler.core.model.pods import DEFAULT_SCHEDULER, Container, Mark, Pod, PodSpec, PriorityClass, Violation
-from rescheduler.core.model.resources import Resources
+from rescheduler.core.model.resources import Resources, is_extended
 from rescheduler.core.model.selectors import NodeSelector, NodeTerm
 from rescheduler.core.model.workloads import Template
 
@@ -47,7 +48,15 @@ def replacement_spec(pod: Pod, cluster: Cluster) -> PodSpec:
     """Return the spec that the pod's replacement will have after admission."""
     answer = answer_for(pod, cluster)
     spec = answer.spec if answer else _expected_spec(pod, cluster)
+    if EXTENDED in pod.made_claims and not cluster.all(DeviceClass):
+        spec = _with_an_unknown_claim(spec)
     return with_cpu_needs(spec, pod, cluster) if Mark.MACHINE in pod.marks else spec
+
+
+def _with_an_unknown_claim(spec: PodSpec) -> PodSpec:
+    """Put a claim in place of the extended resources, since a class that we do not see may serve them on any node."""
+    requests = shared(FrozenMap({name: amount for name, amount in spec.requests.items() if not is_extended(name)}))
+    return shared(replace(spec, requests=requests, device_claims=(*spec.device_claims, ClaimEntry(EXTENDED))))
 
 
 def _expected_spec(pod: Pod, cluster: Cluster) -> PodSpec:

@@ -240,6 +240,7 @@ CLAIM_TEMPLATE = Kind(
     DRA, "ResourceClaimTemplate", "resourceclaimtemplates", devices.TemplateJson, ClaimTemplate, devices.template_of,
     fallback=Fallback(devices.unreadable_template, "no plan is made for its pods"),
 )
+OF_DEVICES = (DEVICE_CLASS, RESOURCE_SLICE, DEVICE_CLAIM, CLAIM_TEMPLATE)
 RUNTIME_CLASS = Source(
     "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", admission.RuntimeClassJson, namespaced=False, need=Need.COMMANDS
 )
@@ -253,7 +254,7 @@ KINDS = (
     REPLICA_SET, DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB, REPLICATION_CONTROLLER,
     CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, ATTACHMENT, CSI_DRIVER, CSI_CAPACITY,
     AUTOSCALER, QUOTA, LIMIT_RANGE, SERVICE, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS,
-    DEVICE_CLASS, RESOURCE_SLICE, DEVICE_CLAIM, CLAIM_TEMPLATE,
+    *OF_DEVICES,
 )
 # fmt: on
 SOURCES: tuple[Source, ...] = (*KINDS, RUNTIME_CLASS, EVENT)

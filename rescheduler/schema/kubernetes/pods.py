@@ -129,8 +129,10 @@ def pod_of(pod: PodJson, minor_version: int) -> Pod | None:
 
 
 def _made_claims(status: PodStatus) -> FrozenMap[str]:
-    made = [*status.get("resourceClaimStatuses", ()), status.get("extendedResourceClaimStatus", NOTHING)]
-    names = {each.get("name", EXTENDED): each["resourceClaimName"] for each in made if "resourceClaimName" in each}
+    made = status.get("resourceClaimStatuses", ())
+    names = {each.get("name", ""): each["resourceClaimName"] for each in made if "resourceClaimName" in each}
+    if "extendedResourceClaimStatus" in status:  # an older snapshot has it empty
+        names[EXTENDED] = status["extendedResourceClaimStatus"].get("resourceClaimName", "")
     return FrozenMap(names) if names else EMPTY
 
 

@@ -16,4 +16,5 @@ class Recording(Stored):
     unrecorded: tuple[str, ...] = ()  # resources that we were not allowed to list, or that the server lacks
     anonymized: bool = False
     security_contexts: bool | None = None  # older snapshots lack them, and so cannot be held to Pod Security levels
+    devices: bool | None = None  # it has every object of DRA. An older one has none, and does not name them as lacking
     controller: ControllerRecord | None = None  # None: it was not looked for

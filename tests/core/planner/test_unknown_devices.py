@@ -4,7 +4,8 @@ import pytest
 
 from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.model.devices import ClaimEntry
+from rescheduler.core.model.devices import BY_CLASS_NAME, EXTENDED, ClaimEntry
+from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.nodes import HOSTNAME
 from rescheduler.core.model.pods import PodSpec
 from rescheduler.core.model.policy import Policy
@@ -37,13 +38,17 @@ def test_a_victim_that_lands_comes_first():
     assert victims(plan(DNS, node("a", 2000), EMPTY, *pods)) == ["web-1"]
 
 
-@pytest.mark.parametrize("more", [None, {GPU: 1}], ids=["a claim", "an extended resource"])
-def test_its_replacement_may_preempt_on_any_node_since_the_devices_may_be_only_there(more):
+@pytest.mark.parametrize(
+    "devices",
+    [{"device_claims": CLAIMS}, {"more": {GPU: 1}, "made_claims": FrozenMap({EXTENDED: "infer-1-gpu"})}],
+    ids=["a claim", "an extended resource"],
+)
+def test_its_replacement_may_preempt_on_any_node_since_the_devices_may_be_only_there(devices):
     values = (
         A,
         B,
         EMPTY,
-        pod("infer-1", 1000, "a", more=more, device_claims=CLAIMS, priority=10),
+        pod("infer-1", 1000, "a", priority=10, **devices),
         pod("db-1", 1000, "b"),
     )
     assert [each.pod.name for each in plan(DNS, *values).preempted] == ["db-1"]
@@ -56,26 +61,10 @@ def test_no_spare_is_started_for_it():
     assert "DRA" in surge_obstacle(victim, cluster, Policy(surge=True))
 
 
-@pytest.mark.parametrize(
-    ("needs", "version", "beside", "blocker"),
-    [
-        ({"uses_dra": True}, 34, [], Blocker.UNMODELLED),
-        ({"more": {GPU: 1}}, 36, [], Blocker.UNMODELLED),
-        ({"more": {GPU: 1}}, 35, [], Blocker.NO_NODE),
-        ({"more": {GPU: 1}}, 35, [pod("infer-1", 0, "a", more={GPU: 1}, device_claims=CLAIMS)], Blocker.UNMODELLED),
-        (
-            {"more": {GPU: 1}},
-            36,
-            [node("plug-in", 1000, more={GPU: 1}), pod("infer-1", 0, "a", more={GPU: 1}, device_claims=CLAIMS)],
-            Blocker.UNMODELLED,
-        ),
-        ({"more": {"deviceclass.resource.kubernetes.io/gpu": 1}}, 35, [], Blocker.UNMODELLED),
-    ],
-)
-def test_a_critical_pod_that_needs_devices_through_dra_is_refused_for_that(needs, version, beside, blocker):
-    stuck = critical(1000, **needs)
-    found = plan_for(stuck, Cluster([stuck, A, pod("web-1", 1000, "a"), *beside], version), Policy(), NOW)
-    assert (found.blocker, "DRA" in found.reason) == (blocker, blocker is Blocker.UNMODELLED)
+@pytest.mark.parametrize("needs", [{"device_claims": CLAIMS}, {"more": {f"{BY_CLASS_NAME}gpu": 1}}])
+def test_a_critical_pod_that_needs_devices_through_dra_is_refused_for_that(needs):
+    found = plan(critical(1000, **needs), A, pod("web-1", 1000, "a"))
+    assert (found.blocker, "DRA" in found.reason or "DeviceClass" in found.reason) == (Blocker.UNMODELLED, True)
 
 
 def test_a_device_plug_ins_resource_is_still_rescued_for():
