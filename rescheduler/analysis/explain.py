@@ -22,6 +22,7 @@ from rescheduler.core.eviction.departures import free_coming_room, horizon
 from rescheduler.core.eviction.groups import group_key
 from rescheduler.core.eviction.protection import why_protected
 from rescheduler.core.eviction.rules import Protection, Rule
+from rescheduler.core.eviction.state import why_its_claim_stays
 from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.forecast.aftermath import Aftermath
 from rescheduler.core.forecast.judge import Judge, Proposal
@@ -210,7 +211,7 @@ def _expose(pod: Pod, simulator: Simulator, queue: tuple[Pod, ...]) -> Exposure:
         tuple(budgets_over(pod, cluster)),
         aftermath.lands_on(pod.uid),
         victim_of,
-        aftermath.stranded.get(pod.uid),
+        aftermath.stranded.get(pod.uid) or why_its_claim_stays(pod, cluster),
         aftermath.preempted,
         preempted_by,
         aftermath.strands_state,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rescheduler.core.eviction.allowances import budgets_over
+from rescheduler.core.eviction.state import tied_to
 from rescheduler.core.eviction.uptime import is_ordered, serves
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import is_owned_by, peers_of, siblings_of, workload_name
@@ -43,13 +44,20 @@ def load_of(pods: Iterable[Pod], cluster: Cluster) -> Load:
     load, sizes = Load(), dict[str, int]()
     for pod in pods:
         limits = {f"the budget {each.key}": each.allowed for each in budgets_over(pod, cluster) if each.charges(pod)}
-        if pod.owner and serves(pod):
+        if pod.owner and serves(pod) and not _goes_with_a_sibling(pod, cluster):
             if (name := workload_name(pod, cluster)) not in sizes:
                 sizes[name] = 1 if is_ordered(pod, cluster) else sum(each.ready for each in peers_of(pod, cluster))
             limits[name] = sizes[name]
         load.pods.update(limits.keys())
         load.at_a_time |= {name: max(1, most) for name, most in limits.items()}
     return load
+
+
+def _goes_with_a_sibling(pod: Pod, cluster: Cluster) -> bool:
+    """True for all but the first of the pods of one owner that a disk or a claim makes leave their node at once."""
+    tied = tied_to(pod, cluster) if pod.spec.claims or pod.spec.device_claims else ()
+    is_later = any((each.owner, each.node) == (pod.owner, pod.node) and each.name < pod.name for each in tied)
+    return is_later and not is_ordered(pod, cluster)
 
 
 def in_waves(loads: Mapping[str, Load], most: int | None) -> list[list[str]]:

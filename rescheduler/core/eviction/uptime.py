@@ -13,7 +13,7 @@ from rescheduler.core.eviction.owner_response import When, is_replaced_once_gone
 from rescheduler.core.eviction.replacement import template_of
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.starting import cannot_be_set_up, is_available, may_yet_start, why_failing
-from rescheduler.core.eviction.state import sharing_a_disk
+from rescheduler.core.eviction.state import sharing_a_disk, ties_down
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of, is_owned_by, peers_of, siblings_of
 from rescheduler.core.model.pods import Mark, Pod
@@ -63,8 +63,17 @@ def needs_every_peer(pod: Pod, cluster: Cluster, now: float, gone: Container[str
 
 
 def peer_on_its_way(pod: Pod, cluster: Cluster, now: float, gone: Container[str] = ()) -> Pod | None:
-    """Return a peer that is not Available and soon will be, itself or through its replacement."""
+    """Return a peer that is not Available and soon will be, itself or through its replacement.
+
+    One that has left the pod's node, and needs a disk or a claim that the pod keeps there, waits for the pod itself.
+    """
+
+    def waits_for_the_pod(peer: Pod) -> bool:
+        has_left = peer.terminating or peer.node != pod.node
+        return has_left and ties_down(pod, peer, cluster) and not is_ordered(pod, cluster)
+
     peers = (each for each in peers_of(pod, cluster, terminating=True) if each.uid not in gone)
+    peers = (each for each in peers if not waits_for_the_pod(each))
     return min((each for each in peers if _is_on_its_way(each, cluster, now)), key=lambda each: each.name, default=None)
 
 

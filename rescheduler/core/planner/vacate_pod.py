@@ -9,7 +9,7 @@ from rescheduler.core.eviction.owner_response import When, is_per_node
 from rescheduler.core.eviction.protection import protection_of_webhook
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.eviction.state import tied_to
+from rescheduler.core.eviction.state import tied_to, why_its_claim_stays
 from rescheduler.core.eviction.surge import surge_obstacle
 from rescheduler.core.eviction.uptime import is_last_ready, is_ordered
 from rescheduler.core.eviction.usable_nodes import usable_nodes
@@ -104,7 +104,10 @@ def move_for(
         is_waived=when is When.NEVER or waives_the_landing(rules, doubt),
         hand_over=hand_over,
     )
-    return within_the_limit(move, goal, stranded)
+    found = within_the_limit(move, goal, stranded)
+    if sharing and isinstance(found, Obstacle) and found.reason == _NO_ROOM:
+        return found._replace(reason=why_its_claim_stays(pod, cluster) or _NO_ROOM)
+    return found
 
 
 def _plain_move(pod: Pod, cluster: Cluster, gone: Container[str] = ()) -> Move:
