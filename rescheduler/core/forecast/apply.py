@@ -11,7 +11,7 @@ from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.quotas import charge_quotas, charged
 from rescheduler.core.eviction.replacement import replacement_of, replacement_uid
 from rescheduler.core.eviction.usable_nodes import open_nodes, usable_nodes
-from rescheduler.core.forecast.placement import place
+from rescheduler.core.forecast.placement import place, reserve_devices_again
 from rescheduler.core.forecast.places import places_for
 from rescheduler.core.forecast.scheduling import likeliest_node
 from rescheduler.core.index.cluster import Cluster
@@ -19,6 +19,7 @@ from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.plans.move import Move, Preempted
 from rescheduler.core.plans.plan import Outcome, Plan
 from rescheduler.core.plans.world import Promise, World
+from rescheduler.core.scheduler.devices.needs import uses_devices
 
 
 def apply(plan: Plan, world: World) -> list[Promise]:
@@ -31,6 +32,9 @@ def apply(plan: Plan, world: World) -> list[Promise]:
         return []
     promises = [promise for move in plan.moves for promise in apply_loss(move, world)]
     promises += apply_preemptions(plan, world)
+    with_devices = (move.lands_on for move in plan.moves if uses_devices(move.pod, cluster))
+    for node in dict.fromkeys(filter(None, with_devices)):
+        reserve_devices_again(node, cluster)
     for pod in _unbound(plan, cluster):
         place(pod, plan.targets[pod.uid], cluster)
     return promises

@@ -9,6 +9,7 @@ from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.filters import dynamic_resources
 from rescheduler.core.scheduler.fit import placed
 from rescheduler.core.scheduler.kubelet import refusing_nodes, why_refused
 from rescheduler.core.scheduler.profile import RESERVE
@@ -20,6 +21,13 @@ def place(pod: Pod, node: str, cluster: Cluster) -> None:
     for reserve in RESERVE:
         reserve(pod, node, cluster)
     cluster.put(placed(pod, node))
+
+
+def reserve_devices_again(node: str, cluster: Cluster) -> None:
+    """Give their claims to the replacements that were placed here while a later victim still had those devices."""
+    for pod in list(cluster.nodes[node].pods.values()) if node in cluster.nodes else ():
+        if pod.replaces and len(cluster.devices.by_holder.members(pod.uid)) < max(1, len(pod.spec.device_claims)):
+            dynamic_resources.reserve(pod, node, cluster)
 
 
 def why_refused_on_any(pod: Pod, states: Iterable[NodeState], cluster: Cluster) -> str | None:
