@@ -128,6 +128,10 @@ class Fit:
             failing[f"not enough {resource_label(name)}"] = short
             if (is_a_device_count(name) or name in cluster.served_by_dra) and _FOR_DEVICES in failing:
                 failing[_FOR_DEVICES] &= ~short
+        for each, result in self._alone.by_filter:
+            if each is dynamic_resources.FILTER and each.if_incurable and result.curable is not None:
+                failing[each.if_incurable] = failing[_FOR_DEVICES] & ~result.curable
+                failing[_FOR_DEVICES] &= result.curable
         fitting = self.nodes() & among
         failing["promised to a nominated pod"] = self._alone.passing & among & ~fitting
         failing["has a pod that could not be read"] = fitting & cluster.nodes.unreadable
