@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from rescheduler.core.admission.limit_ranges import with_defaults
 from rescheduler.core.index.cluster import Value
 from rescheduler.core.model.budgets import Budget
+from rescheduler.core.model.devices import DeviceClaim
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.storage import VolumeClaim
 from rescheduler.core.model.workloads import Autoscaler, Quota, Workload
@@ -44,6 +45,9 @@ _SURROUNDINGS = (
     kinds.STORAGE_CLASS,
     kinds.VOLUME,
     kinds.LIMIT_RANGE,
+    kinds.DEVICE_CLASS,
+    kinds.RESOURCE_SLICE,
+    kinds.CLAIM_TEMPLATE,
 )
 _LIMITS = (kinds.BUDGET, kinds.QUOTA)
 
@@ -100,7 +104,7 @@ def _additions(paths: Sequence[str], snapshot: Snapshot, namespace: str) -> Addi
                     applier.admission.runtime_classes.insert(0, manifest.source.checked(manifest.item))
                 elif isinstance(manifest.source, Kind) and manifest.source in _SURROUNDINGS:
                     applier.put(manifest.source.convert(manifest.source.checked(manifest.item)))
-        for source in (kinds.QUOTA, kinds.CLAIM, None, kinds.BUDGET, kinds.AUTOSCALER):
+        for source in (kinds.QUOTA, kinds.CLAIM, kinds.DEVICE_CLAIM, None, kinds.BUDGET, kinds.AUTOSCALER):
             for manifest in [each for each in manifests if each.source is source] if source else makers:
                 with manifest.reporting():
                     applier.apply(manifest)
@@ -165,6 +169,9 @@ class _Applier:
         checked = manifest.source.checked(manifest.item)
         if manifest.source is kinds.CLAIM:
             self._claim(checked)
+        elif manifest.source is kinds.DEVICE_CLAIM:  # its spec cannot be changed, and it keeps its devices
+            if manifest.source.identity(checked) not in self._snapshot.cluster.all(DeviceClaim):
+                self.put(manifest.source.convert(checked))
         elif manifest.source is kinds.POD:
             self._pod(checked)
         elif manifest.source.value_type is Workload:
@@ -232,7 +239,6 @@ class _Applier:
         pod = kinds.POD.convert(checked, self._snapshot.minor_version)
         assert isinstance(pod, Pod)
         now, admitted = self._snapshot.now, with_defaults(pod.spec, pod.namespace, self._snapshot.cluster)
-        self._added.pods.append(
-            replace(pod, spec=admitted, marks=pod.marks | Mark.EXPECTED, created=now, unschedulable_since=now)
-        )
+        pod = replace(pod, spec=admitted, marks=pod.marks | Mark.EXPECTED, created=now, unschedulable_since=now)
+        self._added.pods.append(self._snapshot.cluster.counted(pod))
         memory.check()
