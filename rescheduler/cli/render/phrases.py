@@ -175,7 +175,7 @@ def _losses(victims: int, preempted: int, stranded: int) -> str:
 
 
 def resources_to_draw(step: Step, change: NodeChange) -> list[str]:
-    """Return CPU, memory what else the pod requests and the devices in use, and pod slots if they have run out."""
+    """Return CPU, memory, what else the pod requests, the devices in use, and pod slots if they have run out."""
     allocatable = change.node.allocatable
     in_use = {name for pod in (*change.before, *change.after) for name in pod.requests if name in change.node.by_dra}
     wanted = [name for name in (CPU, MEMORY, *sorted({*step.plan.pod.requests, *in_use})) if name != PODS]
