@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 
 from rescheduler.analysis.controller import UNKNOWN, Controller
+from rescheduler.analysis.device_use import with_devices_in_use
 from rescheduler.analysis.stops import NOT_CREATED, Stop, advice_on_lack
 from rescheduler.core.eviction.departures import is_leaving
 from rescheduler.core.eviction.groups import members_of
@@ -305,10 +306,12 @@ class Simulator:
         ]
         names += [each.lands_on for each in plan.preempted]
         states = [state for state in map(self.cluster.nodes.get, dict.fromkeys(names)) if state]
-        before = [tuple(state.pods.values()) for state in states]
+        before = [with_devices_in_use(state.pods.values(), self.cluster, plan) for state in states]
         apply(plan, self.world)
         changes = (
-            NodeChange(state.node, pods, tuple(filter(self._stays, state.pods.values())))
+            NodeChange(
+                state.node, pods, with_devices_in_use(filter(self._stays, state.pods.values()), self.cluster, plan)
+            )
             for state, pods in zip(states, before, strict=True)
         )
         return Step(plan, critical, tuple(changes), scheduler_could_preempt=could_preempt)
