@@ -22,7 +22,7 @@ from rescheduler.core.model.policy import why_not_judged
 from rescheduler.core.model.selectors import Selector
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.plans.plan import Plan
+from rescheduler.core.plans.plan import Blocker, Plan
 from rescheduler.core.rescue.turn import begins_by_waiting
 from rescheduler.core.rescue.vacancies import Unfilled
 from rescheduler.core.scheduler.devices.survey import UNDECIDED
@@ -242,7 +242,10 @@ class _Examiner:
         if step.blocked:
             advice, held_back = (step.stop.advice, step.stop.plan) if step.stop else (_explain(pod), None)
             reason = plan.reason.removeprefix("no plan: ")
-            return Finding(State.BLOCKED, step.blocker or "", reason, advice, plan=held_back)
+            flawed = self._of_its_devices(pod) if step.blocker is Blocker.NO_NODE else None
+            return Finding(
+                State.BLOCKED, flawed.cause if flawed else step.blocker or "", reason, advice, plan=held_back
+            )
         if not plan.moves:
             advice = Advice(f"it is bound once {some_of([each.key for each in plan.awaits]) or 'that'} has gone")
             return Finding(State.WAITING, "room", f"room is being freed on {plan.node}", advice, False)

@@ -11,9 +11,8 @@ from rescheduler.analysis.harms import severity
 from rescheduler.analysis.remedies import own_remedy
 from rescheduler.analysis.simulator import Simulator
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.nodes import HOSTNAME, Taint
-from rescheduler.core.model.pods import Mark, Trouble
+from rescheduler.core.model.pods import Group, Mark, Trouble
 from rescheduler.core.model.policy import Policy
 from tests.analysis.test_explain import ask, clusters
 from tests.core.build import NOW, budget, critical, node, pod, workload
@@ -95,7 +94,7 @@ def test_a_job_is_offered_the_mildest_opt_in_that_works(failures_left, command):
         ({"host_data": True}, "lost_data"),
         ({"marks": Mark.MACHINE}, "lost_work"),
         ({"marks": Mark.GANG}, "lost_work"),
-        ({"labels": FrozenMap({"jobset.sigs.k8s.io/jobset-name": "x"})}, "lost_work"),
+        ({"group": Group("a JobSet", "x")}, "lost_work"),
     ],
 )
 def test_work_and_data_are_given_up_only_by_an_opt_in_that_says_so(more, harm):

@@ -29,10 +29,10 @@ def serves(pod: Pod) -> bool:
 
 
 def ready_peers(pod: Pod, cluster: Cluster) -> Iterator[Pod]:
-    """Yield the pods that keep the pod's workload up without it. Those that share its disk would have to go too."""
+    """Yield the pods that keep the pod's workload up without it. Those that share its disk or group would go too."""
     tied = sharing_a_disk(pod, cluster) if pod.spec.claims else ()
     for each in peers_of(pod, cluster):
-        if _is_up(each, cluster) and each not in tied:
+        if _is_up(each, cluster) and each not in tied and not (pod.group and each.group == pod.group):
             yield each
 
 

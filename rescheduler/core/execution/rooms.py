@@ -15,6 +15,7 @@ from rescheduler.core.execution.replacements import GIVE_UP
 from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.execution.wholeness import Homeless
 from rescheduler.core.forecast.judge import is_opened_for
+from rescheduler.core.forecast.order import largest_first
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, tolerates
 from rescheduler.core.model.pods import Pod
@@ -86,7 +87,7 @@ class Rooms:
 
         A group's pods are let in one by one, the largest first, so that none takes a larger one's place.
         """
-        pods = [cluster.pods.get(part.pod.uid) for part in reversed(self._target.by_pod)] if self._target else []
+        pods = [cluster.pods.get(pod.uid) for pod in largest_first(self._target.goal.place)] if self._target else []
         is_whole = all(pod and not pod.terminating for pod in pods)
         return next((pod for pod in pods if pod and pod.node is None), None) if is_whole else None
 

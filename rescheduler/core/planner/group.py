@@ -27,12 +27,13 @@ from rescheduler.core.model.resources import size_of
 from rescheduler.core.model.wording import counted
 from rescheduler.core.planner.evaluate import Evaluator, VictimSet
 from rescheduler.core.planner.reservation import Rejection
-from rescheduler.core.planner.room import holds_of, plan_in_steps
+from rescheduler.core.planner.room import PASSED_OVER, holds_of, plan_in_steps
 from rescheduler.core.plans.cost import Cost, Rank
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 from rescheduler.core.plans.steps import Steps
 from rescheduler.core.plans.world import World
+from rescheduler.core.scheduler.devices.needs import uses_devices
 from rescheduler.core.scheduler.fit import Fit
 
 _FEWEST_STEPS = 10_000  # for one member
@@ -139,19 +140,33 @@ class _GroupSearch:
             chosen = yield from self._parts(self._largest_first, anywhere, self._world, replaces=with_replacements)
             first = first or chosen[0].node
             plans.append(self._blocked(chosen) if chosen[-1].blocker else (yield from self._on_their_nodes(chosen)))
-            if not first or not (plans[-1].blocker or any(each.stranded for each in plans[-1].moves)):
+            if not (first and _ends_badly(plans[-1])):
                 break
         return self._best_of(plans), first
 
     def _on_their_nodes(self, chosen: Sequence[Plan]) -> _Planning:
-        """The smallest place is freed first, so that a small member cannot take a larger one's."""
+        """The smallest place is freed first, so that a small member cannot take a larger one's.
+
+        The other order may give the victims better landings. It will do where no member can take another's place.
+        """
         world, nodes = self._world, self._cluster.nodes
         held = {*world.others.held, *(name for part in chosen for name in (part.node or "", *part.holds))}
         world = replace(world, others=replace(world.others, held=held))
         own = {part.pod.uid: nodes.named([part.node]) for part in chosen}
         smallest_first = sorted(self._goal.place, key=lambda pod: size_of(pod.requests))
-        parts = yield from self._parts(smallest_first, own, world, replaces=True)
-        return self._blocked(parts) if parts[-1].blocker else self._merged(parts)
+        plans = list[Plan]()
+        for members in (smallest_first, smallest_first[::-1])[: 1 + self._places_are_kept()]:
+            parts = yield from self._parts(members, own, world, replaces=True)
+            plans.append(self._blocked(parts) if parts[-1].blocker else self._merged(parts))
+            if not _ends_badly(plans[-1]):
+                break
+        return self._best_of(plans)
+
+    def _places_are_kept(self) -> bool:
+        """A command lets the largest in first, and a nomination keeps anything but devices."""
+        pods = self._goal.place
+        is_nominated = not any(pod.spec.may_preempt or uses_devices(pod, self._cluster) for pod in pods)
+        return self._goal.is_commanded or is_nominated or len({pod.requests for pod in pods}) == 1
 
     def _parts(
         self, members: Iterable[Pod], allowed: dict[str, NodeSet], world: World, *, replaces: bool
@@ -178,7 +193,8 @@ class _GroupSearch:
     def _blocked(self, parts: Sequence[Plan]) -> Plan:
         last, count = parts[-1], len(self._goal.place)
         whole = f"its group needs room for {count} pods, and there would be room for {len(parts) - 1 or 'none'}"
-        return replace(last, goal=self._goal, reason=f"no plan: {whole}: {last.reason.removeprefix('no plan: ')}")
+        causes = (each for each in last.reason.removeprefix("no plan: ").split("; ") if PASSED_OVER not in each)
+        return replace(last, goal=self._goal, reason=f"no plan: {whole}: {'; '.join(causes) or PASSED_OVER}")
 
     def _merged(self, parts: Sequence[Plan]) -> Plan:
         goal, moves = self._goal, tuple(move for part in parts for move in part.moves)
@@ -221,6 +237,10 @@ class _GroupSearch:
     def _rank(self, plan: Plan) -> Rank:
         assert plan.cost
         return plan.cost.rank(self._world.policy.prefer)
+
+
+def _ends_badly(plan: Plan) -> bool:
+    return bool(plan.blocker) or any(each.stranded for each in plan.moves)
 
 
 def _with_a_hold(part: Plan, world: World) -> Plan:

@@ -37,6 +37,8 @@ from rescheduler.core.scheduler.preemption import can_preempt
 from rescheduler.core.scheduler.ties import nodes_in_question, own_node
 from rescheduler.core.scheduler.unmodelled import unmodelled_need
 
+PASSED_OVER = "it is held, or was tried a moment ago"
+
 
 def stuck_critical_pods(cluster: Cluster, policy: Policy) -> list[Pod]:
     """Return the critical pods that are marked unschedulable, in the order of rescue.
@@ -275,7 +277,7 @@ def _linked(moves: tuple[Move, ...], chain: Chain) -> tuple[Move, ...]:
 
 def _off_limits(pod: Pod, fit: Fit, targets: NodeSet, avoided: NodeSet, cluster: Cluster) -> Counter[NodeCause]:
     """Count what rules out the nodes that were not searched."""
-    causes = Counter({"it is held, or was tried a moment ago": (targets & avoided).bit_count()})
+    causes = Counter({PASSED_OVER: (targets & avoided).bit_count()})
     unusable = fit.curable() & ~targets & (~usable_nodes(cluster) | refusing_nodes(pod, cluster))
     causes.update(why_no_target(pod, state.name, cluster) for state in cluster.nodes.states(unusable))
     causes.update(fit.incurable_causes())

@@ -6,12 +6,13 @@ from rescheduler.core.eviction.protection import why_protected
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
-from rescheduler.core.model.pods import Mark
+from rescheduler.core.model.pods import Group, Mark
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.plans.plan import Blocker
 from tests.core.build import NOW, budget, critical, node, plan, pod, workload
 
 JOB = workload("it", "Job")
+MEMBER = {"group": Group("a JobSet", "x")}
 MACHINE = {"kind": "VirtualMachineInstance", "runs_once": True}
 
 
@@ -32,8 +33,8 @@ def rule_for(victim, *values):
         (MACHINE, Mark.MACHINE, [], Rule.MACHINE),
         (MACHINE, Mark.MACHINE, [workload("it", "VirtualMachineInstance")], Rule.MACHINE),
         (labelled("ray.io/node-type", "head"), Mark.NONE, [], Rule.GROUP),
-        (labelled("ray.io/worker-group-replica-name"), Mark.NONE, [], Rule.GROUP),
-        (labelled("jobset.sigs.k8s.io/jobset-name") | {"kind": "Job", "priority": -1}, Mark.NONE, [JOB], Rule.GROUP),
+        (MEMBER, Mark.NONE, [], Rule.GROUP),
+        (MEMBER | {"kind": "Job", "priority": -1}, Mark.NONE, [JOB], Rule.GROUP),
         ({}, Mark.GANG, [], Rule.GANG),
     ],
 )
@@ -57,7 +58,7 @@ def test_a_machine_that_migrates_and_a_lone_ray_worker_lose_nothing():
 
 
 def test_no_word_lets_a_group_break_its_budget():
-    traits = labelled("ray.io/worker-group-replica-name") | {"marks": Mark.MAY_EVICT}
+    traits = MEMBER | {"marks": Mark.MAY_EVICT}
     one, other = pod("it-1", 1, "a", **traits), pod("it-2", 1, "a", **traits)
     assert [rule_for(one, other, budget("it", allowed)) for allowed in (1, 2)] == [Rule.BUDGET, None]
 

@@ -358,3 +358,12 @@ def test_which_host_paths_may_hold_data(source, read_only, is_data):
     mounts = [{"name": "host", "mountPath": "/it", "readOnly": each} for each in read_only]
     pod = read(containers=[container() | {"volumeMounts": mounts}], volumes=[{"name": "host", "hostPath": source}])
     assert pod.spec.host_data is is_data
+
+
+def test_a_group_is_told_by_a_label_an_annotation_or_the_spec():
+    kueue = {"kueue.x-k8s.io/pod-group-name": "train", "kueue.x-k8s.io/pod-group-total-count": "3"}
+    by_annotation = read(metadata={"annotations": kueue}).group
+    assert (by_annotation.size, by_annotation.key) == (3, read(metadata={"labels": kueue}).group.key)
+    assert read(schedulingGroup={"podGroupName": "a"}).group != read(schedulingGroup={"podGroupName": "b"}).group
+    assert read(workloadRef={}).group is None  # as older snapshots have it
+    assert read(metadata={"labels": kueue | {"scheduling.x-k8s.io/pod-group": "train"}}).group.is_coscheduled
