@@ -17,15 +17,16 @@ from rescheduler.core.model.pods import Pod, PodSpec
 from rescheduler.core.model.resources import Resources, devices_of, without_device_counts
 
 UNCOUNTABLE = 10_000  # stands for devices that pods share, or that other nodes can use too
-BY_CLASS_NAME_SINCE = 36
+BY_CLASS_NAME_SINCE = 36  # by default
+_WITH_THE_GATE_SINCE = 35
 
 
 def extended_resources(classes: Iterable[DeviceClass], minor_version: int) -> dict[str, DeviceClass]:
     """Return the class that serves each extended resource. A class that names one shows that the feature is on."""
     classes = sorted(classes, key=lambda each: each.name, reverse=True)
     named = {each.extended_resource: each for each in classes if each.extended_resource}
-    is_on = named or minor_version >= BY_CLASS_NAME_SINCE
-    return {f"{BY_CLASS_NAME}{each.name}": each for each in classes} | named if is_on else {}
+    by_class_name = minor_version >= (_WITH_THE_GATE_SINCE if named else BY_CLASS_NAME_SINCE)
+    return {f"{BY_CLASS_NAME}{each.name}": each for each in classes} | named if by_class_name else named
 
 
 def counted_node(node: Node, pools: Pools, classes: Iterable[DeviceClass], served: Mapping[str, DeviceClass]) -> Node:

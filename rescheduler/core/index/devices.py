@@ -21,14 +21,17 @@ class Offered(NamedTuple):
     key: str  # `driver/pool/name`
     pool: str
     device: Device
+    counters_in: str  # its slice if that has counters, as in 1.34, and otherwise its pool
 
 
 class Pools(NamedTuple):
     """The newest generation of every pool that reaches one node."""
 
     devices: list[Offered]  # in the order in which the scheduler tries those of one slice
-    counters: dict[str, Fraction]  # by `driver/pool/set/counter`
-    incomplete: set[str]
+    beyond: list[Offered]  # out of its reach, but they may draw on the same counters
+    counters: dict[str, dict[str, Fraction]]  # by `Offered.counters_in` and `set/counter`
+    incomplete: set[str]  # by the slices that reach the node
+    spread: set[str]  # of those, the ones that are complete with their slices for other nodes
     invalid: set[str]  # a device's name is there twice
 
 
@@ -88,13 +91,15 @@ class DeviceIndex:
         self._home.set_member(each.pool, each.name, each, present)
         if each.node:
             self.local.set_member(each.node, each.name, each, present)
-            self.outdate_node(each.node)
-            return
-        if present:
+        elif present:
             self.roaming[each.name] = each
         else:
             del self.roaming[each.name]
-        self.outdate_all()
+        homes = {each.node, *(other.node for other in self._home.members(each.pool))}
+        if None in homes:
+            self.outdate_all()
+        for name in filter(None, homes):
+            self.outdate_node(name)
 
     def index_claim(self, claim: DeviceClaim, present: bool) -> None:
         for uid in claim.holders:
@@ -136,19 +141,30 @@ class DeviceIndex:
         for each in slices:
             if not each.devices or any(self._reaches(device.reach, state) for device in each.devices):
                 by_pool.setdefault(each.pool, []).append(each)
-        pools = Pools([], {}, set(), set())
+        pools = Pools([], [], {}, set(), set(), set())
         for pool, members in sorted(by_pool.items()):
             newest = max(each.generation for each in members)
             members = [each for each in members if each.generation == newest]
+            everywhere = [each for each in self._home.members(pool) if each.generation >= newest]
             devices = [device for each in members for device in each.devices]
             if devices and len(members) != members[0].slices_in_pool:
                 pools.incomplete.add(pool)
+                if len(everywhere) == members[0].slices_in_pool and all(e.generation == newest for e in everywhere):
+                    pools.spread.add(pool)
             if len({device.name for device in devices}) < len(devices):
                 pools.invalid.add(pool)
-            reaching = (device for device in devices if self._reaches(device.reach, state))
-            pools.devices.extend(Offered(f"{pool}/{device.name}", pool, device) for device in reaching)
-            pools.counters.update((f"{pool}/{name}", n) for each in members for name, n in each.counters.items())
+            for each in sorted((e for e in everywhere if e.generation == newest), key=lambda e: e.name):
+                self._offer(each, state, pools)
         return pools
+
+    def _offer(self, each: ResourceSlice, state: NodeState, pools: Pools) -> None:
+        counters_in = each.name if each.counters and each.devices else each.pool
+        if each.counters:
+            pools.counters.setdefault(counters_in, {}).update(each.counters)
+        for device in each.devices:
+            if (is_reached := self._reaches(device.reach, state)) or device.counters:
+                offered = Offered(f"{each.pool}/{device.name}", each.pool, device, counters_in)
+                (pools.devices if is_reached else pools.beyond).append(offered)
 
     def _reaches(self, reach: Reach, state: NodeState) -> bool:
         return reach.node == state.name if reach.node else bool(self._nodes.selected_by(reach.selector) & state.bit)

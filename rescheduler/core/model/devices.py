@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from rescheduler.core.model.frozen import EMPTY, FrozenMap
-from rescheduler.core.model.nodes import Taint, Toleration
+from rescheduler.core.model.nodes import Taint, Toleration, tolerates
 from rescheduler.core.model.selectors import NodeSelector
 
 BY_CLASS_NAME = "deviceclass.resource.kubernetes.io/"  # every DeviceClass serves an extended resource with this prefix
@@ -110,6 +110,9 @@ class Option:
     is_admin: bool = False  # it takes busy devices too, and makes none busy
     tolerations: tuple[Toleration, ...] = ()
     capacity: FrozenMap[Fraction] = EMPTY
+
+    def tolerates(self, device: Device) -> bool:
+        return not device.taints or all(tolerates(self.tolerations, each) for each in device.taints)
 
 
 @dataclass(frozen=True, slots=True)

@@ -136,14 +136,16 @@ def _environment() -> cel.Env:
         ("asApproximateFloat", cel.Type.DOUBLE, [_BYTES], lambda value: float(_amount(value))),
         ("add", _BYTES, [_BYTES, _BYTES], lambda one, other: _quantity(_amount(one) + _amount(other))),
         ("sub", _BYTES, [_BYTES, _BYTES], lambda one, other: _quantity(_amount(one) - _amount(other))),
+        ("add", _BYTES, [_BYTES, _INT], lambda one, other: _quantity(_amount(one) + other)),
+        ("sub", _BYTES, [_BYTES, _INT], lambda one, other: _quantity(_amount(one) - other)),
         ("major", _INT, [_BYTES], lambda value: _precedence(value)[0]),
         ("minor", _INT, [_BYTES], lambda value: _precedence(value)[1]),
         ("patch", _INT, [_BYTES], lambda value: _precedence(value)[2]),
     ]
-    declared = [
-        cel.FunctionDecl(name, [cel.Overload(f"k8s_{name}", result, given, given[0] == _BYTES, does)])
-        for name, result, given, does in functions
-    ]
+    overloads: dict[str, list[cel.Overload]] = {}
+    for number, (name, result, given, does) in enumerate(functions):
+        overloads.setdefault(name, []).append(cel.Overload(f"k8s_{number}", result, given, given[0] == _BYTES, does))
+    declared = [cel.FunctionDecl(name, each) for name, each in overloads.items()]
     extensions = [
         ext_bindings.ExtBindings(),
         ext_lists.ExtLists(),

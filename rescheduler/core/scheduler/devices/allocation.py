@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from rescheduler.core.index.devices import Offered
 from rescheduler.core.model.devices import MOST_IN_A_CLAIM, Allocated, Attribute, DeviceClaim, Option, Wanted
-from rescheduler.core.model.nodes import tolerates
+from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.scheduler.devices.survey import Choice, Survey, share_of
 
 _MOST_TRIES = 5_000  # of a device, on one node. The scheduler gives up after ten seconds
@@ -36,12 +36,13 @@ class _Search:
         self._ours = Counter[str]()  # and of those that these have
         self._shares = Counter[str]()  # how many each device has
         self._used: dict[tuple[str, str], Fraction] = {}  # by a device's key and a capacity's name
-        self._counters = dict(survey.pools.counters)  # what is left
-        for offered in survey.pools.devices:
+        self._counters = {key: dict(each) for key, each in survey.pools.counters.items()}  # what is left
+        for offered in (*survey.pools.devices, *survey.pools.beyond):
             for claim in claims_on(offered.key):
                 for each in (e for e in claim.allocated or () if e.device == offered.key and not e.is_admin):
                     self._count(offered, each, 1, self._is_taken(offered.key))
                     self._busy |= {offered.key} if each.share is None else set()
+        self._used_by_others = dict(self._used)
 
     def request(self, claim: int, index: int) -> bool:
         """Allocate this request of this claim, and all that follow it."""
@@ -50,8 +51,20 @@ class _Search:
         requests = self._claims[claim][1]
         if index == len(requests):
             return self.request(claim + 1, 0)
-        fitting = (each for each in requests[index] if 0 < each.needed <= MOST_IN_A_CLAIM - len(self.taken[claim]))
+        choices = (each if each.option.count else self._with_room(each) for each in requests[index])
+        fitting = (each for each in choices if 0 < each.needed <= MOST_IN_A_CLAIM - len(self.taken[claim]))
         return any(self._devices(claim, index, each, self._open_to(each, claim), each.needed) for each in fitting)
+
+    def _with_room(self, choice: Choice) -> Choice:
+        """A request for all devices passes over a shareable one whose capacity other pods have spent."""
+
+        def has_room(offered: Offered) -> bool:
+            share, used = share_of(choice.option, offered) or EMPTY, self._used_by_others
+            capacities = offered.device.capacity.items()
+            return all(used.get((offered.key, name), 0) + share[name] <= each.value for name, each in capacities)
+
+        devices = [each for each in choice.devices if not each.device.is_shareable or has_room(each)]
+        return Choice(choice.option, len(devices), devices)
 
     def _open_to(self, choice: Choice, claim: int) -> list[Offered]:
         option = choice.option
@@ -60,7 +73,7 @@ class _Search:
             devices = (each for each in choice.devices if each.key not in own)
         else:
             devices = (each for each in choice.devices if each.key not in self._busy and not self._ours[each.key])
-        return [each for each in devices if all(tolerates(option.tolerations, taint) for taint in each.device.taints)]
+        return [each for each in devices if option.tolerates(each.device)]
 
     def _devices(self, claim: int, index: int, choice: Choice, devices: list[Offered], left: int) -> bool:
         """Take so many more of these devices for the request, and go on."""
@@ -98,12 +111,12 @@ class _Search:
             for name, amount in allocated.share.items():
                 self._used[offered.key, name] = self._used.get((offered.key, name), 0) + sign * amount
         for name, amount in () if was_taken else offered.device.counters.items():
-            if (key := f"{offered.pool}/{name}") in self._counters:
-                self._counters[key] -= sign * amount
+            if name in (left := self._counters.get(offered.counters_in, {})):
+                left[name] -= sign * amount
 
     def _is_within_limits(self, offered: Offered) -> bool:
-        device, prefix = offered.device, f"{offered.pool}/"
-        if device.counters and any(left < 0 for key, left in self._counters.items() if key.startswith(prefix)):
+        device = offered.device
+        if device.counters and any(left < 0 for left in self._counters.get(offered.counters_in, {}).values()):
             return False
         capacities = device.capacity.items() if device.is_shareable else ()
         return all(self._used.get((offered.key, name), 0) <= each.value for name, each in capacities)

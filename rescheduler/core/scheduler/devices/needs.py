@@ -8,6 +8,7 @@ from rescheduler.core.model.devices import EXTENDED, ClaimEntry, ClaimTemplate, 
 from rescheduler.core.model.pods import Pod
 
 INIT_CONTAINERS_REUSE_SINCE = 35
+PLUG_IN_SUFFICES_SINCE = 35  # before, a pod with claims got devices through DRA besides a device plug-in's
 
 
 class Flaw(NamedTuple):
@@ -22,16 +23,18 @@ class Needs(NamedTuple):
     allocated: list[DeviceClaim]  # and in use, so that the pod must go where their devices are
     unallocated: list[DeviceClaim]
     extended: tuple[tuple[str, Option], ...]  # by resource. Each counts only on a node that does not advertise that
+    despite_a_plug_in: bool  # then each counts on every node
     flaw: Flaw | None = None
 
     @property
     def key(self) -> tuple[object, ...]:
         """Equal for pods that would be allocated the same devices."""
-        return *(each.wanted for each in self.unallocated), self.extended
+        return *(each.wanted for each in self.unallocated), self.extended, self.despite_a_plug_in
 
     def claims_on(self, state: NodeState, pod: Pod) -> list[DeviceClaim]:
         """Return the claims that the scheduler would allocate on this node."""
-        requests = tuple((option,) for name, option in self.extended if name in state.node.by_dra)
+        served = dict(self.extended) if self.despite_a_plug_in else state.node.by_dra
+        requests = tuple((option,) for name, option in self.extended if name in served)
         own = [DeviceClaim(pod.namespace, _name_in_a_forecast(pod, EXTENDED), Wanted(requests))] if requests else []
         return [*self.unallocated, *own]
 
@@ -53,7 +56,8 @@ def has_unknown_devices(pod: Pod, cluster: Cluster) -> bool:
 
 def needs_of(pod: Pod, cluster: Cluster) -> Needs:
     """Return what the pod needs. A claim that has yet to be made is taken from its template."""
-    needs, claims = Needs([], [], _extended_requests(pod, cluster)), dict[str, DeviceClaim]()
+    despite_a_plug_in = bool(pod.spec.device_claims) and cluster.minor_version < PLUG_IN_SUFFICES_SINCE
+    needs, claims = Needs([], [], _extended_requests(pod, cluster), despite_a_plug_in), dict[str, DeviceClaim]()
     for entry in pod.spec.device_claims:
         if (source := _source_of(entry, pod, cluster)) is None:
             kind, name = ("claim", entry.claim) if entry.claim else ("template", entry.template)
