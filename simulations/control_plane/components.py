@@ -1,7 +1,7 @@
 """The command lines of etcd and of the three Kubernetes programs."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rescheduler.core.model.pods import DEFAULT_SCHEDULER, GKE_PACKING_SCHEDULER
@@ -42,6 +42,15 @@ def api_server_flags(credentials: Credentials, port: int, etcd_port: int, *, rea
         "--service-cluster-ip-range=10.96.0.0/16",
         "--bind-address=0.0.0.0" if real_nodes else fewer_plugins,
     ]
+
+
+def gate_flags(gates: Sequence[str]) -> list[str]:
+    return [f"--feature-gates={gate}=true" for gate in gates]
+
+
+def alpha_api_flags(gates: Sequence[str]) -> list[str]:
+    """With device taints, the scheduler places nothing until it can list DeviceTaintRules."""
+    return ["--runtime-config=resource.k8s.io/v1alpha3=true"] if "DRADeviceTaints" in gates else []
 
 
 def audit_flags(log: Path) -> list[str]:

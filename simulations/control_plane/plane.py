@@ -31,6 +31,7 @@ class ControlPlane(Workloads):
 
     It reads no kubeconfig and listens on 127.0.0.1 alone. Its processes and files go with the block, or with this
     process if that is killed. `scheduler_config` holds fields of a KubeSchedulerConfiguration.
+    `feature_gates` are turned on in all three Kubernetes programs.
 
     `service_address` is for real nodes, in a network namespace of their own. The API server then listens on port 443 of
     every address there, so that pods find it at this one.
@@ -46,10 +47,11 @@ class ControlPlane(Workloads):
         extra_controllers: Sequence[str] = (),
         audit: bool = False,
         api_server_flags: Sequence[str] = (),
+        feature_gates: Sequence[str] = (),
         scheduler_config: Json | None = None,
         service_address: str | None = None,
     ) -> None:
-        self._version = version
+        self._version, self._feature_gates = version, feature_gates
         self._has_scheduler, self._has_controllers, self._has_kubelet = scheduler, controllers, kubelet
         self.processes = Processes()
         self.folder = self.processes.folder
@@ -69,6 +71,7 @@ class ControlPlane(Workloads):
             _API_SERVER: [
                 *components.api_server_flags(self.credentials, self.port, etcd_port, real_nodes=bool(service_address)),
                 *(components.audit_flags(self._audit_log) if audit else ()),
+                *components.alpha_api_flags(feature_gates),
                 *api_server_flags,
             ],
             _SCHEDULER: components.scheduler_flags(
@@ -235,7 +238,8 @@ class ControlPlane(Workloads):
 
     def _start(self, name: str, is_ready: Callable[[], object]) -> None:
         if name not in self._running:
-            self._running[name] = self.spawn(name, kubernetes_program(name, self._version), *self._flags[name])
+            flags = self._flags[name] + ([] if name == "etcd" else components.gate_flags(self._feature_gates))
+            self._running[name] = self.spawn(name, kubernetes_program(name, self._version), *flags)
             self.processes.wait_ready(name, self._running[name], is_ready)
 
     def _stop(self, name: str) -> None:
