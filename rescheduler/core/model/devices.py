@@ -63,6 +63,9 @@ class Verdict(NamedTuple):
     error: str = ""
 
 
+_YES = Verdict(Match.YES)
+
+
 @dataclass(frozen=True, slots=True)
 class DeviceSelector:
     """A CEL expression. The core knows no CEL, so it comes with the function that evaluates it."""
@@ -78,7 +81,7 @@ def verdict_on(device: Device, selectors: tuple[DeviceSelector, ...]) -> Verdict
             verdict = device.verdicts[each.expression] = each.evaluate(each.expression, device)
         if verdict.match is not Match.YES:
             return verdict
-    return Verdict(Match.YES)
+    return _YES
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """Allocates devices on one node as the scheduler does: depth first, in their order, and the first solution wins."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from fractions import Fraction
 
 from rescheduler.core.index.devices import Offered
@@ -11,7 +11,7 @@ from rescheduler.core.scheduler.devices.survey import Choice, Survey, share_of
 
 _MOST_TRIES = 5_000  # of a device, on one node. The scheduler gives up after ten seconds
 
-ClaimsOn = Callable[[str], Iterable[DeviceClaim]]
+ClaimsOn = Callable[[str], Collection[DeviceClaim]]
 """Returns the claims that have a device, by its key."""
 
 
@@ -24,8 +24,19 @@ def allocate(survey: Survey, claims_on: ClaimsOn, *, may_repeat: bool) -> list[l
 
     With `may_repeat`, one request may take several shares of the same device.
     """
+    if len(survey.claims) == 1 and survey.is_plain:
+        return _first_free(survey.choices[0], claims_on)
     search = _Search(survey, claims_on, may_repeat)
     return [[each for _, _, each in taken] for taken in search.taken] if search.request(0, 0) else None
+
+
+def _first_free(choice: Choice, claims_on: ClaimsOn) -> list[list[Allocated]] | None:
+    """The commonest claim needs no search."""
+    option, needed, devices = choice
+    free = [e.key for e in devices if option.tolerates(e.device) and (option.is_admin or not claims_on(e.key))]
+    return (
+        [[Allocated(key, option.name, option.is_admin) for key in free[:needed]]] if 0 < needed <= len(free) else None
+    )
 
 
 class _Search:

@@ -42,6 +42,18 @@ class Survey(NamedTuple):
     def choices(self) -> list[Choice]:
         return [choice for _, requests in self.claims for choices in requests for choice in choices]
 
+    @property
+    def is_intricate(self) -> bool:
+        """True if a device that matches is a partition, or can be shared."""
+        return any(
+            each.device.counters or each.device.is_shareable for choice in self.choices for each in choice.devices
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """True if there is one way to one request, and it is met by counting whole devices."""
+        return len(self.choices) == 1 and not (any(each.constraints for each, _ in self.claims) or self.is_intricate)
+
 
 class _Flawed(Exception):
     def __init__(self, cause: str, summary: str, detail: str) -> None:
@@ -123,9 +135,13 @@ def _choice(option: Option, pools: Pools, cluster: Cluster) -> Choice:
             raise _Flawed("selector_error", "a device selector fails", f"a selector fails on {each.key} ({error})")
         if match is Match.UNKNOWN:
             raise _Flawed(UNDECIDED, "a device selector that we cannot evaluate", error)
-        if match is Match.YES and share_of(option, each) is not None:
+        if match is Match.YES and _is_large_enough(option, each):
             devices.append(each)
     return Choice(option, len(devices) if option.count is None else option.count, devices)
+
+
+def _is_large_enough(option: Option, offered: Offered) -> bool:
+    return not (option.capacity or offered.device.is_shareable) or share_of(option, offered) is not None
 
 
 def share_of(option: Option, offered: Offered) -> FrozenMap[Fraction] | None:

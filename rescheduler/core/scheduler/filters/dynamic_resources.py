@@ -108,8 +108,7 @@ class _OnNodes:
 
     def _for_lack_of_free_ones(self, state: NodeState, found: Survey, short: dict[str, int]) -> Iterator[Refusal]:
         demand = self._demand(state, found)
-        is_plain = len(found.choices) == 1 and not (found.claims[0][0].constraints or _is_intricate(found))
-        for name, amount in short.items() if is_plain else ():
+        for name, amount in short.items() if found.is_plain else ():
             by_count = {pod.uid: n for pod in state.pods.values() if (n := pod.requests.get(name))}
             if demand.amount == amount and {pod.uid: n for pod, n in demand.freed_by} == by_count:
                 return
@@ -152,7 +151,7 @@ class _OnNodes:
 
     def _demand(self, state: NodeState, found: Survey) -> Demand:
         """Count whole devices that match. With shares or counters, any pod that has one could be enough."""
-        is_intricate, matching = _is_intricate(found), {e.key for choice in found.choices for e in choice.devices}
+        is_intricate, matching = found.is_intricate, {e.key for choice in found.choices for e in choice.devices}
         frees, free = Counter[str](), 0
         for each in (e for e in found.pools.devices if e.key in matching or (is_intricate and e.device.counters)):
             claims = self._index.claims_on(each.key)
@@ -162,10 +161,6 @@ class _OnNodes:
         needed = sum(min(0 if each.option.is_admin else each.needed for each in choices) for choices in requests)
         freed_by = [(state.pods[uid], count) for uid, count in frees.items() if uid in state.pods]
         return Demand(1 if is_intricate else max(1, needed - free), freed_by)
-
-
-def _is_intricate(found: Survey) -> bool:
-    return any(each.device.counters or each.device.is_shareable for choice in found.choices for each in choice.devices)
 
 
 def reserve(pod: Pod, node: str, cluster: Cluster) -> None:
