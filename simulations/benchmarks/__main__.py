@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from simulations.benchmarks import cache, live, offline
+from simulations.benchmarks import cache, gpus, live, offline
 from simulations.exiting import run_and_exit
 
 
@@ -17,6 +17,7 @@ def main() -> None:
         "explain": offline.explaining,
         "crowd": offline.crowding,
         "drain": offline.draining,
+        "gpus": gpus.claiming,
         "live": live.beside_the_scheduler,
         "burst": live.burst,
         "cache": lambda: cache.caching(arguments.churn_minutes),
