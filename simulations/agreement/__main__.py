@@ -3,6 +3,9 @@
 import argparse
 import json
 import tempfile
+from collections import Counter
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -10,45 +13,85 @@ from rich.progress import track
 from rich.table import Column, Table
 
 from simulations.agreement.comparison import AT_STAKE, Tally
-from simulations.agreement.oracle import Answer, oracle
+from simulations.agreement.device_comparison import DeviceTally
+from simulations.agreement.device_scenario import device_scenario
+from simulations.agreement.hardware import LATER_GATES
+from simulations.agreement.oracle import Answer, Oracle, oracle
 from simulations.agreement.scenario import scenario
 from simulations.exiting import run_and_exit
+from simulations.objects import Json
 from simulations.tools import KUBERNETES_RELEASES
+
+_CONSOLE = Console(markup=False, highlight=False, soft_wrap=True)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m simulations.agreement", description=__doc__)
     parser.add_argument("--kubernetes", nargs="+", default=["1.34", "1.30"], choices=KUBERNETES_RELEASES)
     parser.add_argument("--seed", type=int, default=0, help="of the first cluster (default: 0)")
-    parser.add_argument("--clusters", type=int, default=50, help="about 800 verdicts each (default: 50)")
+    parser.add_argument("--clusters", type=int, default=50, help="500 to 800 verdicts each (default: 50)")
+    parts: dict[str, Callable[[str, range], bool]] = {
+        "filters": _agrees,
+        "devices": partial(_agrees_on_devices, gates=False),
+        "gated-devices": partial(_agrees_on_devices, gates=True),
+    }
+    parser.add_argument("--only", action="append", choices=parts, help="repeatable; default: all. Devices need 1.34")
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.clusters)
-    failures = [version for version in options.kubernetes if not _agrees(version, seeds)]
-    return 1 if failures else 0
+    runs = [(part, version) for version in options.kubernetes for part in options.only or parts]
+    results = [parts[part](version, seeds) for part, version in runs if part == "filters" or version >= "1.34"]
+    return 0 if results and all(results) else 1
 
 
 def _agrees(version: str, seeds: range) -> bool:
     """Compare verdicts on one Kubernetes version and print the tally. True if all agree and every filter was tested."""
-    tally, console = Tally(), Console(markup=False, highlight=False, soft_wrap=True)
+    tally = Tally()
     with oracle(version) as scheduler:
-        for seed in track(seeds, f"Kubernetes {scheduler.release}", transient=True, console=console):
-            answer, known = scheduler.ask(scenario(seed)), len(tally.disagreements)
-            tally.add(seed, answer, scheduler.minor_version)
-            if new := tally.disagreements[known:]:
-                console.print(*new, sep="\n")
-                console.print(f"  again: --kubernetes {version} --seed {seed} --clusters 1; objects: {_keep(answer)}")
+        _compare(scheduler, scenario, seeds, tally, f"--only filters --kubernetes {version}")
+    columns = {"Passed": tally.passed, "Refused": tally.refused, "Refused alone": tally.refused_alone}
+    _print_table("Filter", AT_STAKE, columns)
+    return _conclude(f"Kubernetes {scheduler.release}", tally, seeds)
 
-    counts = (Column(title, justify="right") for title in ("Passed", "Refused", "Refused alone"))
-    table = Table("Filter", *counts, box=None)
-    for name in AT_STAKE:
-        table.add_row(name, *(f"{each[name]:,}" for each in (tally.passed, tally.refused, tally.refused_alone)))
-    console.print(table)
-    console.print(
-        f"Kubernetes {scheduler.release}: {tally.verdicts:,} verdicts ({tally.fits:,} fit) on {len(seeds)} clusters, "
+
+def _agrees_on_devices(version: str, seeds: range, gates: bool) -> bool:
+    tally, part = DeviceTally(gates), "gated-devices" if gates else "devices"
+    with oracle(version, LATER_GATES if gates else ()) as scheduler:
+        _compare(
+            scheduler, partial(device_scenario, gates=gates), seeds, tally, f"--only {part} --kubernetes {version}"
+        )
+    _print_table("A pod with", tally.features, {"Accepted": tally.accepted, "Refused for devices": tally.refused})
+    _print_table("Flaw", sorted(tally.flawed), {"Pods": tally.flawed})
+    _print_table("No verdict", sorted(tally.unmodelled), {"Pods": tally.unmodelled})
+    _CONSOLE.print(f"Counted apart, for a fault that the scheduler did not get to: {tally.cautious} pods")
+    return _conclude(f"Kubernetes {scheduler.release}, {part}", tally, seeds)
+
+
+def _compare(
+    scheduler: Oracle, build: Callable[[int], list[Json]], seeds: range, tally: Tally | DeviceTally, flags: str
+) -> None:
+    for seed in track(seeds, f"Kubernetes {scheduler.release}", transient=True, console=_CONSOLE):
+        answer, known = scheduler.ask(build(seed)), len(tally.disagreements)
+        tally.add(seed, answer, scheduler.minor_version)
+        if new := tally.disagreements[known:]:
+            _CONSOLE.print(*new, sep="\n")
+            _CONSOLE.print(f"  again: {flags} --seed {seed} --clusters 1; objects: {_keep(answer)}")
+
+
+def _print_table(title: str, names: Collection[str], columns: dict[str, Counter[str]]) -> None:
+    table = Table(title, *(Column(each, justify="right") for each in columns), box=None)
+    for name in names:
+        table.add_row(name, *(f"{each[name]:,}" for each in columns.values()))
+    if names:
+        _CONSOLE.print(table)
+
+
+def _conclude(title: str, tally: Tally | DeviceTally, seeds: range) -> bool:
+    _CONSOLE.print(
+        f"{title}: {tally.verdicts:,} verdicts ({tally.fits:,} fit) on {len(seeds)} clusters, "
         f"{len(tally.disagreements):,} disagreements"
     )
     if tally.unseen():
-        console.print(f"Not seen both passing and refusing alone: {', '.join(tally.unseen())}. Try more --clusters.")
+        _CONSOLE.print(f"Not seen both passing and refusing alone: {', '.join(tally.unseen())}. Try more --clusters.")
     return not tally.disagreements and not tally.unseen()
 
 

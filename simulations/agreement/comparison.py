@@ -60,25 +60,35 @@ class Tally:
 
     def _compare(self, pod: Pod, cluster: Cluster, feasible: set[str]) -> Iterator[str]:
         fit = Fit(pod, cluster)
-        fitting, unmodelled = fit.nodes(), unmodelled_need(pod, cluster)
+        unmodelled = unmodelled_need(pod, cluster)
         by_node = {state.name: fit.refusals(state) for state in cluster.nodes}
         without_nominees = _fitting_without_nominees(pod, cluster)
         for name, refusals in by_node.items():
             state, fits = cluster.nodes[name], name in feasible
             self.verdicts += 1
             self.fits += fits
-            if unmodelled or fits == bool(refusals) or fits != bool(fitting & state.bit):
-                ours = "; ".join(f"{each.filter}: {each.detail}" for each in refusals) or "no refusal"
-                yield (
-                    f"{pod.key} on {name}: the scheduler says it {'fits' if fits else 'does not fit'}; we have "
-                    f"{unmodelled or ours}, and the node is {'in' if fitting & state.bit else 'not in'} our set"
-                )
+            if unmodelled:
+                yield f"{pod.key} on {name}: we have no verdict, because of {unmodelled}"
+            elif wrong := disagreement(pod, fit, state, fits):
+                yield wrong
             elif fits:
                 self.passed.update(each for each, at_stake in AT_STAKE.items() if at_stake(pod, state, cluster))
             else:
                 refusers = {NOMINATIONS} if without_nominees & state.bit else {each.filter for each in refusals}
                 self.refused.update(refusers)
                 self.refused_alone.update(refusers if len(refusers) == 1 else ())
+
+
+def disagreement(pod: Pod, fit: Fit, state: NodeState, fits: bool) -> str | None:
+    """Say how we differ from the scheduler's verdict, `fits`, in our refusals or in our set of nodes."""
+    refusals, is_in_set = fit.refusals(state), bool(fit.nodes() & state.bit)
+    if fits == (not refusals) == is_in_set:
+        return None
+    ours = "; ".join(f"{each.filter}: {each.detail}" for each in refusals) or "no refusal"
+    return (
+        f"{pod.key} on {state.name}: the scheduler says it {'fits' if fits else 'does not fit'}; we have "
+        f"{ours}, and the node is {'in' if is_in_set else 'not in'} our set"
+    )
 
 
 def cluster_of(stored: list[Json], minor_version: int) -> Cluster:

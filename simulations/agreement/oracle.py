@@ -8,7 +8,7 @@ import copy
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -81,10 +81,12 @@ class Oracle:
         kind, name, namespace = obj["kind"], obj["metadata"]["name"], _namespace(obj)
         deleting = obj["metadata"].pop("deletionTimestamp", None)
         status = None if kind == "Node" else obj.pop("status", None)
-        if kind == "Pod" and status is None:
+        if kind == "Pod" and "nodeName" not in obj["spec"] and "nominatedNodeName" not in (status or {}):
             obj["spec"]["schedulingGates"] = _GATES
         for owner in obj["metadata"].get("ownerReferences", []):
             owner["uid"] = plane.get(owner["kind"], owner["name"], namespace)["metadata"]["uid"]
+        for holder in (status or {}).get("reservedFor", []):
+            holder["uid"] = plane.get("Pod", holder["name"], namespace)["metadata"]["uid"]
         [created] = plane.create(obj)
         if status:
             plane.patch(kind, name, {"status": status}, namespace, "status")
@@ -94,7 +96,7 @@ class Oracle:
 
 
 @contextmanager
-def oracle(version: str) -> Iterator[Oracle]:
+def oracle(version: str, gates: Sequence[str] = ()) -> Iterator[Oracle]:
     with _Extender() as extender:
         threading.Thread(target=extender.serve_forever, daemon=True).start()
         hook = {
@@ -106,7 +108,12 @@ def oracle(version: str) -> Iterator[Oracle]:
         config = {"percentageOfNodesToScore": 100, "extenders": [hook], **with_packing_profile()}
         try:
             with ControlPlane(
-                version=version, scheduler=False, controllers=False, kubelet=False, scheduler_config=config
+                version=version,
+                scheduler=False,
+                controllers=False,
+                kubelet=False,
+                feature_gates=gates,
+                scheduler_config=config,
             ) as plane:
                 yield Oracle(plane, extender)
         finally:
