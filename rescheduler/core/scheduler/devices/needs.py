@@ -72,10 +72,8 @@ def needs_of(pod: Pod, cluster: Cluster) -> Needs:
             return needs._replace(flaw=Flaw("missing_claim", "missing ResourceClaim", detail))
         (needs.allocated if cluster.devices.is_in_use(claim) else needs.unallocated).append(claim)
     options = (option for claim in needs.unallocated for request in claim.wanted.requests for option in request)
-    if absent := next(
-        (each.device_class for each in options if each.device_class not in cluster.all(DeviceClass)), None
-    ):
-        detail = f"the DeviceClass {absent} does not exist"
+    if absent := [each.device_class for each in options if each.device_class not in cluster.all(DeviceClass)]:
+        detail = f"the DeviceClass {absent[0]} does not exist"
         return needs._replace(flaw=Flaw("missing_class", "missing DeviceClass", detail))
     return needs
 
