@@ -17,6 +17,7 @@ from rescheduler.core.model.policy import queue_order
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Preempted
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
+from rescheduler.core.scheduler.preemption import KnownWays
 from rescheduler.core.scheduler.profile import looks_across_nodes
 
 _UNREACHABLE = tuple(Taint(UNREACHABLE, "", effect) for effect in (NO_SCHEDULE, NO_EXECUTE))
@@ -112,8 +113,9 @@ def place_displaced(displaced: Iterable[Displaced], simulator: Simulator, *, aga
     With `again`, they have all been tried before. None is Ready, and counts in its budget, until all have had a turn.
     """
     before = latest = list(displaced)
+    known = KnownWays()
     while True:
-        tried, latest = latest, [_try(each, simulator, again=again) for each in latest]
+        tried, latest = latest, [_try(each, simulator, known, again=again) for each in latest]
         if all(old is new for old, new in zip(tried, latest, strict=True)):
             break
         again = True
@@ -125,7 +127,7 @@ def place_displaced(displaced: Iterable[Displaced], simulator: Simulator, *, aga
     return latest
 
 
-def _try(displaced: Displaced, simulator: Simulator, *, again: bool) -> Displaced:
+def _try(displaced: Displaced, simulator: Simulator, known: KnownWays, *, again: bool) -> Displaced:
     """Give a replacement one turn, in which the scheduler may preempt. Return `displaced` itself if nothing changes."""
     arrival, cluster = displaced.waiting, simulator.cluster
     if arrival is None or unready_predecessor(arrival.pod, cluster):
@@ -133,7 +135,7 @@ def _try(displaced: Displaced, simulator: Simulator, *, again: bool) -> Displace
     if again and arrival.pod.uid in cluster.pending and not looks_across_nodes(arrival.pod.spec):
         return displaced
     node, step = schedule(arrival.pod, simulator.world), None
-    for plan in () if node else simulator.preemptions_for([arrival.pod]):
+    for plan in () if node else simulator.preemptions_for([arrival.pod], known):
         node, step = plan.node, simulator.carry_out(plan)
     return Displaced(displaced.pod, None if arrival.doubt else node, step) if node or step else displaced
 

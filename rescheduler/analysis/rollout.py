@@ -140,8 +140,10 @@ def _waves(simulator: Simulator, old: list[Pod], unmade: list[Pod], surge: int, 
             simulator.delete(freed[-1])
         if not surge:  # the new pod is made only once the old one is gone, so others see the room first
             for pod in freed:
-                pending = simulator.cluster.pending.values()
-                offer_room(pod.node, filterfalse(simulator.policy.is_critical, pending), simulator.world)
+                ordinary = (
+                    filterfalse(simulator.policy.is_critical, each) for each in simulator.cluster.pending_by_spec
+                )
+                offer_room(pod.node, ordinary, simulator.world)
         room = max(0, replicas + surge - len(old) - len(placed) - len(stuck))
         made, unmade = unmade[:room], unmade[room:]
         turns = (*(step.plan.pod for step in stuck), *made)

@@ -31,7 +31,7 @@ from rescheduler.core.plans.steps import STEP_BUDGET, Steps, to_the_end
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.ledger import Share, share_of
 from rescheduler.core.scheduler.fit import Fit
-from rescheduler.core.scheduler.preemption import can_preempt, could_preempt_at_all
+from rescheduler.core.scheduler.preemption import KnownWays, can_preempt, could_preempt_at_all
 from rescheduler.core.scheduler.profile import is_helped_by, looks_across_nodes, shape_of
 from rescheduler.core.scheduler.ties import nodes_in_question, own_node
 from rescheduler.core.scheduler.unmodelled import unmodelled_need
@@ -175,7 +175,7 @@ class Simulator:
         behind = (each for each in waiting if share_of(each) is share and queue_order(each) > queue_order(pod))
         return left - sum(most for _ in islice(behind, max(0, left)))
 
-    def preemptions_for(self, pods: Iterable[Pod]) -> list[Plan]:
+    def preemptions_for(self, pods: Iterable[Pod], known: KnownWays | None = None) -> list[Plan]:
         """Return the scheduler's own plans, if it preempts, for pods that are only expected. It has tried any other."""
         new = [
             pod
@@ -183,7 +183,7 @@ class Simulator:
             if Mark.EXPECTED in pod.marks
             and not (why_not_rescuable(pod, self.policy) or unmodelled_need(pod, self.cluster))
         ]
-        return preemptions_for(new, self.world)
+        return preemptions_for(new, self.world, known)
 
     def place_all(self, pods: Iterable[Pod]) -> list[Step]:
         """Place the pods, which are in the order of the queue, and return each one's last step.

@@ -78,6 +78,7 @@ class Unblocker:
         self._added = 0  # a NodeSet
         self._waiting: set[str] = set()  # the UIDs of the stranded replacements
         self._like: dict[object, str] = {}
+        self._left_on_one_like: dict[str, Mapping[str, int]] = {}  # of a new node, by the pods that wait already
         self._judges: dict[tuple[Goal, Policy], Judge] = {}
 
     def blockers_on(self, name: str, first: Obstacle) -> list[BlockedPod]:
@@ -197,12 +198,16 @@ class Unblocker:
             found = self._move(pod, goal, supposed, self._added)
             if _lands(found):
                 return found, remedy
-        for count in (1, 2) if self._world.policy.surge else (1,):  # the pod made before a scale-back can need its own
+        left, requests = self._left_on_one_like.get(own.name), replacement_of(pod, cluster).requests
+        is_hopeless = left is not None and any(amount > left.get(name, 0) for name, amount in requests.items())
+        # The pod that is made before a scale-back can need a node of its own.
+        for count in (1, 2) if self._world.policy.surge else () if is_hopeless else (1,):
             with cluster.attempt() as keep:
                 added = union(self._add_node(like, pod) for _ in range(count))
+                self._left_on_one_like = {own.name: dict(cluster.nodes.any_of(added).free)}
                 if _lands(found := self._move(pod, goal, supposed, added)):
                     keep()
-                    self._added |= added
+                    self._added, self._left_on_one_like = self._added | added, {}
                     self.new_nodes[zone, self._like.setdefault((zone, own.allocatable, like.taints), own.name)] += count
                     return found, remedy
         found = self._move(pod, replace(goal, max_stranded=None), supposed, ~self._added)
@@ -211,9 +216,9 @@ class Unblocker:
         return found, (Advice(f"give --max-stranded={self._stranded + max(1, found.stranded)}"),)
 
     def _add_node(self, like: Node, pod: Pod) -> int:
-        name = unused_name(self._cluster)
+        name = unused_name(self._cluster, self._added.bit_count() + 1)
         changes.add_node(like, name).apply(Case(pod, self._simulator))
-        offer_room(name, self._cluster.pending.values(), self._world)
+        offer_room(name, self._cluster.pending_by_spec, self._world)
         return self._cluster.nodes[name].bit
 
 

@@ -93,8 +93,8 @@ class _Draining:
 
     def vacate(self, names: Sequence[str]) -> list[list[str]]:
         """Empty those of these cordoned nodes that can be. Return the waves in which they are."""
-        cluster = self.world.cluster
-        loads = {name: load_of(self.pods_on(name), cluster) for name in names}
+        cluster, sizes = self.world.cluster, dict[str, int]()
+        loads = {name: load_of(self.pods_on(name), cluster, sizes) for name in names}
         waves = in_waves(loads, self.goal.max_parallel)
         plan = plan_to_vacate(replace(self.goal, vacate=tuple(names)), self.world, self.stranded, waves)
         stopped = {each.pod.node: each for each in plan.obstacles}
@@ -215,11 +215,11 @@ def _replace_in_waves(order: Sequence[str], run: _Draining) -> None:
 
 def _next_wave(queue: deque[str], size: int, run: _Draining) -> list[str]:
     """Take from the queue up to so many nodes that do not wait on each other's budgets, and may be down together."""
-    wave, total = list[str](), Load()
+    wave, total, sizes = list[str](), Load(), dict[str, int]()
     for name in list(islice(queue, size + _LOOK_AHEAD)):
         if len(wave) == size or not may_restart_together([*wave, name], run.world.cluster):
             continue
-        if total.goes_with(load := load_of(run.pods_on(name), run.world.cluster)):
+        if total.goes_with(load := load_of(run.pods_on(name), run.world.cluster, sizes)):
             total.add(load)
             wave.append(name)
             queue.remove(name)

@@ -38,7 +38,7 @@ def bring_back(node: Node, world: World) -> list[Pod]:
     for pod in [each for each in cluster.nodes[node.name].pods.values() if not goes_with_its_node(each)]:
         vacate(pod, cluster)
     cluster.put(replace(node, cordoned=False, taints=tuple(each for each in node.taints if each.key != CORDON.key)))
-    placed = offer_room(node.name, cluster.pending.values(), world)
+    placed = offer_room(node.name, cluster.pending_by_spec, world)
     for pod in placed:
         become_ready(cluster.pods[pod.uid], cluster)
     return placed
@@ -49,6 +49,6 @@ def as_new(node: Node) -> Node:
     return replace(node, taints=tuple(each for each in node.taints if not each.key.startswith("node.kubernetes.io/")))
 
 
-def unused_name(cluster: Cluster) -> str:
+def unused_name(cluster: Cluster, first: int = 1) -> str:
     """Return a name for a node that exists only in the forecast."""
-    return next(name for number in count(1) if (name := f"new node {number}") not in cluster.nodes)
+    return next(name for number in count(first) if (name := f"new node {number}") not in cluster.nodes)

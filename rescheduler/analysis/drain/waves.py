@@ -23,7 +23,7 @@ class Load:
     at_a_time: dict[str, int] = field(default_factory=dict)
 
     def goes_with(self, other: "Load") -> bool:
-        shared = self.pods.keys() & other.pods.keys()
+        shared = (name for name in other.pods if name in self.pods)
         return all(self.pods[name] + other.pods[name] <= self.at_a_time[name] for name in shared)
 
     def add(self, other: "Load") -> None:
@@ -39,9 +39,12 @@ class Load:
         return rounds, name if rounds > 1 else None
 
 
-def load_of(pods: Iterable[Pod], cluster: Cluster) -> Load:
-    """A workload with no budget still keeps one pod running, and an ordered StatefulSet moves one at a time."""
-    load, sizes = Load(), dict[str, int]()
+def load_of(pods: Iterable[Pod], cluster: Cluster, sizes: dict[str, int]) -> Load:
+    """A workload with no budget still keeps one pod running, and an ordered StatefulSet moves one at a time.
+
+    `sizes` keeps how many may go of each workload, for the next call on the same cluster.
+    """
+    load = Load()
     for pod in pods:
         limits = {f"the budget {each.key}": each.allowed for each in budgets_over(pod, cluster) if each.charges(pod)}
         if pod.owner and serves(pod) and not _goes_with_a_sibling(pod, cluster):

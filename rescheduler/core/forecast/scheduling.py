@@ -1,6 +1,8 @@
 """What kube-scheduler is likeliest to do by itself, for pods that no eviction of ours sends it."""
 
+import heapq
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.replacement import replacement_uid
@@ -18,7 +20,7 @@ from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Preempted
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 from rescheduler.core.plans.world import World
-from rescheduler.core.scheduler.preemption import could_preempt_at_all
+from rescheduler.core.scheduler.preemption import KnownWays, could_preempt_at_all
 from rescheduler.core.scheduler.scoring import best_nodes
 
 
@@ -38,18 +40,23 @@ def schedule(pod: Pod, world: World, among: NodeSet = -1) -> str | None:
     return node
 
 
-def offer_room(node: str | None, pending: Iterable[Pod], world: World) -> list[Pod]:
-    """Let these pending pods take what has just been freed on a node. Return those that are bound."""
-    state = world.cluster.nodes.get(node)
+def offer_room(node: str | None, pending: Iterable[Iterable[Pod]], world: World) -> list[Pod]:
+    """Let pending pods take what has just been freed on a node. Return those that are bound.
+
+    Each part of `pending` has pods of one spec, in the order of the queue.
+    """
+    state, bound = world.cluster.nodes.get(node), list[Pod]()
 
     def has_room(pod: Pod) -> bool:
         return bool(state and all(state.free.get(name, 0) >= amount for name, amount in pod.requests.items()))
 
-    hopeful = sorted(filter(has_room, pending), key=queue_order)
-    return [pod for pod in hopeful if has_room(pod) and schedule(pod, world)]
+    for pod in heapq.merge(*(takewhile(has_room, alike) for alike in pending), key=queue_order):
+        if has_room(pod) and schedule(pod, world):
+            bound.append(pod)
+    return bound
 
 
-def preemptions_for(pods: Sequence[Pod], world: World) -> list[Plan]:
+def preemptions_for(pods: Sequence[Pod], world: World, known: KnownWays | None = None) -> list[Plan]:
     """Return a plan for each of these new pods that the scheduler binds, or none at all if it preempts for none.
 
     They arrive together, as a DaemonSet's pods do, so all of them go before the replacements of what they preempt.
@@ -57,7 +64,7 @@ def preemptions_for(pods: Sequence[Pod], world: World) -> list[Plan]:
     cluster = world.cluster
     if not any(could_preempt_at_all(pod, cluster) for pod in pods):
         return []
-    future = Future(world, Chance(), Depth.LIKELIEST)
+    future = Future(world, Chance(), Depth.LIKELIEST, known_ways=known or KnownWays())
     with cluster.trial():
         future.play(Arrival(pod, When.AT_ONCE, pod.uid) for pod in pods)
         aftermath = future.aftermath({pod.uid for pod in pods})

@@ -1,7 +1,6 @@
 """The other pending pods, as far as a plan must reckon with them."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -22,8 +21,12 @@ from rescheduler.core.scheduler.profile import conflict_keys, may_conflict, shap
 def waiting_pods(cluster: Cluster, policy: Policy) -> Iterator[Pod]:
     """Yield the pending pods that kube-scheduler is trying to place. Its profiles share one queue."""
     for pod in cluster.pending.values():
-        if policy.is_for_kube_scheduler(pod) and not (pod.spec.gates or pod.terminating):
+        if _is_tried(pod, policy) and not pod.terminating:
             yield pod
+
+
+def _is_tried(pod: Pod, policy: Policy) -> bool:
+    return policy.is_for_kube_scheduler(pod) and not pod.spec.gates
 
 
 def could_take_the_room(other: Pod, pod: Pod, cluster: Cluster, policy: Policy) -> bool:
@@ -74,8 +77,8 @@ class WaitingPods:
     @cached_property
     def nominees(self) -> list[Pod]:
         """Those for which the scheduler is making room."""
-        pods = (pod for pods in self._by_spec if pods[0].spec.may_preempt for pod in pods if pod.nominated_node)
-        return sorted(pods, key=queue_order)
+        pods = (pod for pods in self._cluster.nominated.values() for pod in pods.values() if pod.spec.may_preempt)
+        return sorted((pod for pod in pods if _is_tried(pod, self._policy) and self._is_waiting(pod)), key=queue_order)
 
     def above(self, priority: int) -> list[Pod]:
         """Return one of each shape of those with a higher priority, in the order of the scheduler's queue."""
@@ -108,31 +111,30 @@ class WaitingPods:
         return not fit.nodes() and can_preempt(pod, fit, state)
 
     @cached_property
-    def _by_spec(self) -> list[list[Pod]]:
-        by_spec: defaultdict[int, list[Pod]] = defaultdict(list)
-        placing = {pod.uid for pod in self._placing}
-        for pod in waiting_pods(self._cluster, self._policy):
-            if pod.uid not in placing:
-                by_spec[id(pod.spec)].append(pod)
-        return list(by_spec.values())
+    def _by_spec(self) -> list[Sequence[Pod]]:
+        """These still have the pods to place, and those that are terminating."""
+        return [pods for pods in self._cluster.pending_by_spec if _is_tried(pods[0], self._policy)]
+
+    def _is_waiting(self, pod: Pod) -> bool:
+        return not pod.terminating and all(pod.uid != each.uid for each in self._placing)
 
     @cached_property
-    def _preemptors(self) -> list[list[Pod]]:
+    def _preemptors(self) -> list[Sequence[Pod]]:
         return [pods for pods in self._by_spec if could_preempt_at_all(pods[0], self._cluster)]
 
-    def _by_shape(self, by_spec: Iterable[list[Pod]]) -> list[list[Pod]]:
+    def _by_shape(self, by_spec: Iterable[Sequence[Pod]]) -> list[list[Pod]]:
         """Split the groups by shape, and put each nominee in one of its own. All is in the order of the queue."""
         shapes: list[list[Pod]] = []
         for pods in by_spec:
             if (key := id(pods[0].spec)) not in self._shapes:
                 by_shape: dict[Hashable, list[Pod]] = {}
-                for pod in sorted(pods, key=queue_order):
+                for pod in filter(self._is_waiting, pods):
                     by_shape.setdefault((shape_of(pod), pod.nominated_node and pod.uid), []).append(pod)
                 self._shapes[key] = list(by_shape.values())
             shapes += self._shapes[key]
         return sorted(shapes, key=lambda alike: queue_order(alike[0]))
 
-    def _taken_by(self, by_spec: Iterable[list[Pod]], nodes_for: Callable[[Pod], NodeSet]) -> list[Pod]:
+    def _taken_by(self, by_spec: Iterable[Sequence[Pod]], nodes_for: Callable[[Pod], NodeSet]) -> list[Pod]:
         """Return those that one of their `nodes_for` might take, in the order of the scheduler's queue."""
         found: list[Pod] = []
         for alike in self._by_shape(by_spec):

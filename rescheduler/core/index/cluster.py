@@ -13,6 +13,7 @@ from rescheduler.core.index.device_counts import counted_node, counted_pod, exte
 from rescheduler.core.index.devices import DeviceIndex
 from rescheduler.core.index.labels import Groups, PodsByLabel, SelectorIndex, TermIndex
 from rescheduler.core.index.nodes import NodeIndex
+from rescheduler.core.index.pending import PendingBySpec
 from rescheduler.core.model.admission import Answer, LimitRange, MutatingWebhooks, Service, ValidatingWebhooks
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.devices import ClaimTemplate, DeviceClaim, DeviceClass, ResourceSlice
@@ -68,6 +69,7 @@ class Cluster:
         self.pods: Mapping[str, Pod] = self._values[Pod]
         self.nodes = NodeIndex()
         self.pending: dict[str, Pod] = {}  # without a node
+        self.pending_by_spec = PendingBySpec()
         self.terminating: dict[str, Pod] = {}  # only those that have a node
         self.devices = DeviceIndex(self.nodes, self.pods)
         self.served_by_dra: Mapping[str, DeviceClass] = {}  # by the name of an extended resource
@@ -271,6 +273,7 @@ class Cluster:
             self.devices.index_pod(pod, present)
         if pod.node is None:
             _set_entry(self.pending, uid, pod, present)
+            self.pending_by_spec.set_member(pod, present)
             if pod.nominated_node:
                 self.nominated.set_member(pod.nominated_node, uid, pod, present)
             return

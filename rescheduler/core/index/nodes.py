@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from rescheduler.core.index.node_sets import NodeGroups, NodesByAmount, NodesByLabel, NodeSet, slots_in, union
+from rescheduler.core.index.tallies import Tallies, Tally
 from rescheduler.core.model.nodes import Node, Taint
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.resources import Resources
@@ -55,6 +56,7 @@ class NodeIndex:
         self.by_label = NodesByLabel()
         self.by_feature: NodeGroups[str] = NodeGroups()
         self.by_taint: NodeGroups[Taint] = NodeGroups()
+        self.tallies = Tallies()
 
     def __getitem__(self, name: str) -> NodeState:
         return self._by_name[name]
@@ -75,6 +77,9 @@ class NodeIndex:
         """Return the states of the nodes in a set, in no meaningful order."""
         return map(self._by_slot.__getitem__, slots_in(nodes))
 
+    def any_of(self, nodes: NodeSet) -> NodeState:
+        return self._by_slot[nodes.bit_length() - 1]
+
     def by_name(self, nodes: NodeSet, start: int = 0) -> Iterator[NodeState]:
         """Yield the states of the nodes in a set by name, going round all nodes once from the one at `start`."""
         if nodes.bit_count() <= _FEW and not start:
@@ -86,6 +91,9 @@ class NodeIndex:
     def named(self, names: Iterable[str | None]) -> NodeSet:
         """Return the set of nodes with these names. Unknown names and None are ignored."""
         return union(1 << state.slot for state in map(self.get, names) if state)
+
+    def tally_of(self, pods: Iterable[Pod]) -> Tally:
+        return Tally(state.slot for pod in pods if (state := self.get(pod.node)))
 
     def tainted(self, *keys: str) -> NodeSet:
         """Return the nodes that have a taint with any of these keys."""
@@ -150,6 +158,8 @@ class NodeIndex:
         del self._by_slot[state.slot]
         self._toggle(state)
         self.unreadable &= ~state.bit
+        for pod in state.pods.values() if self.tallies.kept else ():
+            self.tallies.count(pod, state.slot, -1)
         return state
 
     def _toggle(self, state: NodeState) -> None:
@@ -179,6 +189,8 @@ class NodeIndex:
         state.claims += sign * (len(spec.claims) + len(spec.ephemeral_volumes))
         state.unset_cpu += sign * spec.unset_cpu
         state.unset_memory += sign * spec.unset_memory
+        if self.tallies.kept:
+            self.tallies.count(pod, state.slot, sign)
         if pod.marks is not Mark.NONE and Mark.UNREADABLE in pod.marks:
             remains = any(Mark.UNREADABLE in other.marks for other in state.pods.values())
             self.unreadable = self.unreadable | state.bit if remains else self.unreadable & ~state.bit

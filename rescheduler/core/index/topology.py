@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.labels import Groups, TermIndex
 from rescheduler.core.index.node_sets import NodeSet, union
+from rescheduler.core.index.tallies import Tally
 from rescheduler.core.model.pods import AffinityTerm, Pod, SpreadConstraint
+from rescheduler.core.model.selectors import EVERYTHING
 
 
 def _covers(term: AffinityTerm, namespace: str, cluster: Cluster) -> bool:
@@ -40,6 +42,33 @@ def counted_by(constraint: SpreadConstraint, namespace: str, cluster: Cluster) -
         for home, siblings in cluster.by_label.matching(constraint.selector):
             if home == namespace:
                 yield from (pod for pod in siblings.values() if pod.deletion_deadline is None)
+
+
+def tally_for(constraint: SpreadConstraint, namespace: str, cluster: Cluster) -> Tally:
+    """Return how many of the pods that a spread constraint counts are on each node."""
+    tallies, kind = cluster.nodes.tallies, (namespace, constraint.selector or EVERYTHING)
+    if (tally := tallies.kept.get(kind)) is None:
+        tallies.keep(kind, tally := cluster.nodes.tally_of(counted_by(constraint, namespace, cluster)))
+    return tally
+
+
+def by_crowding(tally: Tally, key: str, within: NodeSet, cluster: Cluster) -> tuple[dict[int, NodeSet], int]:
+    """Return the nodes by how many pods their domain has, if any, and how many domains have some.
+
+    Only the pods on the nodes `within` count.
+    """
+    index = cluster.nodes
+    domains, labelled = index.by_label.domains(key), index.by_label.having(key)
+    by_count = {count: counted for count, nodes in tally.by_count.items() if (counted := nodes & within & labelled)}
+    left = union(by_count.values())
+    if len(domains) == labelled.bit_count():  # each node is a domain
+        return by_count, left.bit_count()
+    crowding, occupied = dict[int, NodeSet](), 0
+    while left:
+        domain = index.domain_of(index.any_of(left), key)
+        total = sum(count * (nodes & domain).bit_count() for count, nodes in by_count.items())
+        crowding[total], occupied, left = crowding.get(total, 0) | domain, occupied + 1, left & ~domain
+    return crowding, occupied
 
 
 def by_domain(pods: Iterable[Pod], key: str, cluster: Cluster, within: NodeSet | None = None) -> Groups[str, Pod]:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from zlib import crc32
 
 from rescheduler.core.index.cluster import Cluster
@@ -10,20 +11,33 @@ from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.resources import Resources
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.core.scheduler.preemption_on_node import Outranked, Preemption, Room, outranked_on
 from rescheduler.core.scheduler.profile import is_helped_by, looks_across_nodes
 
 _SAMPLE_NODES, _SAMPLE_PERCENT = 100, 10
-_FEW = 4
+_FEW, _FEW_COSTLY = 4, 16
 _STATES_KEPT = 8  # of one node
 
 
+@dataclass(slots=True)
+class _RuledOut:
+    """The nodes on which a rough look has found no way that keeps to the budgets."""
+
+    costly: NodeSet = 0
+    hopeless: NodeSet = 0  # nor any other
+
+
 class KnownWays:
-    """What has been worked out about each node. The futures of one plan share it, since most nodes stay as they are."""
+    """What has been worked out about each node. The futures of one plan share it, since most nodes stay as they are.
+
+    So may the pods of one loss, for as long as no budget recovers.
+    """
 
     def __init__(self) -> None:
         self._by_node: dict[tuple[str, int], deque[Outranked]] = {}
+        self.ruled_out: dict[tuple[int, Resources], _RuledOut] = {}  # for preemptors of this priority and size
 
     def on(self, state: NodeState, priority: int, cluster: Cluster) -> Outranked:
         if (known := self._by_node.get((state.name, priority))) is None:
@@ -83,43 +97,65 @@ class Preemptor:
         return [way for ways in self._ways_by_node(nodes) for way in ways]
 
     def likeliest(self, nodes: NodeSet) -> list[Preemption]:
-        """Return the ways that tie for the best in one sample.
-
-        On a large cluster, where thousands may preempt, ties go only one way and the sample ends early: once a few
-        nodes are seen and one of them costs no budget and only the lowest priority. The scheduler may do better.
-        """
-        found: list[Preemption] = []
-        lowest, sample = min(+self.cluster.priorities, default=0), _sample_size(nodes)
-        is_large = sample < nodes.bit_count()
-        for count, ways in enumerate(self._ways_by_node(nodes, roughly=is_large), start=1):
-            found += ways
-            if is_large:
-                violations, top, _, victims, _ = (found := [min(found, key=lambda way: way.score)])[0].score
-                if not violations and (count >= sample or (top == lowest and (victims == 1 or count >= _FEW))):
-                    break
+        """Return the ways that tie for the best in one sample."""
+        if _sample_size(nodes) < nodes.bit_count():
+            return self._roughly(nodes)
+        found = self.on_any_node(nodes)
         best = min((way.score for way in found), default=None)
         return [way for way in found if way.score == best]
 
-    def _ways_by_node(self, nodes: NodeSet, *, roughly: bool = False) -> Iterator[list[Preemption]]:
-        start = crc32(self.pod.name.encode()) if roughly else 0  # the scheduler starts at random
+    def _roughly(self, nodes: NodeSet) -> list[Preemption]:
+        """Return one likely way on a large cluster, where thousands may preempt. The scheduler may do better.
+
+        Ties go only one way, and the sample ends once a few nodes are seen and one of them costs no budget and only the
+        lowest priority. Whether a budget must break is asked of every node, but which one only of a few.
+        """
+        cluster, best = self.cluster, list[Preemption]()
+        alike = 0 if self.pod.spec.affinity else self.fit.lacking_only_room()
+        known = self.known.ruled_out.setdefault((self.pod.spec.priority, self.pod.requests), _RuledOut())
+        lowest, sample, count = min(+cluster.priorities, default=0), _sample_size(nodes), 0
+        costly = nodes & alike & known.costly
+        for state, way in self._one_way_each(nodes & ~costly & ~(alike & known.hopeless)):
+            known.hopeless |= alike & state.bit * (way is None)
+            known.costly |= alike & state.bit * bool(way and way.score.violations)
+            if way:
+                best, count = [min([*best, way], key=lambda each: each.score)], count + 1
+                violations, top, _, victims, _ = best[0].score
+                if not violations and (count >= sample or (top == lowest and (victims == 1 or count >= _FEW))):
+                    break
+        else:
+            is_kept = best and not best[0].score.violations
+            ways = (way for _, way in self._one_way_each(0 if is_kept else costly) if way)
+            best = sorted([*best, *islice(ways, _FEW_COSTLY)], key=lambda each: each.score)[:1]
+        changed = cluster.nodes.named(way.node for way in best)
+        for each in self.known.ruled_out.values():
+            each.costly, each.hopeless = each.costly & ~changed, each.hopeless & ~changed
+        return best
+
+    def _one_way_each(self, nodes: NodeSet) -> Iterator[tuple[NodeState, Preemption | None]]:
+        start = crc32(self.pod.name.encode())  # the scheduler starts at random
+        for state, outranked, room in self._rooms(nodes, start) if nodes else ():
+            yield state, room and outranked.one_way(room)
+
+    def _ways_by_node(self, nodes: NodeSet) -> Iterator[list[Preemption]]:
+        rooms = ((outranked, room) for _, outranked, room in self._rooms(nodes) if room)
+        return (outranked.ways(room, self.earlier_budgets, self.is_harmful) for outranked, room in rooms)
+
+    def _rooms(self, nodes: NodeSet, start: int = 0) -> Iterator[tuple[NodeState, Outranked, Room | None]]:
         pod, lacking_only_room = self.pod, self.fit.lacking_only_room()
         may_need_partners = looks_across_nodes(pod.spec)
         for state in self.cluster.nodes.by_name(nodes, start):
             outranked = self.known.on(state, pod.spec.priority, self.cluster)
             if not outranked.pods:
-                continue
-            if not lacking_only_room >> state.slot & 1:
+                room = None
+            elif not lacking_only_room >> state.slot & 1:
                 room = Room.without(outranked.pods, self.fit.refusals(state))
             elif pod.requests in outranked.rooms:
                 room = outranked.rooms[pod.requests]
             else:
                 room = outranked.rooms[pod.requests] = Room.without(outranked.pods, self.fit.refusals(state))
-            if room and (not may_need_partners or self._keeps_its_partners(outranked.pods, state)):
-                yield (
-                    [outranked.one_way(room)]
-                    if roughly
-                    else outranked.ways(room, self.earlier_budgets, self.is_harmful)
-                )
+            is_lonely = room and may_need_partners and not self._keeps_its_partners(outranked.pods, state)
+            yield state, outranked, None if is_lonely else room
 
     def _keeps_its_partners(self, outranked: list[Pod], state: NodeState) -> bool:
         """False if the pod fits the node only beside a pod of lower priority. The scheduler skips such a node."""

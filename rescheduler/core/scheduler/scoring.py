@@ -6,9 +6,9 @@ from itertools import islice
 from math import log
 
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.node_sets import NodeSet, union
+from rescheduler.core.index.node_sets import NodeSet, slots_in, union
 from rescheduler.core.index.nodes import NodeState
-from rescheduler.core.index.topology import by_domain, counted_by, selected_by, terms_selecting
+from rescheduler.core.index.topology import by_crowding, by_domain, selected_by, tally_for, terms_selecting
 from rescheduler.core.model.nodes import HOSTNAME, PREFER_NO_SCHEDULE, ZONE, tolerates
 from rescheduler.core.model.pods import Pod, SpreadConstraint
 from rescheduler.core.model.policy import Policy
@@ -31,8 +31,8 @@ def best_nodes(pod: Pod, cluster: Cluster, nodes: NodeSet, policy: Policy) -> li
     The pod must fit on each of `nodes`. If it is nominated for one of them, it takes that one unscored.
     """
     spec, nodes = pod.spec, nodes & cluster.nodes.named([pod.nominated_node]) or nodes
-    if nodes.bit_count() > _ALL_SCORED and not (spec.preferred_nodes or spec.preferred_pods or spec.preferred_spread):
-        nodes = likeliest_nodes(pod, cluster, nodes, policy)
+    if nodes.bit_count() > _ALL_SCORED and not (spec.preferred_nodes or spec.preferred_pods):
+        nodes = likeliest_nodes(pod, cluster, _least_crowded(pod, cluster, nodes), policy)
     states = list(cluster.nodes.states(nodes))
     if len(states) == 1:
         return states
@@ -58,6 +58,30 @@ def likeliest_nodes(pod: Pod, cluster: Cluster, nodes: NodeSet, policy: Policy) 
         nodes = better if is_enough else nodes
         low, high = (middle, high) if is_enough != packs else (low, middle - 1)
     return nodes if nodes.bit_count() <= _FEW else union(each.bit for each in islice(index.by_name(nodes), _FEW))
+
+
+def _least_crowded(pod: Pod, cluster: Cluster, nodes: NodeSet) -> NodeSet:
+    """Return those of the nodes that the pod's preferred spread likes best, which outweighs their room."""
+    labelled = _labelled_for(pod, cluster)
+    nodes = nodes & ~union(disliked for disliked, _ in _disliked_by(pod, cluster)) or nodes
+    nodes = nodes & labelled or nodes
+    for constraint in pod.spec.preferred_spread:
+        crowding = _crowding(constraint, pod, labelled, cluster)
+        fewest_first = (nodes & crowding[count] for count in sorted(crowding))
+        nodes = nodes & ~union(crowding.values()) or next(filter(None, fewest_first))
+    return nodes
+
+
+def _labelled_for(pod: Pod, cluster: Cluster) -> NodeSet:
+    labelled = cluster.nodes.everyone
+    for constraint in pod.spec.preferred_spread:
+        labelled &= cluster.nodes.by_label.having(constraint.topology_key)
+    return labelled
+
+
+def _crowding(constraint: SpreadConstraint, pod: Pod, labelled: NodeSet, cluster: Cluster) -> dict[int, NodeSet]:
+    eligible = eligible_nodes(constraint, labelled, FilterInput(pod, cluster, labelled, None))
+    return by_crowding(tally_for(constraint, pod.namespace, cluster), constraint.topology_key, eligible, cluster)[0]
 
 
 def _room(pod: Pod, states: list[NodeState], minor_version: int, *, packs: bool) -> list[int]:
@@ -145,20 +169,18 @@ def _spread(pod: Pod, cluster: Cluster, states: list[NodeState]) -> _Scores:
     constraints = pod.spec.preferred_spread or _default_spread(pod, cluster)
     if not constraints:
         return None
-    labelled = cluster.nodes.everyone
-    for constraint in pod.spec.preferred_spread:
-        labelled &= cluster.nodes.by_label.having(constraint.topology_key)
+    labelled = _labelled_for(pod, cluster)
     scored = states if labelled == cluster.nodes.everyone else [s for s in states if labelled >> s.slot & 1]
-    crowding = [0.0] * len(scored)
+    crowding, among = [0.0] * len(scored), union(state.bit for state in scored)
     for constraint in constraints:
         key = constraint.topology_key
-        eligible = eligible_nodes(constraint, labelled, FilterInput(pod, cluster, labelled, None))
-        domains = by_domain(counted_by(constraint, pod.namespace, cluster), key, cluster, eligible)
+        by_count = _crowding(constraint, pod, labelled, cluster).items()
+        counts = {slot: count for count, nodes in by_count for slot in slots_in(nodes & among)}
         values = [state.node.labels.get(key) for state in scored]
         weight = log((len(scored) if key == HOSTNAME else len(set(values))) + 2)
         crowding = [
-            total if value is None else total + len(domains.get(value, ())) * weight + constraint.max_skew - 1
-            for total, value in zip(crowding, values, strict=True)
+            total if value is None else total + counts.get(state.slot, 0) * weight + constraint.max_skew - 1
+            for total, value, state in zip(crowding, values, scored, strict=True)
         ]
     raw = {state.slot: round(total) for state, total in zip(scored, crowding, strict=True)}
     lowest, highest = min(raw.values(), default=0), max(raw.values(), default=0)

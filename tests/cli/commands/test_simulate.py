@@ -21,6 +21,7 @@ def test_the_document_of_a_plan():
     assert plan.pop("reason")
     assert plan.pop("stuckBecause")
     assert plan.pop("victims")[0] == {
+        "restarts": [],
         "for": "kube-system/coredns-2",
         "pod": "shop/web-1",
         "node": "node-a",
@@ -36,6 +37,7 @@ def test_the_document_of_a_plan():
         "pod": "kube-system/coredns-2",
         "outcome": "evict",
         "node": "node-a",
+        "group": None,
         "preempted": [],
         "preemptions": [],
         "blocker": None,

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.labels import Groups
-from rescheduler.core.index.node_sets import NodeSet
+from rescheduler.core.index.node_sets import NodeSet, union
 from rescheduler.core.index.nodes import NodeState
-from rescheduler.core.index.topology import by_domain, counted_by, nodes_of
+from rescheduler.core.index.topology import by_crowding, by_domain, counted_by, tally_for
 from rescheduler.core.model.pods import Pod, SpreadConstraint
 from rescheduler.core.model.selectors import EVERYTHING
 from rescheduler.core.model.wording import counted
@@ -18,12 +18,13 @@ from rescheduler.core.scheduler.filters.taint_toleration import repelling_nodes
 NAME = "PodTopologySpread"
 
 
-class _Tally(NamedTuple):
-    """One constraint's matching pods, by domain."""
+class _Limit(NamedTuple):
+    """What one constraint allows."""
 
     constraint: SpreadConstraint
-    domains: Groups[str, Pod]
+    eligible: NodeSet
     most: int  # matching pods that a domain may have before this pod joins it
+    crowded: NodeSet  # whose domain has more
 
 
 def eligible_nodes(constraint: SpreadConstraint, labelled: NodeSet, given: FilterInput) -> NodeSet:
@@ -47,14 +48,18 @@ def _counted(constraint: SpreadConstraint, given: FilterInput) -> Iterator[Pod]:
     return counted_by(constraint, namespace, cluster)
 
 
-def _tally(constraint: SpreadConstraint, labelled: NodeSet, given: FilterInput) -> _Tally:
-    pod, cluster, key = given.pod, given.cluster, constraint.topology_key
-    eligible = eligible_nodes(constraint, labelled, given)
-    domains = by_domain(_counted(constraint, given), key, cluster, eligible)
-    has_empty_domain = eligible & ~nodes_of(domains, key, cluster)
-    fewest = 0 if has_empty_domain or len(domains) < constraint.min_domains else min(map(len, domains.values()))
+def _limit(constraint: SpreadConstraint, labelled: NodeSet, given: FilterInput) -> _Limit:
+    pod, cluster, eligible = given.pod, given.cluster, eligible_nodes(constraint, labelled, given)
+    if constraint.selector == EVERYTHING:
+        tally = cluster.nodes.tally_of(_counted(constraint, given))
+    else:
+        tally = tally_for(constraint, pod.namespace, cluster)
+    crowding, occupied = by_crowding(tally, constraint.topology_key, eligible, cluster)
+    has_empty_domain = eligible & ~union(crowding.values())
+    fewest = 0 if has_empty_domain or occupied < constraint.min_domains else min(crowding)
     itself = constraint.selector is not None and constraint.selector.matches(pod.labels)
-    return _Tally(constraint, domains, fewest + constraint.max_skew - itself)
+    most = fewest + constraint.max_skew - itself
+    return _Limit(constraint, eligible, most, union(nodes for count, nodes in crowding.items() if count > most))
 
 
 def check(given: FilterInput) -> FilterResult | None:
@@ -64,25 +69,25 @@ def check(given: FilterInput) -> FilterResult | None:
     labelled = cluster.nodes.everyone
     for constraint in constraints:
         labelled &= cluster.nodes.by_label.having(constraint.topology_key)
-    tallies = [_tally(constraint, labelled, given) for constraint in constraints]
-    passing = labelled
-    for constraint, domains, most in tallies:
-        crowded = (value for value, pods in domains.items() if len(pods) > most)
-        passing &= ~nodes_of(crowded, constraint.topology_key, cluster)
+    limits = [_limit(constraint, labelled, given) for constraint in constraints]
+    pods_by_domain: dict[SpreadConstraint, Groups[str, Pod]] = {}  # only once a refusal needs them
 
     def refusals(state: NodeState) -> Iterator[Refusal]:
-        for constraint, domains, most in tallies:
+        for constraint, eligible, most, crowded in limits:
             key = constraint.topology_key
             value = state.node.labels.get(key)
             if value is None:
                 yield Refusal(NAME, "no topology label", f"the node lacks the label {key}, which topology spread needs")
-            elif len(pods := domains.members(value)) > most:
+            elif crowded & state.bit:
+                if constraint not in pods_by_domain:
+                    pods_by_domain[constraint] = by_domain(_counted(constraint, given), key, cluster, eligible)
+                pods = pods_by_domain[constraint].members(value)
                 detail = (
                     f"{key}={value} has {counted(len(pods), 'matching pod')}, and maxSkew lets it join {most} at most"
                 )
                 yield Refusal(NAME, "topology spread", detail, Demand(len(pods) - most, [(pod, 1) for pod in pods]))
 
-    return FilterResult(passing, refusals, labelled)
+    return FilterResult(labelled & ~union(each.crowded for each in limits), refusals, labelled)
 
 
 def _conflict_keys(pod: Pod, other: Pod, _: Cluster) -> list[str]:
