@@ -19,7 +19,7 @@ from rescheduler.analysis.stranding import why_stranded
 from rescheduler.analysis.what_if import AS_IT_IS, WhatIf, set_stage
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.departures import free_coming_room, horizon
-from rescheduler.core.eviction.groups import group_key
+from rescheduler.core.eviction.groups import group_key, members_of
 from rescheduler.core.eviction.protection import why_protected
 from rescheduler.core.eviction.rules import Protection, Rule
 from rescheduler.core.eviction.state import why_its_claim_stays
@@ -169,6 +169,8 @@ def diagnose(case: Case, queue: tuple[Pod, ...]) -> Diagnosis:
         and (stop := simulator.controller.stop_for(remedies[0].plan, simulator.cluster, simulator.now, 0))
     ):
         notes.append(f"A change alone may not be enough: {stop.reason}.")
+    if step.blocked and (others := [each.key for each in members_of(pod, simulator.cluster) if each.node is None]):
+        notes.append(f"It gets room only together with the rest of its group: {some_of(others)}.")
     if earlier:
         notes.insert(0, f"This is after the {counted(len(earlier), 'pod')} ahead of it: {some_of(earlier)}.")
     return Diagnosis(step, group_nodes(nodes), tuple(misses), remedies, tuple(notes), ours)
@@ -183,7 +185,9 @@ def _confirmed(candidates: list[Changes], case: Case, queue: tuple[Pod, ...]) ->
         with supposing(case, changes) as changed:
             _go_first(changed, queue)
             plan = changed.simulator.plan(changed.pod, steps=_STEPS_PER_REMEDY)
-        if plan.outcome is not Outcome.BLOCKED:
+            left_out = (each for each in members_of(changed.pod, changed.simulator.cluster) if each.node is None)
+            is_for_all = all(each.uid in plan.targets for each in left_out)
+        if plan.outcome is not Outcome.BLOCKED and is_for_all:
             yield Remedy(changes, plan)
 
 

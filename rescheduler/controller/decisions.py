@@ -197,7 +197,11 @@ class Decisions:
         pod = cluster.pods.get(stuck.pod.uid, stuck.pod)
         goal = Goal.rescuing(pod, policy, stuck.awaits_peers_since or now)
         left = 0 if failed else start.left_for_a_chain(pod, self._queue, self._situation(rescues))
-        goal = replace(goal, chain_limit=min(goal.chain_limit, left))
+        busy = {pod.uid, *(each.plan.pod.uid for each in rescues)}
+        is_alone = all(
+            each.blocked or each.waits_for is WaitsFor.SCHEDULER or each.pod.uid in busy for each in self._queue
+        )
+        goal = replace(goal, chain_limit=min(goal.chain_limit, left), wants_a_runner_up=is_alone)
         avoid, ledger = stuck.avoided_at(now), context.store.ledger or Ledger()
         with context.view.paused_for_planning(), cluster.trial():
             try:

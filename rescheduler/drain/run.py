@@ -170,7 +170,8 @@ class _Run:
     async def _release(self) -> None:
         """Only a cordon shows that a node has a record, so `make-room` leaves none for the sake of what it is owed."""
         room = None if self._result.stopped_because else self._order.room
-        await self._watched.holds.lift_all(but_for=self._cluster.pending.keys() & set(room.pods if room else ()))
+        to_come = set(room.pods if room else ()).difference(self._target.targets if self._target else ())
+        await self._watched.holds.lift_all(but_for=to_come & self._cluster.pending.keys())
         await self._claim.release(is_settled=self._is_settled or self._order.room is not None)
 
     async def _take_holds_over(self) -> dict[str, Wanted]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
@@ -12,10 +13,11 @@ from rescheduler.kube.client import Client
 from rescheduler.kube.errors import KubeError
 from rescheduler.schema.kubernetes.fields import Json
 
-_MOST_WAITING = 1000
+_MOST_WAITING = 5000
 _LONGEST_MESSAGE = 1024
 _SEND_SECONDS = 5.0
 _FLUSH_SECONDS = 2.0
+_PAUSE_SECONDS, _LONGEST_DELAY = 0.5, 60.0
 
 log = structlog.get_logger()
 
@@ -38,18 +40,26 @@ class Recorder:
         self._component = component
         self._waiting: asyncio.Queue[Json] = asyncio.Queue(_MOST_WAITING)
         self._losing = False
+        self._not_before = self._paused_since = 0.0
 
     async def __aenter__(self) -> Self:
         self._sender = asyncio.create_task(self._send_all())
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._not_before = 0.0
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_FLUSH_SECONDS):
                     await self._waiting.join()
         finally:
             self._sender.cancel()
+
+    def give_way(self) -> None:
+        """Send nothing for a moment, since more urgent requests are about to go. Events keep their own time."""
+        now = time.monotonic()
+        self._paused_since = self._paused_since if now < self._not_before else now
+        self._not_before = now + _PAUSE_SECONDS
 
     def record(self, subject: Subject, reason: str, message: str, *, warning: bool = False) -> None:
         """Queue an Event and return at once. With a read-only client, do nothing."""
@@ -88,6 +98,8 @@ class Recorder:
     async def _send_all(self) -> None:
         while True:
             event = await self._waiting.get()
+            while (left := min(self._not_before, self._paused_since + _LONGEST_DELAY) - time.monotonic()) > 0:  # noqa: ASYNC110
+                await asyncio.sleep(left)
             try:
                 path = f"/api/v1/namespaces/{event['metadata']['namespace']}/events"
                 await self._client.post(path, event, timeout=_SEND_SECONDS)

@@ -1,5 +1,7 @@
 """Room for all the pods of a group, under the chart's roles and admission policies."""
 
+import time
+
 import pytest
 
 from simulations import objects as o
@@ -110,3 +112,34 @@ def test_make_room_for_one_member_places_the_whole_group_the_largest_first(plane
     assert "2 of 2 pending pods placed: 2 pods evicted." in command.output
     assert not held(plane)
     assert_clean(plane)
+
+
+def test_a_small_member_is_kept_out_of_a_larger_ones_place_where_no_nomination_does_that(plane, run):
+    plane.create(o.priority_class("high", 10), o.node("a", "4"), o.node("b", "2"), o.node("c", "1"))
+    peers = {"priorityClassName": "high"}  # the members may preempt, and so get no nomination
+    on_a = [o.deployment("small", "2", **peers), o.deployment("slow", "2", annotations=LINGERS, **peers)]
+    plane.arrange({"a": on_a, "b": [o.deployment("web", "2", annotations=LINGERS, **peers)]})
+    critical = {"namespace": "kube-system", "annotations": {"rescheduler.io/critical": "true"}, **peers}
+    plane.create(*(o.job(name, cpu, labels=JOB_SET, **critical) for name, cpu in {"big": "4", "mid": "2"}.items()))
+    wait_for(lambda: plane.pods("big") and plane.pods("mid"), "the members")
+
+    rescheduler = run()
+    wait_evicted(plane, "slow", "small", "web")
+    wait_for(lambda: len(plane.pods("small")) == 1, "the quick victim to be gone")
+    time.sleep(2)  # the scheduler's backoff
+    let_go(plane)
+
+    assert rescheduler.wait_log("audit", record="finished")["outcome"] == "placed"
+    assert (nodes_of(plane, "big"), nodes_of(plane, "mid")) == (["a"], ["b"])
+
+
+def test_make_room_stops_and_lifts_its_holds_if_a_member_is_deleted(plane):
+    two_nodes_nearly_free(plane, annotations=LINGERS)
+    plane.create(*(o.pod(name, "4", labels=JOB_SET) for name in ("one", "two")))
+
+    command = MakeRoom(plane, "one")
+    wait_for(lambda: plane.removed, "the first eviction")
+    plane.delete("Pod", "two", grace=0)
+
+    assert (command.wait(), held(plane)) == (1, [])
+    assert "default/two was deleted" in command.output

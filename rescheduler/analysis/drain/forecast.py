@@ -32,6 +32,7 @@ from rescheduler.core.plans.world import World
 
 _LOOK_AHEAD = 8  # nodes that are considered for a wave, beyond those that it may take
 _MOST_HINTS, _STEPS_FOR_A_HINT = 12, 30_000  # nodes for which --rearrange is tried unasked, and the steps for them all
+_MOST_IN_VAIN = 3  # of those tries
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,7 +233,9 @@ def _if_rearranged(run: _Draining, *, replacing: bool) -> dict[str, Sequence[Mov
     world, stranded = replace(run.world, steps=Steps(_STEPS_FOR_A_HINT)), run.stranded
     cramped = [name for name, obstacle in sorted(run.stopped.items()) if lacks_room(obstacle) and not goal.chain_limit]
     with cluster.trial():
-        for name in cramped[:_MOST_HINTS]:
+        for tried, name in enumerate(cramped[:_MOST_HINTS]):
+            if tried - len(found) >= _MOST_IN_VAIN:
+                break
             node = cluster.nodes[name].node
             cordon([name], cluster)
             plan = plan_to_vacate(replace(goal, vacate=(name,), chain_limit=math.inf), world, stranded)

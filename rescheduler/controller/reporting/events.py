@@ -43,7 +43,7 @@ def _public_reason(rescue: Rescue) -> str:
 
 class Events:
     def __init__(self, recorder: Recorder) -> None:
-        self._record = recorder.record
+        self._record, self.give_way = recorder.record, recorder.give_way
 
     def blocked(self, pod: Pod, reason: str) -> None:
         self._record(_pod(pod), "RescueBlocked", f"Nobody is evicted for this pod: {reason}", warning=True)

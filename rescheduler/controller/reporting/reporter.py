@@ -117,6 +117,7 @@ class Reporter:
         A plan that was refused before is withheld until it gets further, so that retries do not fill the log.
         """
         plan = rescue.plan
+        self.events.give_way()
         records = PlanRecords(plan, self._view.cluster, rescue.id, dry_run=False, forecasts=not rescue.adopted)
         report = self._reports[rescue.id] = _RescueReport(records, announced=rescue.adopted)
         records.hold, records.chain_of = rescue.hold.kind, rescue.hold.room.rescue if rescue.hold.room else None
@@ -166,6 +167,7 @@ class Reporter:
 
     def evicting(self, rescue: Rescue, victim: Move) -> None:
         """Record the intent to evict, before the request is sent."""
+        self.events.give_way()
         report = self._reports[rescue.id]
         self._report_the_plan(report)
         audit_log.write(

@@ -52,7 +52,7 @@ def response_to(pod: Pod, cluster: Cluster, together_with: Sequence[Pod] = ()) -
     spec = replacement_spec(pod, cluster)
     if refusal := _refusal_by_admission(pod, spec, cluster, leaving):
         return Response(When.LATER, refusal)
-    if doubt := why_no_landing_is_shown(pod, spec, cluster) or (_IN_A_GANG if Mark.GANG in pod.marks else None):
+    if doubt := why_no_landing_is_shown(pod, spec, cluster) or (_IN_A_GANG if pod.is_in_an_unmodelled_gang else None):
         response = Response(response.when, response.doubt or doubt)
     if shortage := quota_shortage(leaving, cluster, after_they_leave=False):
         doubt = f"{shortage}, and other pods wait for it" if _others_lack_pods(pod, cluster) else None

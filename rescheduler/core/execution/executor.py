@@ -313,7 +313,8 @@ class Executor:
         lasting = {uid: why for uid, why in self.why_left.items() if self._waiting.get(uid) != why}
         self.why_left, self._waiting = lasting | found.held_up | found.waiting, found.waiting
         waiting = next((f"{pod.key}: {found.waiting[pod.uid]}" for pod in queue if pod.uid in found.waiting), None)
-        self.awaited = self.awaited or waiting
+        held_up = (f"{pod.key}: {found.held_up[pod.uid]}" for pod in queue if pod.uid in found.held_up)
+        self.awaited = self.awaited or waiting or (None if found.moves else next(held_up, None))
         if is_busy or found.moves:
             self._idle_since = now
         elif waiting and now > self._idle_since + self._wait_timeout:

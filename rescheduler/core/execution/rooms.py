@@ -15,7 +15,6 @@ from rescheduler.core.execution.replacements import GIVE_UP
 from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.execution.wholeness import Homeless
 from rescheduler.core.forecast.judge import is_opened_for
-from rescheduler.core.forecast.order import largest_first
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, tolerates
 from rescheduler.core.model.pods import Pod
@@ -63,7 +62,8 @@ class Rooms:
             after = by_uid[makers[0]].after if makers else ()
             self._links.append(_Room(link.pod, [link.node], makers, after, by_uid[link.pod.uid].after))
         self._to_move = {*self._own, *(uid for room in self._links for uid in (room.pod.uid, *room.makers))}
-        self._refused: set[str] = set()
+        self._refused: set[str] = set()  # UIDs of pods, as are the next
+        self._bound: set[str] = set()
         self._free_since: dict[str, float] = {}  # by the UID of the pod to place
 
     def __bool__(self) -> bool:
@@ -83,13 +83,9 @@ class Rooms:
         return [cluster.pods[uid] for uid in uids if not has_departed(uid, cluster)]
 
     def awaited(self, cluster: Cluster) -> Pod | None:
-        """Return the pod to place, while it is pending.
-
-        A group's pods are let in one by one, the largest first, so that none takes a larger one's place.
-        """
-        pods = [cluster.pods.get(pod.uid) for pod in largest_first(self._target.goal.place)] if self._target else []
-        is_whole = all(pod and not pod.terminating for pod in pods)
-        return next((pod for pod in pods if pod and pod.node is None), None) if is_whole else None
+        """Return the pod to place, while it is pending. A group's pods are let in one by one."""
+        pods = (cluster.pending.get(pod.uid) for turn in self._target.let_in for pod in turn) if self._target else ()
+        return next((pod for pod in pods if pod and not pod.terminating), None)
 
     def toleration_refused(self, pod_uid: str) -> None:
         """Make the hold for this pod soft, which is the only other way to let it in."""
@@ -152,6 +148,13 @@ class Rooms:
             self._free_since.clear()
         elif world.now > self._free_since.setdefault(pod.uid, world.now) + GIVE_UP:
             return f"{plan.targets[pod.uid]} has room for {pod.key}, and the scheduler does not bind it"
+        self._bound.update(
+            uid for uid in plan.targets if uid in world.cluster.pods and uid not in world.cluster.pending
+        )
+        if lost := [
+            each for each in plan.goal.place if each.uid not in self._bound and has_departed(each.uid, world.cluster)
+        ]:
+            return f"{lost[0].key} was deleted, and its group cannot start without it"
         with closing(parts_in_turn(plan, world)) as parts:
             for part, _ in parts if plan.holds else ():
                 own = [move.pod.uid for move in part.moves if not move.makes_room_for]

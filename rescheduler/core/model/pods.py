@@ -233,6 +233,10 @@ class Pod:
         return self.deletion_deadline is not None
 
     @property
+    def is_in_an_unmodelled_gang(self) -> bool:
+        return self.group.is_coscheduled if self.group else Mark.GANG in self.marks
+
+    @property
     def ordinal(self) -> int | None:
         """Its place in a StatefulSet. None if neither its label nor its name tells, as in some anonymized snapshots."""
         text = self.labels.get(POD_INDEX) or self.original.name.rpartition("-")[2]

@@ -95,8 +95,7 @@ def why_not_judged(pod: Pod, policy: Policy) -> str | None:
     """Return why we cannot say where the pod would be placed, or whether at all. None if we can."""
     if not policy.is_for_kube_scheduler(pod):
         return f"it belongs to the scheduler {pod.spec.scheduler}"
-    is_unknown = pod.group.is_coscheduled if pod.group else Mark.GANG in pod.marks
-    return "it is part of a gang" if is_unknown else None
+    return "it is part of a gang" if pod.is_in_an_unmodelled_gang else None
 
 
 def why_not_rescuable(pod: Pod, policy: Policy) -> str | None:

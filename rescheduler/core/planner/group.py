@@ -8,6 +8,8 @@ no chains. Members that want each other nearby are tried in one domain after ano
 from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 from rescheduler.core.eviction.groups import (
     UPSETS_KUEUE,
@@ -21,7 +23,7 @@ from rescheduler.core.forecast.apply import apply
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet
 from rescheduler.core.index.topology import selects
-from rescheduler.core.model.pods import Pod
+from rescheduler.core.model.pods import Pod, PodSpec
 from rescheduler.core.model.policy import why_not_rescuable
 from rescheduler.core.model.resources import size_of
 from rescheduler.core.model.wording import counted
@@ -33,7 +35,6 @@ from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
 from rescheduler.core.plans.steps import Steps
 from rescheduler.core.plans.world import World
-from rescheduler.core.scheduler.devices.needs import uses_devices
 from rescheduler.core.scheduler.fit import Fit
 
 _FEWEST_STEPS = 10_000  # for one member
@@ -98,6 +99,22 @@ def as_bound(plan: Plan, cluster: Cluster) -> list[Plan]:
     ]
 
 
+def in_turns(members: Iterable[Pod], world: World) -> tuple[tuple[Pod, ...], ...]:
+    """Return the order in which a hard hold lets the members in, those that are alike together.
+
+    The largest come first, and then those with the least choice, so that none takes a place that another needs.
+    """
+    alike: dict[PodSpec, list[Pod]] = {}
+    for pod in members:
+        alike.setdefault(pod.spec, []).append(pod)
+    turns = map(tuple, alike.values())
+    return tuple(sorted(turns, key=lambda turn: (-size_of(turn[0].requests), _choice_of(turn[0], world))))
+
+
+def _choice_of(pod: Pod, world: World) -> int:
+    return Fit(pod, world.cluster, world.policy.taint_key).curable().bit_count()
+
+
 def why_no_hard_hold(plan: Plan, cluster: Cluster) -> str | None:
     victims, pending = [each.pod for each in plan.moves], assigned_by_kueue(cluster.pending.values())
     return UPSETS_KUEUE if upsets_kueue(cluster.nodes.named(plan.holds), pending, victims, cluster) else None
@@ -106,7 +123,10 @@ def why_no_hard_hold(plan: Plan, cluster: Cluster) -> str | None:
 class _GroupSearch:
     def __init__(self, goal: Goal, world: World, avoid: Collection[str], exclude: Collection[str]) -> None:
         self._goal, self._world, self._cluster, self._avoid, self._exclude = goal, world, world.cluster, avoid, exclude
-        self._largest_first = sorted(goal.place, key=lambda pod: -size_of(pod.requests))
+        self._turns = in_turns(goal.place, world)
+        largest_first, choice = [pod for turn in self._turns for pod in turn], partial(_choice_of, world=world)
+        pickiest_first = [pod for turn in sorted(self._turns, key=lambda turn: choice(turn[0])) for pod in turn]
+        self._orders = [largest_first] + [pickiest_first] * (pickiest_first != largest_first)
         self._steps = min(world.steps.left, max(_FEWEST_STEPS, world.steps.left // len(goal.place)))
 
     def run(self, allowed: NodeSet) -> _Planning:
@@ -132,12 +152,12 @@ class _GroupSearch:
         """Return the plan and the first member's node.
 
         Nodes are chosen as if no victim were replaced, since a replacement could land on a later member's. That may
-        count one landing twice, so if it ends badly they are chosen again with the replacements.
+        count one landing twice, so if it ends badly they are chosen again, in another order or with the replacements.
         """
         plans, first = list[Plan](), None
-        for with_replacements in (False, True):
+        for with_replacements, order in product((False, True), self._orders):
             anywhere = dict.fromkeys((pod.uid for pod in self._goal.place), allowed)
-            chosen = yield from self._parts(self._largest_first, anywhere, self._world, replaces=with_replacements)
+            chosen = yield from self._parts(order, anywhere, self._world, replaces=with_replacements)
             first = first or chosen[0].node
             plans.append(self._blocked(chosen) if chosen[-1].blocker else (yield from self._on_their_nodes(chosen)))
             if not (first and _ends_badly(plans[-1])):
@@ -145,28 +165,18 @@ class _GroupSearch:
         return self._best_of(plans), first
 
     def _on_their_nodes(self, chosen: Sequence[Plan]) -> _Planning:
-        """The smallest place is freed first, so that a small member cannot take a larger one's.
-
-        The other order may give the victims better landings. It will do where no member can take another's place.
-        """
+        """Unless that ends badly, the smallest place is freed first: a member may tolerate any hold."""
         world, nodes = self._world, self._cluster.nodes
         held = {*world.others.held, *(name for part in chosen for name in (part.node or "", *part.holds))}
         world = replace(world, others=replace(world.others, held=held))
         own = {part.pod.uid: nodes.named([part.node]) for part in chosen}
-        smallest_first = sorted(self._goal.place, key=lambda pod: size_of(pod.requests))
         plans = list[Plan]()
-        for members in (smallest_first, smallest_first[::-1])[: 1 + self._places_are_kept()]:
+        for members in (self._orders[0][::-1], self._orders[0]):
             parts = yield from self._parts(members, own, world, replaces=True)
             plans.append(self._blocked(parts) if parts[-1].blocker else self._merged(parts))
             if not _ends_badly(plans[-1]):
                 break
         return self._best_of(plans)
-
-    def _places_are_kept(self) -> bool:
-        """A command lets the largest in first, and a nomination keeps anything but devices."""
-        pods = self._goal.place
-        is_nominated = not any(pod.spec.may_preempt or uses_devices(pod, self._cluster) for pod in pods)
-        return self._goal.is_commanded or is_nominated or len({pod.requests for pod in pods}) == 1
 
     def _parts(
         self, members: Iterable[Pod], allowed: dict[str, NodeSet], world: World, *, replaces: bool
@@ -220,6 +230,7 @@ class _GroupSearch:
             preempted=tuple(each for part in parts for each in part.preempted),
             proven=not moves,
             parts=tuple(parts),
+            turns=self._turns,
         )
         with self._cluster.trial():
             for pod in goal.place:

@@ -169,9 +169,8 @@ def _plan_with_coming_room(
             result = result._replace(best=[chained, *result.best[:1]], proven=False)
     if result.best:
         return _eviction(search.evaluator.goal, result, fit, cluster, policy)
-    blocker, causes, no_spare = summarize(
-        result.obstacles + _off_limits(pod, fit, targets, avoided, cluster), own_node(pod, cluster)
-    )
+    obstacles = (yield from result.obstacles) + _off_limits(pod, fit, targets, avoided, cluster)
+    blocker, causes, no_spare = summarize(obstacles, own_node(pod, cluster))
     return Plan(
         search.evaluator.goal,
         Outcome.BLOCKED,

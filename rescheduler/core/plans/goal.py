@@ -20,6 +20,7 @@ class Goal:
     refused: frozenset[str] = frozenset()  # UIDs of the pods whose eviction a command has found to be refused
     max_stranded: int | None = 0  # None: any number
     chain_limit: float = 0  # the most pods that a plan with a chain may move, besides --max-victims
+    wants_a_runner_up: bool = True  # False: others are waiting, and it would only be reported
     chained_to: Pod | None = None  # of a link: the pod for which the one to place has been evicted
     is_commanded: bool = False  # by a person. kubectl's rules apply, nobody is in a hurry, and state may be stranded
     pod_selector: Selector = EVERYTHING  # of the pods on the nodes to vacate, those that must move
@@ -49,7 +50,7 @@ class Goal:
     def of_a_link(self, replacement: Pod, ceiling: int | None) -> "Goal":
         """Return the goal of making room for the replacement of one of this goal's victims, with nobody stranded."""
         chained_to = self.chained_to or next(iter(self.place), None)
-        link = Goal((replacement,), ceiling=ceiling, chained_to=chained_to)
+        link = Goal((replacement,), ceiling=ceiling, wants_a_runner_up=False, chained_to=chained_to)
         return replace(link, overridden=self.overridden, refused=self.refused, is_commanded=self.is_commanded)
 
     def may_strand(self, pod: Pod) -> bool:

@@ -78,6 +78,7 @@ class Plan:
     ] = ()  # for the pod to place or for any replacement, in the order in which it happens
     proven: bool = True  # False: the search ran out of steps, so a better plan may exist
     parts: tuple["Plan", ...] = ()  # of a group's plan: one for each member, each made after those before it
+    turns: tuple[tuple[Pod, ...], ...] = ()  # likewise: the order in which a hard hold lets them in
 
     @staticmethod
     def binding(pod: Pod, node: str, reason: str = "", preempted: tuple[Preempted, ...] = ()) -> "Plan":
@@ -93,6 +94,10 @@ class Plan:
     def by_pod(self) -> tuple["Plan", ...]:
         """A plan for each pod to place."""
         return self.parts or (self,)
+
+    @property
+    def let_in(self) -> tuple[tuple[Pod, ...], ...]:
+        return self.turns or (self.goal.place,)
 
     @property
     def group_targets(self) -> dict[str, str]:

@@ -10,11 +10,13 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
+from rescheduler.core.planner.group import in_turns
 from rescheduler.core.planner.room import scheduler_is_making_room
 from rescheduler.core.planner.timing import longest_wait
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Outcome, Plan
+from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.breaker import breaker_key
 from rescheduler.core.rescue.hold import SLACK, Hold
 from rescheduler.core.rescue.ledger import Ledger
@@ -55,7 +57,7 @@ def adopt(
         awaits=tuple(other for other in cluster.terminating.values() if other.node == node),
         soft=hold.soft,
     )
-    plan = _with_members(plan, [each for each in members if each.node is None])
+    plan = _with_members(plan, [each for each in members if each.node is None], World(cluster, policy, now))
     staying = {victim.pod.uid for victim in remaining}
     results = FrozenMap({uid: each.result for uid, each in charged.items() if uid not in staying})
     has_surged = any(record.rescue == hold.rescue for record in ledger.scale_records)
@@ -84,7 +86,7 @@ def adopt(
     return advance(rescue, Phase.HOLDING)
 
 
-def _with_members(plan: Plan, members: list[Pod]) -> Plan:
+def _with_members(plan: Plan, members: list[Pod], world: World) -> Plan:
     """Give each pending member the node that it was nominated for, or else the next of those held."""
     if not members:
         return plan
@@ -93,4 +95,5 @@ def _with_members(plan: Plan, members: list[Pod]) -> Plan:
         node = pod.nominated_node if pod.nominated_node and pod.nominated_node in plan.holds else next(others)
         parts.append(replace(plan, goal=plan.goal.placing(pod), targets={pod.uid: node}, moves=()))
     targets = {part.pod.uid: part.node or "" for part in parts}
-    return replace(plan, goal=replace(plan.goal, place=(plan.pod, *members)), targets=targets, parts=tuple(parts))
+    goal = replace(plan.goal, place=(plan.pod, *members))
+    return replace(plan, goal=goal, targets=targets, parts=tuple(parts), turns=in_turns(goal.place, world))

@@ -5,7 +5,8 @@ action in flight, so a hold is never lifted while the write that places it is on
 cleans up in the same way: scale back, then lift the hold. The lifting is retried without limit.
 
 A soft hold is hardened by going back to the first phase. Every action on the way back is safe to repeat. A link of a
-chain goes back too, for its pod's toleration: with that any sooner, the pod could preempt in the room.
+chain goes back too, for its pod's toleration: with that any sooner, the pod could preempt in the room. So
+does a group, for each turn of its members.
 """
 
 from collections.abc import Mapping, Sequence
@@ -82,6 +83,7 @@ class Rescue:
     rooms: tuple[Hold, ...] = ()  # of its chain. It places them, and `core.rescue.rooms` sees to the rest
     adopted: bool = False  # a former leader began it
     is_kept_out: bool = False  # a link's pod has yet to get its toleration
+    turn: int = 0  # of the plan's `let_in`: the latest that has been let in
     # These two turn true when the write is sent, since one that gets no reply must be undone too.
     held: bool = False
     nominated: bool = False
@@ -176,12 +178,20 @@ def step(rescue: Rescue, seen: Observation, now: float) -> tuple[Rescue, Phase |
     rescue = _hardened_if_need_be(rescue, seen, now)
     if rescue.is_kept_out and rescue.phase is Phase.WAITING and not seen.lingering:
         rescue = _entering(replace(rescue, is_kept_out=False), Phase.TOLERATING)
+    if rescue.phase is Phase.WAITING and not rescue.hold.soft and _has_had_its_turn(rescue, seen):
+        rescue = _entering(replace(rescue, turn=rescue.turn + 1), Phase.TOLERATING)
     idle = rescue.phase in (Phase.WAITING, Phase.DONE) or (rescue.phase is Phase.EVICTING and not seen.current)
     if idle or rescue.busy or now < rescue.not_before:
         return rescue, None
     if rescue.phase is Phase.EVICTING and seen.awaits_a_peer:
         return replace(rescue, awaits_a_peer=True, not_before=now + _LOOK_AGAIN), None
     return _acting(rescue, seen, now), rescue.phase
+
+
+def _has_had_its_turn(rescue: Rescue, seen: Observation) -> bool:
+    """True if the members that were last let in are bound, and others are to follow."""
+    bound, turns = {pod.uid for pod in seen.pods if pod and pod.node}, rescue.plan.turns[rescue.turn :]
+    return len(turns) > 1 and all(pod.uid in bound for pod in turns[0])
 
 
 def is_about_to_evict(rescue: Rescue, leaving: frozenset[str], now: float) -> bool:

@@ -41,7 +41,7 @@ class RescueActions:
         plan, hold = rescue.plan, rescue.hold
         match rescue.phase:
             case Phase.TOLERATING:
-                await all_of(self.holds.tolerate(pod, hold.taint) for pod in plan.goal.place)
+                await all_of(self.holds.tolerate(pod, hold.taint) for pod in plan.let_in[rescue.turn])
             case Phase.HOLDING:
                 rooms = () if rescue.results else rescue.rooms  # after an eviction, a link may have them
                 await all_of(map(self.holds.place, (hold, *rooms)))

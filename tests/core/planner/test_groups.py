@@ -83,6 +83,14 @@ def test_the_smaller_place_is_freed_first_and_members_may_share_a_node():
     assert [each.pod.name for each in found.moves] == ["api-1", "web-1"]
 
 
+@pytest.mark.parametrize("cpus", [(4000, 4000), (4000, 3500)])
+def test_a_member_with_a_choice_leaves_the_node_to_one_without(cpus):
+    flexible, _ = members(*cpus)
+    _, picky = members(*cpus, node_selector={HOSTNAME: "a"})
+    found, _ = planned([flexible, picky], A, B, SPARE, WEB, replace(API, ready=False), pod("more-1", 1000, "b"))
+    assert found.targets == {picky.uid: "a", flexible.uid: "b"}
+
+
 def test_the_zone_is_chosen_for_the_whole_group():
     nodes = [node(name, 4000, zone=name[0]) for name in ("a1", "a2", "b1", "b2", "c1", "c2")]
     cheap, dear = [pod("cheap-1", 1000, "a1"), pod("bare", 1000, "a2", owner=None)], []

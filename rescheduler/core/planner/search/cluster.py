@@ -29,15 +29,19 @@ _SECOND_TRY = 3  # it gets this fraction of the budget: a third
 _SAMPLE = 200  # nodes whose cause is named, if there is no plan
 
 
+_Counting = Generator[None, None, Counter[NodeCause]]
+
+
 class SearchResult(NamedTuple):
     best: list[Found]  # two at most
     proven: bool
-    obstacles: Counter[NodeCause]  # of the targets, if there is no plan
+    obstacles: _Counting  # if there is no plan, it counts what stops each target
 
 
 def search_cluster(shared: SearchState, fit: Fit, targets: NodeSet) -> Generator[None, None, SearchResult]:
-    """Search the target nodes for the two best plans, yielding every few milliseconds."""
-    budget, guessed, judged = shared.steps.left, Shortlist(takes_guesses=True), Shortlist()
+    """Search the target nodes for the best plan and its runner-up, yielding every few milliseconds."""
+    size = 1 + shared.evaluator.goal.wants_a_runner_up
+    budget, guessed, judged = shared.steps.left, Shortlist(size, takes_guesses=True), Shortlist(size)
     proven, obstacles = yield from _search(shared, guessed, fit, targets)
     for each in guessed:
         if isinstance(each, Guess):
@@ -57,7 +61,7 @@ def search_cluster(shared: SearchState, fit: Fit, targets: NodeSet) -> Generator
 
 def _search(
     shared: SearchState, shortlist: Shortlist, fit: Fit, targets: NodeSet
-) -> Generator[None, None, tuple[bool, Counter[NodeCause]]]:
+) -> Generator[None, None, tuple[bool, _Counting]]:
     """Fill the shortlist. Return whether its first is proven best and, if it stays empty, what stops each node."""
     pod, cluster, policy, room, steps = shared.pod, shared.cluster, shared.policy, shared.room, shared.steps
     give_up_at = -_OVERTIME * steps.left
@@ -104,22 +108,19 @@ def _search(
         if search.cut_short:
             unexplored.append((bound, name))
         # A higher priority on this node is looked at only if it could still make the shortlist.
-        if (len(shortlist) < 2 or shortlist[1].order.rank.top_priority > bound.top_priority) and (
+        if (len(shortlist) < shortlist.size or shortlist[-1].order.rank.top_priority > bound.top_priority) and (
             higher := search.next_bound()
         ):
             heapq.heappush(queue, (higher, name))
 
     unexplored += queue
-    if shortlist:
-        return all(each > shortlist[0].order[:2] for each in unexplored), Counter()
-    unfinished = {name for _, name in unexplored}
-    obstacles = yield from _obstacles(shared, fit, targets, searches, unfinished)
-    return not unfinished, obstacles
+    proven = all(each > shortlist[0].order[:2] for each in unexplored) if shortlist else not unexplored
+    return proven, _obstacles(shared, fit, targets, searches, {name for _, name in unexplored})
 
 
 def _obstacles(
     shared: SearchState, fit: Fit, targets: NodeSet, searches: dict[str, NodeSearch], unfinished: set[str]
-) -> Generator[None, None, Counter[NodeCause]]:
+) -> _Counting:
     """Count what stops each node.
 
     Naming the cause costs far more than ruling a node out by its bound. No such node comes closer to a plan than one

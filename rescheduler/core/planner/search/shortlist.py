@@ -32,18 +32,18 @@ class Guess(NamedTuple):
 
 
 class Shortlist(list[Found | Guess]):
-    """The best so far and the next best."""
+    """The best so far and, if its `size` is two, the next best."""
 
-    def __init__(self, *, takes_guesses: bool = False) -> None:
+    def __init__(self, size: int = 2, *, takes_guesses: bool = False) -> None:
         super().__init__()
-        self.takes_guesses = takes_guesses
+        self.size, self.takes_guesses = size, takes_guesses
 
     def offer(self, entry: Found | Guess) -> None:
         if all(each.order != entry.order for each in self):
             self.append(entry)
         self.sort(key=lambda each: each.order)
-        del self[2:]
+        del self[self.size :]
 
     def admits(self, bound: Rank, node: str) -> bool:
-        """True if a plan on this node with this rank could be one of the best two."""
-        return len(self) < 2 or (bound, node) <= self[1].order[:2]
+        """True if a plan on this node with this rank could make the list."""
+        return len(self) < self.size or (bound, node) <= self[-1].order[:2]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rescheduler.core.index.nodes import NodeState
-from rescheduler.core.model.resources import describe_amount, format_amount, resource_label
+from rescheduler.core.model.resources import describe_amount, format_amount, is_a_device_count, resource_label
 from rescheduler.core.scheduler.filters.interface import Demand, Filter, FilterInput, FilterResult, Refusal
 
 NAME = "NodeResourcesFit"
@@ -22,7 +22,8 @@ def check(given: FilterInput) -> FilterResult:
                 detail = (
                     f"needs {describe_amount(name, wanted)}, and the node has {format_amount(name, allocatable)} in all"
                 )
-                yield Refusal(NAME, f"too little {label} even when empty", detail, None, name)
+                little = "few" if is_a_device_count(name) else "little"
+                yield Refusal(NAME, f"too {little} {label} even when empty", detail, None, name)
             else:
                 freed_by = [(pod, amount) for pod in state.pods.values() if (amount := pod.requests.get(name))]
                 detail = f"short of {describe_amount(name, short)}"
