@@ -1,4 +1,4 @@
-"""docs/operations.md and docs/telemetry.md list all that the controller can say, and nothing that it cannot."""
+"""docs/operations.md and docs/reference.md list all that the controller can say, and nothing that it cannot."""
 
 import ast
 import re
@@ -16,7 +16,7 @@ from rescheduler.schema.stored.audit import AuditRecord, Record, RunnerUpRecord,
 from rescheduler.telemetry.metrics import BLOCKED_REASONS, Metrics
 
 ROOT = Path(__file__).parents[1]
-PAGE = "".join((ROOT / "docs" / name).read_text() for name in ("operations.md", "telemetry.md"))
+PAGE = "".join((ROOT / "docs" / name).read_text() for name in ("operations.md", "reference.md"))
 
 
 def listed(heading):

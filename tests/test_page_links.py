@@ -34,3 +34,10 @@ def test_every_link_has_its_target(page):
 
 def test_the_readme_links_to_every_page():
     assert set(DOCS) - {file for file, _ in links(README)} == set()
+
+
+def test_the_architecture_page_names_files_that_exist():
+    files = re.findall(r"`([\w/]+\.py)`", prose(ROOT / "docs/architecture.md"))
+    folders = ROOT / "rescheduler", ROOT / "rescheduler/core"
+    assert files
+    assert [file for file in files if not any((folder / file).exists() for folder in folders)] == []

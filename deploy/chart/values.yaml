@@ -49,12 +49,12 @@ settings:
   leaderElectRetryPeriod: 2s
   logLevel: info
 
-# Grant the right to list KubeVirt's VirtualMachineInstances, so that a rescue can migrate a machine (docs/surge.md).
+# Grant the right to list KubeVirt's VirtualMachineInstances, so that a rescue can migrate a machine (docs/compatibility.md).
 # Off by default, since a machine's spec can hold cloud-init secrets.
 kubevirt:
   enabled: false
 
-# Start a spare replica first where a budget allows no eviction, or for a workload's last Ready pod (docs/surge.md).
+# Start a spare replica first where a budget allows no eviction, or for a workload's last Ready pod (docs/planning.md).
 # This grants the right to scale.
 surge:
   enabled: false
@@ -70,7 +70,7 @@ surge:
   # Also grant the right to raise the floor of KEDA's ScaledObjects.
   keda: false
 
-# The PriorityClass rescheduler-critical (docs/gentle-mode.md). Uninstalling leaves it in place.
+# The PriorityClass rescheduler-critical (docs/install.md#gentle-mode). Uninstalling leaves it in place.
 priorityClass:
   create: true
 
@@ -189,7 +189,7 @@ grafanaDashboard:
   labels:
     grafana_dashboard: "1"
 
-# Sizes add-ons with the cluster (docs/nanny.md). Each gets a Deployment, a ServiceAccount and a Role of its own.
+# Sizes add-ons with the cluster (docs/sizing.md). Each gets a Deployment, a ServiceAccount and a Role of its own.
 nanny:
   # The flags of `rescheduler nanny`, in camelCase. Unless given: `deployment` is the key, `container` is the
   # deployment, `namespace` is the system namespace, and `dryRun` is the chart's.

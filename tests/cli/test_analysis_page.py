@@ -13,8 +13,8 @@ import pytest
 from rescheduler.cli.main import invoke
 
 ROOT = Path(__file__).parents[2]
-PAGE, EXAMPLES = ROOT / "docs/analysis.md", ROOT / "simulations/examples"
-PAGES = [PAGE, ROOT / "README.md", ROOT / "docs/operations.md", ROOT / "docs/drain.md", ROOT / "docs/make-room.md"]
+EXAMPLES = ROOT / "simulations/examples"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?<=```console\n).*?(?=```)", re.S)
 
 

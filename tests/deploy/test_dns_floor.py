@@ -1,4 +1,4 @@
-"""The DNS recipe of docs/gentle-mode.md, run from the page itself."""
+"""The DNS recipe of docs/install.md, run from the page itself."""
 
 from simulations.objects import deployment, node
 from simulations.waiting import wait_for
@@ -24,7 +24,7 @@ def test_the_floor_needs_no_rescheduler_and_the_rest_is_rescued(plane, run_resch
     web = deployment("web", "1", replicas=6)
     fill(plane, {"a": [coredns], "b": [web], "c": [web], "d": [web]})
 
-    follow(plane, "gentle-mode.md", "coredns-extra")
+    follow(plane, "install.md", "coredns-extra")
     plane.wait_unschedulable("coredns", 3)
     assert (serving(plane), plane.removed) == (floor, [])
 
@@ -39,7 +39,7 @@ def test_the_floor_needs_no_rescheduler_and_the_rest_is_rescued(plane, run_resch
 
     plane.create(node("new", "4"))
     plane.kubectl("-n", SYSTEM, "set", "image", "deployment/coredns", "main=newer")
-    follow(plane, "gentle-mode.md", "coredns-extra")
+    follow(plane, "install.md", "coredns-extra")
     assert container(plane.get("Deployment", "coredns-extra", SYSTEM))["image"] == "newer"
     for name in ("coredns", "coredns-extra"):
         plane.kubectl("-n", SYSTEM, "rollout", "status", f"deployment/{name}", "--timeout=60s")
