@@ -35,7 +35,7 @@ from rescheduler.core.plans.plan import Outcome, Plan
 from rescheduler.core.plans.steps import Steps
 from rescheduler.core.scheduler.fit import Fit
 
-_MOST_STEPS = 60_000
+_MOST_STEPS = 60_000  # for the whole search for a chain
 _TRIES_AFTER_A_PLAN = 1
 
 

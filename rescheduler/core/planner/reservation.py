@@ -23,7 +23,7 @@ from rescheduler.core.scheduler.fit import Fit
 from rescheduler.core.scheduler.preemption import can_preempt, could_preempt_at_all
 from rescheduler.core.scheduler.profile import conflict_keys
 
-MOST_EXTRA_HOLDS = 10
+MOST_EXTRA_HOLDS = 10  # other nodes, from which a competitor could block the pod again
 _Arrival = tuple[Pod, NodeSet]  # a competitor, and the nodes of one domain that would take it
 
 

@@ -4,7 +4,7 @@ from collections.abc import Generator
 from typing import TypeVar
 
 T = TypeVar("T")
-STEP_BUDGET = 300_000
+STEP_BUDGET = 300_000  # past it, the search returns its best plan as not proven
 STEPS_PER_FIT = 10
 _NODES_SCORED_PER_STEP = 4
 _BATCH = 1_000

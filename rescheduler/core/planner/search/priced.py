@@ -24,7 +24,7 @@ from rescheduler.core.plans.goal import Goal
 from rescheduler.core.scheduler.filters.interface import Refusal
 from rescheduler.core.scheduler.fit import Fit
 
-_MOST_SETS = 12
+_MOST_SETS = 12  # the cheapest sets of victims, for which a chain is tried
 _BRANCHES_PER_NODE = 300
 _NONE = (math.inf, 0.0)
 
