@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from rescheduler import __version__
-from rescheduler.cli.help_page import CommandWithSections
+from rescheduler.cli.help_page import CommandWithHeadings
 from rescheduler.cli.streams import drop_unwritable_output
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def _every_setting() -> Iterator["Setting"]:
         yield from settings_of(load_command(name))
 
 
-class _Subcommand(CommandWithSections):
+class _Subcommand(CommandWithHeadings):
     """A command that also accepts Go's `--flag=true` and `--flag=false`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

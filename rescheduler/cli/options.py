@@ -18,6 +18,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from rescheduler.cli.console import warn
+from rescheduler.cli.help_page import GENERAL
 from rescheduler.errors import BadInput
 from rescheduler.schema.durations import format_duration
 from rescheduler.schema.settings.types import DURATION_FLAG, Address, Flag, Settings
@@ -42,7 +43,7 @@ class Setting:
 
     name: str
     field: FieldInfo
-    section: str | None
+    heading: str
 
     @property
     def key(self) -> str:
@@ -92,7 +93,7 @@ class Setting:
             metavar=None if self.is_switch else self._metavar,
             hidden=self.hidden,
             show_default=False,
-            rich_help_panel=self.section,
+            rich_help_panel=self.heading,
             autocompletion=(lambda: choices) if choices else None,
         )
         return _keyword(self.name, Annotated[kind, option])
@@ -166,8 +167,9 @@ def with_settings(command: Command, every_setting: Callable[[], Iterable[Setting
         envvar=_CONFIG_VARIABLE,
         show_envvar=False,
         metavar="FILE",
-        help=f"A YAML file with any of the flags below as keys. Each is also a {_VARIABLE_PREFIX}* variable. "
+        help=f"A YAML file with flags as keys. Each is also a {_VARIABLE_PREFIX}* variable. "
         "A flag beats a variable, which beats the file.",
+        rich_help_panel=GENERAL,
     )
     parameters = [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
@@ -210,7 +212,7 @@ def _groups(command: Command) -> dict[str, type[Settings]]:
 
 
 def _fields(group: type[Settings]) -> list[Setting]:
-    return [Setting(name, field, group.__doc__) for name, field in group.model_fields.items()]
+    return [Setting(name, field, group.heading_of(name)) for name, field in group.model_fields.items()]
 
 
 def _read_config(

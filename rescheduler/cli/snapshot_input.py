@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rescheduler.cli import console
+from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.schema.settings.common import ConnectionSettings
 from rescheduler.schema.settings.installed import ControllerSettings
 
@@ -25,7 +26,10 @@ Files = Annotated[
     ),
 ]
 Filenames = Annotated[
-    list[str] | None, typer.Option("-f", "--filename", metavar="FILE", help="The same as FILE.", show_default=False)
+    list[str] | None,
+    typer.Option(
+        "-f", "--filename", metavar="FILE", help="The same as FILE.", show_default=False, rich_help_panel=INPUT_OUTPUT
+    ),
 ]
 
 

@@ -8,6 +8,7 @@ import typer
 
 from rescheduler.analysis.what_if import AS_IT_IS, WhatIf
 from rescheduler.cli.console import warn
+from rescheduler.cli.help_page import WHAT_IF
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.wording import some_of
 from rescheduler.errors import BadInput
@@ -19,17 +20,24 @@ Manifests = Annotated[
         "--add",
         metavar="MANIFEST",
         help="Suppose that this manifest is applied. A workload that exists is rolled out. Repeatable.",
+        rich_help_panel=WHAT_IF,
     ),
 ]
 RemovedNodes = Annotated[
     list[str] | None,
     typer.Option(
-        "--remove-node", metavar="NODE", help="Suppose that this node is gone. Repeatable, or comma separated."
+        "--remove-node",
+        metavar="NODE",
+        help="Suppose that this node is gone. Repeatable, or comma separated.",
+        rich_help_panel=WHAT_IF,
     ),
 ]
 FailOn = Annotated[
     Literal["blocked", "change"],
-    typer.Option(help="What exits 1: any pod that is blocked, or only those that the supposed change adds."),
+    typer.Option(
+        help="What exits 1: any pod that is blocked, or only those that the supposed change adds.",
+        rich_help_panel=WHAT_IF,
+    ),
 ]
 
 

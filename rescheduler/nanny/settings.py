@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -33,6 +33,20 @@ Name = Annotated[str, AfterValidator(_check_name), Flag(metavar="NAME")]
 
 class NannySettings(Settings):
     """Sizing"""
+
+    headings: ClassVar = {
+        "What to resize": ("deployment", "container", "namespace", "pod", "dry_run"),
+        "Metrics and leader election": (
+            "listen_address",
+            "expose_metrics",
+            "address",
+            "run_on_control_plane",
+            "leader_election_enable",
+            "leader_election_lease_duration",
+            "leader_election_renew_deadline",
+            "leader_election_retry_period",
+        ),
+    }
 
     deployment: Name = Field(min_length=1, description="The Deployment to resize. Required.")
     container: Name = Field(default="pod-nanny", description="Its container to resize.")

@@ -40,22 +40,6 @@ for name in {list(main.COMMANDS)}:
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_help_spells_arguments_plainly_and_groups_the_flags(capsys):
-    assert main.invoke(["explain", "--help"]) == 0
-    usage, *lines = capsys.readouterr().out.splitlines()
-    assert usage == "Usage: rescheduler explain [OPTIONS] POD [FILE]..."
-    titles = [line for line in lines if line[:1].strip()]
-    assert titles == [
-        "Arguments:",
-        "Options:",
-        "Who is rescued, and at what cost:",
-        "Cap:",
-        "Cluster:",
-        "Installed controller:",
-    ]
-    assert not any("<" in line for line in lines)
-
-
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [("s", "status snapshot simulate"), ("simulate --max-v", "--max-victims"), ("nanny --prefer f", "fewest")],

@@ -16,6 +16,7 @@ from rescheduler.audit.logs import LogReader
 from rescheduler.audit.query import Query
 from rescheduler.audit.summary import summarize
 from rescheduler.cli import console
+from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.render.audit import audit_document, print_timeline
 from rescheduler.cli.render.audit_summary import print_summary, summary_document
 from rescheduler.core.model.wording import counted
@@ -29,7 +30,7 @@ from rescheduler.snapshots.parsing.text import Text
 
 
 class LedgerSettings(Settings):
-    """Ledger"""
+    """Cluster"""
 
     controller_namespace: Namespace | None = Field(
         default=None,
@@ -38,7 +39,7 @@ class LedgerSettings(Settings):
 
 
 def _option(*spellings: str, metavar: str, text: str) -> Any:
-    return typer.Option(*spellings, metavar=metavar, help=text, show_default=False)
+    return typer.Option(*spellings, metavar=metavar, help=text, show_default=False, rich_help_panel="Which records")
 
 
 _FILES = typer.Argument(metavar="[FILE]...", help="The controller's logs; - is standard input.", show_default=False)
@@ -49,8 +50,10 @@ _NODE = _option("--node", metavar="NAME", text="A node that is planned for or he
 _RESCUE = _option("--rescue", metavar="ID", text="A rescue's id as Events give it, or the start of one.")
 _SINCE = _option("--since", metavar="TIME", text="A day (2026-03-17, in UTC), an RFC 3339 time, or an age (90m, 7d).")
 _UNTIL = _option("--until", metavar="TIME", text="Written as --since is. A day is included whole.")
-_SUMMARY = typer.Option("--summary", help="Give totals by namespace and by workload, and no timeline.")
-_OUTPUT = typer.Option("-o", "--output", help="The form of the report.")
+_SUMMARY = typer.Option(
+    "--summary", help="Give totals by namespace and by workload, and no timeline.", rich_help_panel=INPUT_OUTPUT
+)
+_OUTPUT = typer.Option("-o", "--output", help="The form of the report.", rich_help_panel=INPUT_OUTPUT)
 
 
 def command(
@@ -71,6 +74,9 @@ def command(
 
     Reads the controller's log as `kubectl logs` prints it, from one replica or several. With no file, reads the latest
     evictions from the ledger in the live cluster. It changes nothing.
+
+    $ rescheduler audit                                  # the latest evictions
+    $ rescheduler audit controller.log --pod shop/web-1  # why this pod was evicted
     """
     now = time.time()
     start = -math.inf if since is None else _moment("--since", since, now)

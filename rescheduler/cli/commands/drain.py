@@ -13,6 +13,7 @@ from rescheduler.analysis.drain.forecast import (
 from rescheduler.cli import console
 from rescheduler.cli.drain_forecasts import Forecaster
 from rescheduler.cli.errors import INTERRUPTED
+from rescheduler.cli.help_page import ACTION, INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.drain_json import drain_document, emptied_document, result_document, rolled_document
 from rescheduler.cli.render.drain_page import drain_page
@@ -32,13 +33,34 @@ if TYPE_CHECKING:
     from rescheduler.cli.draining import Draining
 
 _NODES = typer.Argument(metavar="[NODE]...", help="The nodes to drain.", show_default=False)
-_SELECTOR = typer.Option("-l", "--selector", metavar="SELECTOR", help="Drain the nodes that match.", show_default=False)
-_FILES = typer.Option("-f", "--filename", metavar="FILE", help="Only forecast, on this snapshot.", show_default=False)
-_REPLACE = typer.Option("--replace", help="Go wave by wave, with each node coming back empty, as in an upgrade.")
-_EXEC = typer.Option(
-    "--exec", metavar="COMMAND", help="With --replace: a shell command to run for each empty node, named in $NODE."
+_SELECTOR = typer.Option(
+    "-l",
+    "--selector",
+    metavar="SELECTOR",
+    help="Drain the nodes that match.",
+    show_default=False,
+    rich_help_panel=ACTION,
 )
-_UNDO = typer.Option("--undo", help="Put back the sizes and the cordons that a drain of these nodes changed.")
+_FILES = typer.Option(
+    "-f",
+    "--filename",
+    metavar="FILE",
+    help="Only forecast, on this snapshot.",
+    show_default=False,
+    rich_help_panel=INPUT_OUTPUT,
+)
+_REPLACE = typer.Option(
+    "--replace", help="Go wave by wave, with each node coming back empty, as in an upgrade.", rich_help_panel=ACTION
+)
+_EXEC = typer.Option(
+    "--exec",
+    metavar="COMMAND",
+    help="With --replace: a shell command to run for each empty node, named in $NODE.",
+    rich_help_panel=ACTION,
+)
+_UNDO = typer.Option(
+    "--undo", help="Put back the sizes and the cordons that a drain of these nodes changed.", rich_help_panel=ACTION
+)
 
 
 def command(
@@ -58,6 +80,9 @@ def command(
 
     It forecasts first, and changes nothing if a node is blocked. With --dry-run or -f it only forecasts. Exits 0 if
     every node drains, 1 if one is blocked or the drain stopped, and 2 on bad input.
+
+    $ rescheduler drain node-1 --ignore-daemonsets --dry-run     # only forecast
+    $ rescheduler drain -l pool=old --ignore-daemonsets --surge  # empty a pool
     """
     only_forecasts = bool(filenames) or settings.dry_run != "none"
     if bool(nodes) == (selector is not None):

@@ -8,6 +8,7 @@ import typer
 from rescheduler.analysis.drill import Drill, drill, made_worse
 from rescheduler.analysis.what_if import WhatIf
 from rescheduler.cli.console import counting, print_data
+from rescheduler.cli.help_page import INPUT_OUTPUT, WHAT_IF
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.drill_text import print_drill
 from rescheduler.cli.render.formats import OutputOrPage
@@ -33,11 +34,20 @@ def command(
     namespace: Annotated[
         str | None,
         typer.Option(
-            "-n", "--namespace", metavar="NAME", help="Judge only this one's critical pods. Also for added objects."
+            "-n",
+            "--namespace",
+            metavar="NAME",
+            help="Judge only this one's critical pods. Also for added objects.",
+            rich_help_panel=INPUT_OUTPUT,
         ),
     ] = None,
     all_workloads: Annotated[
-        bool, typer.Option("--all-workloads", help="Also find each workload that a lost node or zone leaves short.")
+        bool,
+        typer.Option(
+            "--all-workloads",
+            help="Also find each workload that a lost node or zone leaves short.",
+            rich_help_panel=WHAT_IF,
+        ),
     ] = False,
     output: OutputOrPage = "table",
 ) -> int:
@@ -46,6 +56,9 @@ def command(
     Tries the loss of each node and each zone, and a rollout and one more replica of each critical workload. Reads the
     files, or else the live cluster, and changes nothing. Exits 1 if a critical pod is blocked or, with
     --all-workloads, a workload is left short, and 2 on bad input.
+
+    $ rescheduler drill                                  # the critical pods
+    $ rescheduler drill cluster.json.gz --all-workloads  # every workload, in a snapshot
     """
     snapshot = load_snapshot(files, filenames, connection, installed)
     rules, controller = in_force(snapshot, installed, policy, caps)

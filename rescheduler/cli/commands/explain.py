@@ -8,6 +8,7 @@ import typer
 from rescheduler.analysis.explain import Exposure, NoSuchPod, explain
 from rescheduler.analysis.explain_workload import explain_workload
 from rescheduler.cli.console import print_data
+from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.explain_text import print_diagnosis, print_exposure
 from rescheduler.cli.render.formats import Output
@@ -35,7 +36,13 @@ def command(
     filenames: Filenames = None,
     namespace: Annotated[
         str | None,
-        typer.Option("-n", "--namespace", metavar="NAME", help="The pod's. Needed only if its name is not unique."),
+        typer.Option(
+            "-n",
+            "--namespace",
+            metavar="NAME",
+            help="The pod's. Needed only if its name is not unique.",
+            rich_help_panel=INPUT_OUTPUT,
+        ),
     ] = None,
     add: Manifests = None,
     remove_node: RemovedNodes = None,
@@ -45,6 +52,9 @@ def command(
 
     Of a workload, it says why any pod is missing or not running. Reads the files, or else the live cluster, and changes
     nothing. Exits 1 if the pod is blocked or the workload needs a person, 0 if not, and 2 on bad input.
+
+    $ rescheduler explain shop/web-1          # a pod
+    $ rescheduler explain deploy/web -n shop  # a workload
     """
     if pod.endswith((".yaml", ".yml", ".json", ".gz")) and Path(pod).is_file():
         raise BadInput(f"{pod} is a file; name the pod first, as in `rescheduler explain NAMESPACE/NAME {pod}`")

@@ -9,6 +9,7 @@ import typer
 from rescheduler.analysis.simulator import Step
 from rescheduler.cli import console
 from rescheduler.cli.errors import INTERRUPTED
+from rescheduler.cli.help_page import ACTION, INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.drain_json import result_document
 from rescheduler.cli.render.formats import OutputOrPage
@@ -24,9 +25,26 @@ from rescheduler.schema.settings.installed import ControllerSettings
 _SUBJECT = typer.Argument(
     metavar="POD", help="NAMESPACE/NAME or NAME; or a workload, as in deploy/NAME.", show_default=False
 )
-_NAMESPACE = typer.Option("-n", "--namespace", metavar="NAME", help="The pod's. Needed only if its name is not unique.")
-_FILES = typer.Option("-f", "--filename", metavar="FILE", help="Only forecast, on this snapshot.", show_default=False)
-_UNDO = typer.Option("--undo", help="Lift the holds, and put back the sizes, that any run which was killed has left.")
+_NAMESPACE = typer.Option(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    help="The pod's. Needed only if its name is not unique.",
+    rich_help_panel=INPUT_OUTPUT,
+)
+_FILES = typer.Option(
+    "-f",
+    "--filename",
+    metavar="FILE",
+    help="Only forecast, on this snapshot.",
+    show_default=False,
+    rich_help_panel=INPUT_OUTPUT,
+)
+_UNDO = typer.Option(
+    "--undo",
+    help="Lift the holds, and put back the sizes, that any run which was killed has left.",
+    rich_help_panel=ACTION,
+)
 
 
 def command(
@@ -44,6 +62,9 @@ def command(
 
     For a workload it does so for each pending pod. It changes nothing for a pod that has no plan in which nobody is
     stranded. Exits 0 if every pod has a node, 1 if one has no plan or the moves stopped, and 2 on bad input.
+
+    $ rescheduler make-room ml/train-0 --dry-run  # only show the plan
+    $ rescheduler make-room deploy/api -n shop    # move pods for each pending one
     """
     only_forecasts = bool(filenames) or settings.dry_run != "none"
     if not (subject or undo):

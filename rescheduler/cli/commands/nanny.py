@@ -15,8 +15,10 @@ def command(
 ) -> None:
     """Keep one container's resources in proportion to the cluster, in place of addon-resizer.
 
-    It grows the container only if the bigger pod would find a place, by a rescue if need be. The last group of flags
-    is that of `run`, and says what a rescue may do.
+    It grows the container only if the bigger pod would find a place, by a rescue if need be. The flags on rescues
+    and on what is critical are those of `run`.
+
+    $ rescheduler nanny -n kube-system --deployment=coredns --container=coredns --cpu=100m --extra-cpu=2m --dry-run
     """
     from rescheduler.kube.lifetime import until_signalled
     from rescheduler.nanny.run import run_nanny

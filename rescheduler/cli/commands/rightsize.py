@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from rescheduler.cli.console import counting, print_data, warn
+from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.snapshot_input import load_snapshot
 from rescheduler.core.model.workloads import Autoscaler
 from rescheduler.errors import BadInput
@@ -28,23 +29,47 @@ def command(
     policy: PolicySettings,
     connection: ConnectionSettings,
     namespaces: Annotated[
-        list[str] | None, typer.Option("-n", "--namespace", metavar="NAME", help="Only this namespace. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            "-n", "--namespace", metavar="NAME", help="Only this namespace. Repeatable.", rich_help_panel=INPUT_OUTPUT
+        ),
     ] = None,
-    all_namespaces: Annotated[bool, typer.Option("-A", "--all-namespaces", help="The default.")] = False,
+    all_namespaces: Annotated[
+        bool, typer.Option("-A", "--all-namespaces", help="The default.", rich_help_panel=INPUT_OUTPUT)
+    ] = False,
     snapshots: Annotated[
         list[str] | None,
-        typer.Option("-f", "--snapshot", metavar="FILE", help="Simulate the changes on this snapshot; - is stdin."),
+        typer.Option(
+            "-f",
+            "--snapshot",
+            metavar="FILE",
+            help="Simulate the changes on this snapshot; - is stdin.",
+            rich_help_panel=INPUT_OUTPUT,
+        ),
     ] = None,
-    live: Annotated[bool, typer.Option("--live", help="Simulate the changes on the kubeconfig's cluster.")] = False,
+    live: Annotated[
+        bool,
+        typer.Option("--live", help="Simulate the changes on the kubeconfig's cluster.", rich_help_panel=INPUT_OUTPUT),
+    ] = False,
     at: Annotated[
-        str | None, typer.Option(metavar="TIME", help="End the history then, as in 2025-06-01T12:00:00Z, not now.")
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="End the history then, as in 2025-06-01T12:00:00Z, not now.",
+            rich_help_panel=INPUT_OUTPUT,
+        ),
     ] = None,
-    output: Annotated[Format, typer.Option("-o", "--output", help="The form of the report.")] = "table",
+    output: Annotated[
+        Format, typer.Option("-o", "--output", help="The form of the report.", rich_help_panel=INPUT_OUTPUT)
+    ] = "table",
 ) -> int:
     """Advise on requests from 15 days of use, and show what the room would buy.
 
     By default the advice adds no limit and lowers none. Changes nothing.
     Exits 1 if Prometheus could not be read in full.
+
+    $ rescheduler rightsize --prometheus=http://localhost:9090 -n shop
+    $ rescheduler rightsize --prometheus=http://localhost:9090 --live -o patches
     """
     import asyncio
 

@@ -25,6 +25,9 @@ def command(
 
     Holds a node, evicts the pods that cost least, and lets the scheduler bind.
     With --dry-run it only logs what it would do.
+
+    $ rescheduler run --dry-run --initial-delay=0s  # log what it would do
+    $ rescheduler run --max-stranded=0              # rescue, but never strand a victim
     """
     from rescheduler.controller.run import Configuration, run
     from rescheduler.kube.lifetime import until_signalled

@@ -7,6 +7,7 @@ import typer
 
 from rescheduler.analysis.simulate import made_worse, simulate
 from rescheduler.cli.console import print_data
+from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.formats import OutputOrPage
 from rescheduler.cli.render.json_output import simulation_document
@@ -30,7 +31,10 @@ def command(
     remove_node: RemovedNodes = None,
     fail_on: FailOn = "blocked",
     namespace: Annotated[
-        str, typer.Option("-n", "--namespace", metavar="NAME", help="For added objects that name none.")
+        str,
+        typer.Option(
+            "-n", "--namespace", metavar="NAME", help="For added objects that name none.", rich_help_panel=INPUT_OUTPUT
+        ),
     ] = "default",
     output: OutputOrPage = "table",
 ) -> int:
@@ -38,6 +42,10 @@ def command(
 
     Reads the files, or else the live cluster, and changes nothing. Exits 0 if nothing is blocked, 1 if something is,
     and 2 on bad input.
+
+    $ rescheduler simulate                                 # the pods that are pending now
+    $ rescheduler simulate --remove-node node-1            # if this node were lost
+    $ rescheduler simulate cluster.json.gz --add dns.yaml  # if this were applied
     """
     snapshot = load_snapshot(files, filenames, connection, installed)
     rules, controller = in_force(snapshot, installed, policy, caps)

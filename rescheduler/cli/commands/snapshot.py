@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from rescheduler.cli import console
+from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.snapshot_input import listing_progress
 from rescheduler.core.model.wording import counted
 from rescheduler.errors import BadInput
@@ -15,7 +16,7 @@ from rescheduler.schema.settings.installed import ControllerSettings
 _OUTPUT_HELP = "The file to write, as JSON. A name that ends in .gz is compressed, and - is standard output."
 _ANONYMIZE_HELP = (
     "Replace names, labels and UIDs, keeping every plan the same. "
-    "Only Kubernetes' own names and those in the policy flags below stay."
+    "Only Kubernetes' own names and those that the flags below give stay."
 )
 
 
@@ -23,12 +24,20 @@ def command(
     connection: ConnectionSettings,
     policy: PolicySettings,
     installed: ControllerSettings,
-    output: Annotated[str, typer.Option("-o", "--output", metavar="FILE", help=_OUTPUT_HELP, show_default=False)],
-    anonymize: Annotated[bool, typer.Option("--anonymize", help=_ANONYMIZE_HELP)] = False,
+    output: Annotated[
+        str,
+        typer.Option(
+            "-o", "--output", metavar="FILE", help=_OUTPUT_HELP, show_default=False, rich_help_panel=INPUT_OUTPUT
+        ),
+    ],
+    anonymize: Annotated[bool, typer.Option("--anonymize", help=_ANONYMIZE_HELP, rich_help_panel=INPUT_OUTPUT)] = False,
 ) -> None:
     """Record what the planner reads of a cluster, and the controller's settings and state.
 
     It only reads. The file holds no environment, commands, images, secrets or unrelated annotations.
+
+    $ rescheduler snapshot -o cluster.json.gz             # for the other commands to read
+    $ rescheduler snapshot --anonymize -o shared.json.gz  # to give to someone else
     """
     if output in ("json", "yaml", "wide"):
         raise BadInput(f"here -o names a file, not a format; write -o snapshot.json, -o ./{output}, or -o - to print")

@@ -6,6 +6,7 @@ import typer
 
 from rescheduler.analysis.status import status
 from rescheduler.cli.console import print_data
+from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.formats import OutputOrPage
 from rescheduler.cli.render.status_json import status_document
@@ -28,7 +29,10 @@ def command(
     files: Files = None,
     filenames: Filenames = None,
     namespace: Annotated[
-        str | None, typer.Option("-n", "--namespace", metavar="NAME", help="List only this one's workloads.")
+        str | None,
+        typer.Option(
+            "-n", "--namespace", metavar="NAME", help="List only this one's workloads.", rich_help_panel=INPUT_OUTPUT
+        ),
     ] = None,
     output: OutputOrPage = "table",
 ) -> int:
@@ -36,6 +40,9 @@ def command(
 
     Reads the files, or else the live cluster, and changes nothing. Exits 1 if anything needs a person, 0 if not, and 2
     on bad input.
+
+    $ rescheduler status                  # the whole cluster
+    $ rescheduler status -n shop -o wide  # one namespace, in full
     """
     snapshot = load_snapshot(files, filenames, connection, installed)
     cluster = snapshot.cluster

@@ -124,7 +124,7 @@ class LeaseSettings(Settings):
 
 
 class LogSettings(Settings):
-    """Logs"""
+    """General"""
 
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         default="info", description="The least level to log."
@@ -186,7 +186,7 @@ class ScopeSettings(Settings):
 
 
 class PolicySettings(ScopeSettings):
-    """Who is rescued, and at what cost"""
+    """What a rescue may cost"""
 
     max_victims: int = Field(
         default=_DEFAULTS.max_victims,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
@@ -19,11 +19,19 @@ from rescheduler.schema.settings.common import SURGE_ALL
 from rescheduler.schema.settings.selectors import parse_selector
 from rescheduler.schema.settings.types import Duration, Flag, Names, PositiveDuration, Settings, SignedDuration
 
+_ACTION, _ROOM, _PACE = "What to do", "Spares and room", "Pace and time limits"
 _SWITCHED = {"true": "client", "false": "none"}
 
 
 class MoveSettings(Settings):
-    """Moving pods"""
+    """Which pods may go"""
+
+    headings: ClassVar = {
+        _ACTION: ("dry_run", "ask_admission"),
+        _ROOM: ("max_victims", "surge", "surge_all", "surge_timeout"),
+        _PACE: ("grace_period", "timeout", "start_timeout"),
+        "Input and output": ("audit_log",),
+    }
 
     dry_run: Literal["none", "client", "server"] = Field(
         default="none", description="Only forecast. Written --dry-run=server, it also sends each eviction as a dry run."
@@ -96,7 +104,20 @@ class MoveSettings(Settings):
 
 
 class DrainSettings(MoveSettings):
-    """Drain"""
+    """Which pods may go"""
+
+    headings: ClassVar = {
+        _ACTION: ("skip_blocked",),
+        _ROOM: (
+            "rearrange",
+            "scale_up",
+            "scale_up_timeout",
+            "placeholder_namespace",
+            "placeholder_image",
+            "placeholder_priority",
+        ),
+        _PACE: ("wait_timeout", "wait_for_operators", "skip_wait_for_delete_timeout", "max_parallel", "restart_wait"),
+    }
 
     ignore_daemonsets: bool = Field(default=False, description="Leave DaemonSets' pods where they are.")
     force: bool = Field(default=False, description="Evict pods that have no controller. Nothing replaces them.")

@@ -8,7 +8,7 @@ from rescheduler.schema.settings.types import Settings
 
 
 class ControllerSettings(Settings):
-    """Installed controller"""
+    """Cluster"""
 
     controller_namespace: Namespace | None = Field(
         default=None, description="The namespace that the controller runs in. Without it, it is looked for."

@@ -11,7 +11,7 @@ from rescheduler.schema.settings.types import Address, Duration, Flag, ListenAdd
 
 
 class CapSettings(Settings):
-    """Cap"""
+    """What a rescue may cost"""
 
     max_evictions_per_hour: int = Field(
         default=100,

@@ -3,8 +3,9 @@
 All three sources deliver text, so each type here parses text. It also takes the parsed value, for Python callers.
 """
 
+import inspect
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
@@ -12,9 +13,17 @@ from rescheduler.schema.durations import format_duration, parse_duration
 
 
 class Settings(BaseModel):
-    """A subclass's docstring is the title of its flags in `--help`."""
+    """In `--help`, a flag's heading is the docstring of the class that declares it, unless `headings` names another."""
+
+    headings: ClassVar[dict[str, tuple[str, ...]]] = {}
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def heading_of(cls, name: str) -> str:
+        declarer = next(each for each in cls.__mro__ if name in inspect.get_annotations(each))
+        headings = vars(declarer).get("headings", {})
+        return next((title for title, names in headings.items() if name in names), declarer.__doc__ or "")
 
 
 @dataclass(frozen=True, init=False)
