@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t rescheduler:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t rescheduler:0.2.0 .
 # To pin by digest, or to use a mirror, pass BASE. It needs Python 3.11 or later, and sh.
 ARG BASE=python:3.11.14-slim-bookworm
 

@@ -3,4 +3,4 @@
 The command line, its JSON output and the metrics are the public surface. The modules of this package are internal.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

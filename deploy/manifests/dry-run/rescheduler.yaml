@@ -7,7 +7,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
@@ -24,7 +24,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -42,7 +42,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 automountServiceAccountToken: false
 ---
 # Tells the commands what a dry run plans by. The controller does not read it, so keep it equal to the arguments below.
@@ -54,7 +54,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   dry-run: "true"
   surge: "false"
@@ -89,7 +89,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups: [""]
     resources:
@@ -132,7 +132,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -151,7 +151,7 @@ metadata:
     app.kubernetes.io/component: controller
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   annotations:
     argocd.argoproj.io/sync-wave: "1"
 spec:
@@ -218,7 +218,7 @@ spec:
           whenUnsatisfiable: DoNotSchedule
       containers:
         - name: rescheduler
-          image: "rescheduler:0.1.0"
+          image: "rescheduler:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [/rescheduler]
           terminationMessagePolicy: FallbackToLogsOnError
@@ -284,7 +284,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -323,7 +323,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -368,7 +368,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -395,7 +395,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   policyName: "rescheduler-nodes"
   validationActions: [Deny]
@@ -407,7 +407,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   policyName: "rescheduler-pods"
   validationActions: [Deny]
@@ -419,7 +419,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   policyName: "rescheduler-priority-class"
   validationActions: [Deny]

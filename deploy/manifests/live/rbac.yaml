@@ -7,7 +7,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -26,7 +26,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -44,7 +44,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -63,7 +63,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: rescheduler
     app.kubernetes.io/name: rescheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
