@@ -1,1 +1,1 @@
-"""`make demo`: one rescue by the real controller, on a throwaway control plane, told step by step."""
+"""`make demo`: a rescue and a drain on a throwaway control plane, each beside what Kubernetes does alone."""

@@ -1,14 +1,17 @@
 """`make demo`, as a newcomer meets it: to the end, or cut short."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 
+from simulations.demo import scenes, story
 from simulations.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -49,15 +52,14 @@ def processes_in(folder):
 
 
 @pytest.mark.control_plane
-def test_it_tells_the_whole_rescue_and_leaves_nothing(start_demo, tmp_path):
+def test_it_shows_a_rescue_and_a_drain_beside_kubernetes_alone_and_leaves_nothing(start_demo, tmp_path):
     demo = start_demo(RESCHEDULER_DRY_RUN="true")
 
-    story, errors = demo.communicate(timeout=300)
+    told, errors = demo.communicate(timeout=300)
 
     assert demo.returncode == 0, errors
-    assert "3 Insufficient cpu" in story
-    assert "web moved from node-3 to node-2." in story
-    assert "All 6 pods are running, after 1 eviction." in story
+    assert re.search(r"Stranded +(search|orders) +Stranded +none", told)
+    assert re.search(r"No Ready pod +cart [\d.]+ s, web [\d.]+ s +No Ready pod +none", told)
     assert processes_in(tmp_path) == []
     assert list(tmp_path.iterdir()) == []
 
@@ -86,3 +88,27 @@ def test_a_wrong_kube_bin_gets_one_line(start_demo, tmp_path):
     assert demo.returncode == 1
     [line] = errors.splitlines()
     assert line.startswith("error: etcd is not in KUBE_BIN")
+
+
+HARMLESS = scenes.Outcome("", "", [], [], {})
+STRANDS, DARKENS = HARMLESS._replace(stranded=["web"]), HARMLESS._replace(dark={"web": 1.0})
+
+
+@pytest.mark.parametrize(
+    "outcomes",
+    [
+        [STRANDS, STRANDS],
+        [HARMLESS, HARMLESS],
+        [STRANDS, HARMLESS, DARKENS, DARKENS],
+        [STRANDS, HARMLESS, HARMLESS, HARMLESS],
+    ],
+)
+def test_an_outcome_that_belies_the_story_is_an_error(monkeypatch, outcomes):
+    plane = MagicMock()
+    plane.return_value.__enter__.return_value.items.return_value = []
+    monkeypatch.setattr(story, "ControlPlane", plane)
+    monkeypatch.setattr(scenes, "play", play := MagicMock(side_effect=outcomes))
+
+    with pytest.raises(RuntimeError, match="not what the demo is meant to show"):
+        story.tell()
+    assert play.call_count == len(outcomes)
