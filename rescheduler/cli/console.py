@@ -13,7 +13,7 @@ from rich.segment import Segment
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.progress import Progress, ProgressColumn
 
 # Control characters but for newline and tab, lone surrogates, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -80,19 +80,18 @@ def print_data(data: Any, form: Literal["json", "yaml"]) -> None:
 
 def progress() -> "Progress":
     """Return a progress bar on stderr that is erased when done, and is drawn only on a terminal."""
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
+
+    description = TextColumn("{task.description}", markup=False)
+    return _on_a_terminal(description, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+
+
+def _on_a_terminal(*columns: "ProgressColumn") -> "Progress":
+    from rich.progress import Progress
 
     console = stderr()
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal or console.is_dumb_terminal,
-    )
+    is_off = not console.is_terminal or console.is_dumb_terminal
+    return Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=is_off)
 
 
 @contextmanager
@@ -101,3 +100,13 @@ def counting(description: str) -> Iterator[Callable[[int, int], None]]:
     with progress() as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """Show, on a terminal, what a block of unknown length is doing and for how long it has."""
+    from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    with _on_a_terminal(SpinnerColumn(), TextColumn(description, markup=False), TimeElapsedColumn()) as shown:
+        shown.add_task(description, total=None)
+        yield

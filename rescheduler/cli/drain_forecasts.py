@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rescheduler.analysis.drain.forecast import DrainForecast, forecast_drain, skipping_the_blocked
 from rescheduler.analysis.drain.scale_up import forecast_with_new_nodes
+from rescheduler.cli.console import working
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.plans.world import World
 from rescheduler.schema.settings.drain import DrainSettings
@@ -17,6 +18,7 @@ class Forecaster(NamedTuple):
     settings: DrainSettings
     policy: Policy
 
+    @working("Forecasting")
     def forecast(
         self, snapshot: "Snapshot", nodes: Sequence[str], *, replacing: bool, has_asked: bool = False
     ) -> DrainForecast:

@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from rescheduler.analysis.make_room import after_stranding, forecast_room
-from rescheduler.analysis.simulator import Step, count_stranded, victims_of
+from rescheduler.analysis.simulator import Step, victims_of
 from rescheduler.cli import console
 from rescheduler.cli.drain_forecasts import Forecaster
 from rescheduler.cli.draining import Draining, tell_of_wait
@@ -129,8 +128,7 @@ class MakingRoom:
         """Return the forecast, once the API server has been asked about every victim in it."""
         draining, cluster, asked = self._draining, self._draining.snapshot.cluster, set[str]()
         while True:
-            simulator = self._forecaster.simulator(draining.snapshot)
-            steps = forecast_room(pods, after_stranding(count_stranded(victims_of(earlier)), simulator))
+            steps = self._forecaster.steps(pods, draining.snapshot, earlier)
             moves = [move for move in victims_of(steps) if move.pod.uid not in asked]
             if not moves:
                 return steps

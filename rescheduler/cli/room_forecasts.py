@@ -1,15 +1,16 @@
 """The pods that `make-room` is asked about, and its forecast for them. It needs no cluster."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from rescheduler.analysis.changes import Case
 from rescheduler.analysis.explain import Diagnosis, diagnose
-from rescheduler.analysis.make_room import forecast_room
+from rescheduler.analysis.make_room import after_stranding, forecast_room
 from rescheduler.analysis.problems import WorkloadName
-from rescheduler.analysis.simulator import Simulator, Step
+from rescheduler.analysis.simulator import Simulator, Step, count_stranded, victims_of
 from rescheduler.analysis.what_if import AS_IT_IS
+from rescheduler.cli.console import working
 from rescheduler.cli.subjects import no_such_pod, pod_key_in, workload_named
 from rescheduler.core.eviction.groups import group_key, members_of
 from rescheduler.core.eviction.missing_pods import pods_lacking
@@ -92,8 +93,13 @@ class RoomForecaster:
         return Simulator(snapshot.cluster, self.policy, snapshot.now).for_make_room(terms, self.policy)
 
     def forecast(self, asked: Asked, snapshot: "Snapshot") -> Room:
-        return self.explained(asked, forecast_room(asked.pending, self.simulator(snapshot)), snapshot)
+        return self.explained(asked, self.steps(asked.pending, snapshot), snapshot)
 
+    @working("Planning")
+    def steps(self, pods: Iterable[Pod], snapshot: "Snapshot", earlier: Iterable[Step] = ()) -> list[Step]:
+        return forecast_room(pods, after_stranding(count_stranded(victims_of(earlier)), self.simulator(snapshot)))
+
+    @working("Looking for remedies")
     def explained(self, asked: Asked, steps: list[Step], snapshot: "Snapshot") -> Room:
         """Return the forecast that has these steps, with why the first blocked pod is so once the others are placed."""
         room = Room(asked, steps, placed=[pod for step in steps if not step.blocked for pod in step.plan.goal.place])

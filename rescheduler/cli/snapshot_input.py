@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -40,7 +40,8 @@ def load_snapshot(
     if paths := [*(files or ()), *(filenames or ())]:
         from rescheduler.snapshots.reader import read_snapshot
 
-        snapshot = read_snapshot(paths)
+        with nullcontext() if "-" in paths else console.working("Reading"):
+            snapshot = read_snapshot(paths)
     else:
         import asyncio
 

@@ -12,7 +12,7 @@ from rescheduler.core.rescue.hold import Hold
 from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.core.rescue.rooms import DueLink, Unneeded, next_for, refund_before
 
-_LOOK_AGAIN = 1.0
+_LOOK_AGAIN, _CHECK_EVERY = 1.0, 0.5
 _PATIENCE = 10.0  # for a link that has no plan: a budget may lag, or another rescue hold a landing
 
 
@@ -20,6 +20,7 @@ class Links:
     def __init__(self, context: Context, rescues: Rescues, decisions: Decisions, recovery: Recovery) -> None:
         self._context, self._rescues, self._decisions, self._recovery = context, rescues, decisions, recovery
         self._not_before: dict[Hold, float] = {}
+        self._checked_at: dict[Hold, float] = {}
         self._failing_since: dict[Hold, float] = {}
 
     def __bool__(self) -> bool:
@@ -29,27 +30,37 @@ class Links:
     def next_timer(self, now: float) -> float:
         return now + _LOOK_AGAIN if self else math.inf
 
-    def look(self, *, may_begin: bool) -> bool:
-        """Lift the holds that are not needed, and if it `may_begin` plan for one link. Return whether it planned."""
+    def look(self, *, within: float) -> bool:
+        """Lift the holds that are not needed, and plan for one link whose hold ends `within` so many seconds.
+
+        Return whether it planned.
+        """
         context, now, rooms = self._context, self._context.clock(), self._rooms()
         self._not_before = {hold: time for hold, time in self._not_before.items() if now < time}
         self._failing_since = {hold: time for hold, time in self._failing_since.items() if hold in rooms.values()}
+        self._checked_at = {hold: time for hold, time in self._checked_at.items() if hold in rooms.values()}
         world, ledger = World(context.view.cluster, context.policy, now), context.store.ledger or Ledger()
         for name, hold in (each for each in rooms.items() if each[1] not in self._not_before):
             if self._rescues.stopping_since is not None:
                 self._lift(name, hold, "the controller is stopping")
             elif hold.nodes != (name,):
                 self._lift(name, hold, "its record is another node's")
-            elif context.is_current():
+            elif context.is_current() and (hold.deadline < now + within or self._is_due_to_be_checked(hold, now)):
                 match next_for(hold, list(self._rescues), ledger, world):
                     case Unneeded(why):
                         self._lift(name, hold, why)
-                    case DueLink() as link if may_begin:
+                    case DueLink() as link if hold.deadline < now + within:
                         if refund := refund_before(link, ledger, world):
                             context.store.later(refund)
                         self._begin(link, now)
                         return True
         return False
+
+    def _is_due_to_be_checked(self, hold: Hold, now: float) -> bool:
+        """In a burst the loop goes round far more often than a room needs."""
+        is_due = now >= self._checked_at.get(hold, -math.inf) + _CHECK_EVERY
+        self._checked_at |= {hold: now} if is_due else {}
+        return is_due
 
     def _rooms(self) -> dict[str, Hold]:
         if self._context.settings.dry_run:

@@ -30,6 +30,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.planner.room import stuck_critical_pods
 from rescheduler.core.rescue.breaker import review
 from rescheduler.core.rescue.bystanders import kept_out
+from rescheduler.core.rescue.hold import SLACK
 from rescheduler.core.rescue.machine import Phase, Rescue
 from rescheduler.core.rescue.queue import Queue, Stuck
 from rescheduler.core.rescue.waits import NotYet, Pace, WaitsFor
@@ -38,6 +39,7 @@ from rescheduler.kube.client import Client
 from rescheduler.live.rescue.actions import RescueActions
 
 STOP_SECONDS = 15.0  # with the release of the Lease, well inside a pod's default grace period
+_BURST_SECONDS = 5.0  # within which a rescue has begun, for as long as a burst lasts
 _STALE_RETRY = _SAVE_INTERVAL = _BYSTANDER_INTERVAL = 1.0
 
 log = structlog.get_logger()
@@ -138,7 +140,7 @@ class Loop:
             self._update_queue()
             self._keep_house(now)
             self._rescues.advance()
-            self._links.look(may_begin=False)
+            self._links.look(within=-math.inf)
             self._follow_up.report(self._recovery.start, last_chance=False)
             self._save_ledger(now)
             with suppress(Abandoned):
@@ -177,7 +179,9 @@ class Loop:
         ready, ask_again_at = self._ready(now)
         stuck, due = self._queue.next_due(ready, now)
         if stuck is None:
-            return now if self._links.look(may_begin=True) else min(due, ask_again_at)
+            is_moving = any(not each.is_link and now < each.hold.since + _BURST_SECONDS for each in self._rescues)
+            is_bursting = is_moving and self._queue.others_waiting(self._rescues) > 0
+            return now if self._links.look(within=SLACK / 2 if is_bursting else math.inf) else min(due, ask_again_at)
         if waiting := next((each for each in self._rescues if each.plan.pod.uid == stuck.pod.uid), None):
             if await self._decisions.has_quicker_plan(stuck, waiting, self._rescues.others(waiting)):
                 self._rescues.call_off(waiting, "a quicker plan has appeared")

@@ -17,6 +17,7 @@ def main() -> None:
         "explain": offline.explaining,
         "crowd": offline.crowding,
         "drain": offline.draining,
+        "growth": offline.growing,
         "gpus": gpus.claiming,
         "live": live.beside_the_scheduler,
         "burst": live.burst,

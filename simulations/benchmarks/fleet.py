@@ -33,6 +33,8 @@ class Recipe:
     budgets_spent: bool = False  # every workload has a budget that allows nothing, so that no plan exists
     addons: bool = False  # a replica of one of 25 critical workloads, of 2 CPU, runs on every tenth node
     varied: bool = False  # hardly two workloads have the same size, and they also request disk and a device
+    workloads: int = 0  # so few, and each spread over zones and by preference over nodes. 0: one for every ten pods
+    waiting: int = 0  # ordinary pods that are stuck, for each node
     realistic: bool = False  # pods carry all that a real API server returns
 
 
@@ -52,7 +54,8 @@ class Fleet:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         chance = random.Random(1)
-        apps = [self._app(index, chance) for index in range(recipe.nodes * recipe.pods_per_node // _PODS_PER_APP)]
+        count = recipe.workloads or recipe.nodes * recipe.pods_per_node // _PODS_PER_APP
+        apps = [self._app(index, chance) for index in range(count)]
         self.residents = {f"node-{n}": chance.sample(apps, recipe.pods_per_node) for n in range(recipe.nodes)}
         if recipe.addons:
             addons = [App(f"system{n}", "kube-system", 2000, 6000, objects.GENTLE_CLASS) for n in range(_ADDONS)]
@@ -85,6 +88,7 @@ class Fleet:
         millicores = chance.choice(recipe.millicores)
         priority_class = chance.choices(("batch", "web", "core"), (5, 4, 1))[0]
         rule = chance.choice(("apart", "apart", "spread", "zone", "volume", None)) if recipe.constrained else None
+        rule = "widely" if recipe.workloads else rule
         disruptions = 0 if recipe.budgets_spent else chance.choice((0, 1, 1, 2, *[None] * 8))
         team = f"team-{index // _APPS_PER_TEAM}"
         if recipe.varied:
@@ -142,9 +146,11 @@ class Fleet:
         return (self.pod(app, f"{app.name}-{node}", node) for node, apps in self.residents.items() for app in apps)
 
     def pod(self, app: App, name: str, node: str | None = None) -> Json:
+        by_preference = objects.spread_over(app.name, HOST)[0] | {"whenUnsatisfiable": "ScheduleAnyway"}
         rules: dict[str | None, Json] = {
             "apart": {"affinity": objects.apart_from(app.name, HOST)},
             "spread": {"topologySpreadConstraints": objects.spread_over(app.name, ZONE, max_skew=3)},
+            "widely": {"topologySpreadConstraints": [*objects.spread_over(app.name, ZONE, max_skew=3), by_preference]},
             "zone": {"nodeSelector": {ZONE: _zone_of(node or "node-0")}},
             "volume": {"volumes": [objects.mount(name)]},
         }
@@ -176,6 +182,10 @@ class Fleet:
             yield _admitted(pod, running | pod.get("status", {}))
         for app in self.critical:
             yield _admitted(self.pod(app, app.name), stuck)
+        for index in range(self.recipe.nodes * self.recipe.waiting):
+            kind = index // self.recipe.waiting
+            app = App(f"queued{kind}", "team-0", self.recipe.slack + 25 * (kind % 100), 256, "batch")
+            yield _admitted(self.pod(app, f"queued-{index}"), stuck)
 
     def write(self, path: Path) -> Path:
         with path.open("w") as file:

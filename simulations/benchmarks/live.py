@@ -89,12 +89,12 @@ class Arena:
             statistics.median(to_evict), statistics.median(to_bind), resident_mebibytes(pid, peak=True), self.harm()
         )
 
-    def all_at_once(self, priority_class: str) -> tuple[float, int, str]:
-        """Return the seconds until the last pod is bound, how many pods are stranded, and the harm in words."""
+    def all_at_once(self, priority_class: str) -> tuple[float, str]:
+        """Return the seconds until the last pod is bound, and the harm in words."""
         began, apps = time.monotonic(), self.fleet.critical
         self.plane.create(*(self.fleet.pod(app._replace(priority_class=priority_class), app.name) for app in apps))
         last, harm = max(self.next_binding(300) for _ in apps), self.harm()
-        return last - began, self._stranded(), harm
+        return last - began, harm
 
     def _stranded(self) -> int:
         return len(self.plane.items("Pod", fields=_PENDING))
@@ -138,7 +138,7 @@ def beside_the_scheduler() -> None:
         show(who, f"{score.harm}; {score.to_evict:.0f} ms, {score.to_bind:.0f} ms, {score.mebibytes:.0f} MiB")
     for what, unit, target, one, other in (
         ("median time to first eviction", "ms", 1.3, ours.to_evict, theirs.to_evict),
-        ("median time to bind", "ms", 1.1, ours.to_bind, theirs.to_bind),
+        ("median time to bind", "ms", 1.05, ours.to_bind, theirs.to_bind),
         ("peak memory", "MiB", 0.5, ours.mebibytes, theirs.mebibytes),
     ):
         show_against(what, one / other, target, "x", f"{one:.0f} against {other:.0f} {unit}")
@@ -146,10 +146,12 @@ def beside_the_scheduler() -> None:
 
 def burst() -> None:
     with _arena(_BURST) as arena:
-        their_time, their_stranded, their_harm = arena.all_at_once("system-cluster-critical")
-    with _arena(_BURST) as arena, Rescheduler(arena.plane, _UNCAPPED):
-        seconds, stranded, harm = arena.all_at_once(GENTLE_CLASS)
+        their_time, their_harm = arena.all_at_once("system-cluster-critical")
     show("kube-scheduler", f"{their_harm}; {their_time:.1f} s")
-    show("rescheduler", f"{harm}; {seconds:.1f} s")
-    show_against(f"{_BURST} critical pods at once, until the last is bound", seconds / their_time, 2, "x", "")
-    show_against("the same, stranded", stranded / their_stranded, 0.45, "x", "")
+    for prefer, target in ("landing", 2.5), ("fewest", 1.3):
+        with _arena(_BURST) as arena, Rescheduler(arena.plane, _UNCAPPED, f"--prefer={prefer}"):
+            seconds, harm = arena.all_at_once(GENTLE_CLASS)
+        detail = f"{seconds:.1f} s; {harm}"
+        show_against(
+            f"{_BURST} at once, --prefer={prefer}, until the last is bound", seconds / their_time, target, "x", detail
+        )

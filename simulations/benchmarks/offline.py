@@ -103,3 +103,25 @@ def draining() -> None:
         for how in ("--dry-run", "--replace"):
             usage = run_python("-m", "rescheduler", "drain", "-l", HOSTNAME, how, "-f", dump, "-o", "json")
             _compare(f"drain {how} of all 500 nodes, against reading", usage, reading, 10)
+
+
+def growing() -> None:
+    """CPU time on hard shapes of cluster, for four times the nodes and against `status`."""
+    shapes = {
+        "drain, large spread workloads": Recipe(400, 0, slack=12_000, workloads=40),
+        "drain, many pods pending": Recipe(400, 0, slack=900, waiting=4),
+        "drill, full nodes": Recipe(100, 0, slack=900, addons=True),
+    }
+    for name, recipe in shapes.items():
+        (small, _), (large, status) = (_timed(name, replace(recipe, nodes=times * recipe.nodes)) for times in (1, 4))
+        show_against(f"{name}: four times the nodes", large / small, 5, "x", f"{large:.1f} s against {small:.1f} s")
+        show_against("the same, against status", large / status, 15, "x", f"{status:.1f} s")
+
+
+def _timed(shape: str, recipe: Recipe) -> tuple[float, float]:
+    a_tenth = [f"node-{index}" for index in range(1, recipe.nodes, 10)]
+    words = ["drill"] if shape.startswith("drill") else ["drain", *a_tenth, "-f"]
+    with tempfile.TemporaryDirectory() as folder:
+        dump = Fleet(recipe).write(Path(folder, "cluster.json"))
+        own, status = (run_python("-m", "rescheduler", *each, dump).cpu_seconds for each in (words, ["status"]))
+    return own, status

@@ -7,7 +7,7 @@ import typer
 
 from rescheduler.analysis.explain import Exposure, NoSuchPod, explain
 from rescheduler.analysis.explain_workload import explain_workload
-from rescheduler.cli.console import print_data
+from rescheduler.cli.console import print_data, working
 from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.explain_text import print_diagnosis, print_exposure
@@ -70,7 +70,8 @@ def command(
         return int(account.needs_a_person)
     key = pod_key_in(pod, namespace, snapshot.cluster, what_if)
     try:
-        answer = explain(key, snapshot.cluster, rules, snapshot.now, what_if, controller)
+        with working("Looking for remedies"):
+            answer = explain(key, snapshot.cluster, rules, snapshot.now, what_if, controller)
     except NoSuchPod as error:
         raise no_such_pod(key, error.known) from None
 

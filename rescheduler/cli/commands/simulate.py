@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rescheduler.analysis.simulate import made_worse, simulate
-from rescheduler.cli.console import print_data
+from rescheduler.cli.console import print_data, working
 from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.formats import OutputOrPage
@@ -51,8 +51,9 @@ def command(
     rules, controller = in_force(snapshot, installed, policy, caps)
     controller = controller.unbraked() if fail_on == "change" else controller  # a passing state is not the change's
     what_if, cluster, now = read_what_if(snapshot, add, remove_node, namespace), snapshot.cluster, snapshot.now
-    baseline = simulate(cluster, rules, now, before(what_if, add), controller) if fail_on == "change" else None
-    simulation = simulate(cluster, rules, now, what_if, controller)
+    with working("Planning"):
+        baseline = simulate(cluster, rules, now, before(what_if, add), controller) if fail_on == "change" else None
+        simulation = simulate(cluster, rules, now, what_if, controller)
     if baseline:
         simulation = replace(simulation, worse=made_worse(simulation, baseline, cluster, rules, now))
     match output:

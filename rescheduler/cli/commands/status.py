@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rescheduler.analysis.status import status
-from rescheduler.cli.console import print_data
+from rescheduler.cli.console import print_data, working
 from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.formats import OutputOrPage
@@ -51,7 +51,8 @@ def command(
         if namespace not in in_use | {each.namespace for each in cluster.all(Workload).values()}:
             raise BadInput(f"there is no namespace {namespace!r}; check the name, or leave -n out for all")
     rules, controller = in_force(snapshot, installed, policy, caps)
-    found = status(cluster, rules, snapshot.now, controller, namespace)
+    with working("Looking for problems"):
+        found = status(cluster, rules, snapshot.now, controller, namespace)
     match output:
         case "json" | "yaml":
             print_data(status_document(found), output)

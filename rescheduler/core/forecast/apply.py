@@ -70,11 +70,10 @@ def expect_replacement(lost: Move | Preempted, world: World) -> list[Promise]:
 def with_a_free_landing(lost: Move | Preempted, world: World) -> Move | Preempted:
     """Return the loss with another landing, if its own has been taken and there is one. That is then kept instead."""
     cluster = world.cluster
-    nodes = places_for(new := replacement_of(lost.pod, cluster), usable_nodes(cluster), world) if lost.lands_on else 0
-    others = nodes & open_nodes(cluster, world.policy)
-    if not others or nodes & cluster.nodes.named([lost.lands_on]):
-        return lost
-    return replace(lost, lands_on=likeliest_node(new, others, world))
+    new, own = replacement_of(lost.pod, cluster), usable_nodes(cluster) & cluster.nodes.named([lost.lands_on])
+    is_taken = lost.lands_on and not places_for(new, own, world)
+    others = places_for(new, open_nodes(cluster, world.policy), world) if is_taken else 0
+    return replace(lost, lands_on=likeliest_node(new, others, world)) if others else lost
 
 
 def expect_spare(move: Move, world: World) -> None:

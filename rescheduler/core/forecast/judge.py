@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import evict, is_on_a_ready_node, vacate
@@ -76,8 +76,9 @@ class Judge:
         self.waiting = WaitingPods(goal, world, usable_nodes(world.cluster))
         self.held, self.broken = _held_by_others(goal, world), broken_nodes(world)
         pods = world.cluster.pods
-        self.promised = [Arrival(pods[uid], when, uid) for uid, when in world.others.promises if self._is_kept(uid)]
+        self.promised = [Arrival(pods[uid], when, uid) for uid, when in world.others.promises if uid in pods]
         """Other rescues' replacements that have not been seen yet, each on the node where it should land."""
+        self.is_kept = cache(self._is_kept)
 
     def worst(self, proposal: Proposal) -> Aftermath:
         """Return the worst aftermath, with the node where each replacement should land."""
@@ -143,9 +144,12 @@ class Forecast:
         self._promised = [
             each._replace(pod=replace(each.pod, node=None)) if is_kept_out else each
             for each in judge.promised
-            if (is_kept_out := cluster.nodes.named([each.pod.node]) & own)
-            or self._may_preempt
-            or each.when > When.AT_ONCE
+            if (
+                (is_kept_out := cluster.nodes.named([each.pod.node]) & own)
+                or self._may_preempt
+                or each.when > When.AT_ONCE
+            )
+            and judge.is_kept(each.origin)
         ]
         self._may_preempt |= any(could_preempt_at_all(each.pod, cluster) for each in self._promised)
         self._let_in = waiting.let_in_by(victims) if self._may_preempt else []
@@ -200,7 +204,9 @@ class Forecast:
             felt = self._proposal.victims if any(_feels_its_predecessor(each.pod) for each in self._made) else ()
             future.play([*promised, *replacements, *opportunists], self._terminating if may_preempt else felt)
             origins = [each.origin for each in self.replacements]
-            aftermath = future.aftermath(origins, (each.origin for each in judge.promised))
+            aftermath = future.aftermath(
+                origins, (each.origin for each in (judge.promised if opportunists else self._promised))
+            )
         landed = {uid: node for uid, node in spares.items() if node}
         return replace(aftermath, nodes={**(aftermath.nodes or {}), **landed}) if landed else aftermath
 

@@ -109,6 +109,7 @@ class Evaluator:
         (self._pod,), self.goal, self.world = goal.place, goal, world
         self._cluster, self._policy, self._steps = world.cluster, world.policy, world.steps
         self._judge = Judge(goal, world, leaving)
+        self.held = self._judge.held.every  # by other rescues
 
     def refusals_without(self, victims: Sequence[Pod], target: NodeState) -> list[Refusal]:
         """Return what would still keep the pod off the node once the victims are gone."""

@@ -6,7 +6,7 @@ together get a tenth of our time.
 """
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import dropwhile
 
@@ -133,6 +133,11 @@ class Queue:
         if not retries:
             return None, soonest
         return min(retries, key=lambda each: (self._retried_at.get(each.pod.spec.priority, 0), each.planned_at)), now
+
+    def others_waiting(self, served: Container[str]) -> int:
+        """Count the pods that have yet to get their first plan, apart from those with these UIDs."""
+        unserved = (each for each in self if each.pod.uid not in served and not each.is_retry)
+        return sum(each.waits_for in (None, WaitsFor.CONCURRENCY) for each in unserved)
 
     def rest_after(self, retried: Stuck, seconds: float, now: float) -> None:
         """Put off all retries, after one that took so long and began no rescue."""

@@ -23,9 +23,10 @@ _shape_of = shape_by(_BOUNDING)
 class LandingRoom:
     """The most that could land, however it were packed. Valid only while all victims are on the node that is held."""
 
-    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+    def __init__(self, cluster: Cluster, policy: Policy, held: NodeSet = 0) -> None:
+        """No landing is promised on a node that is `held` for another pod."""
         self._cluster, self._policy = cluster, policy
-        self._usable = usable_nodes(cluster)
+        self._usable = usable_nodes(cluster) & ~held
         self._places: dict[tuple[str, int], int] = {}
         self._nodes: dict[Hashable, tuple[object, NodeSet]] = {}
         self._curable: dict[Hashable, tuple[object, NodeSet]] = {}

@@ -62,7 +62,8 @@ class SearchState:
         candidates = Candidates(
             partial(why_no_victim, goal, hurried), cluster, policy, [*exclude, *goal.refused], world.others.moved
         )
-        room, evaluator = LandingRoom(cluster, policy), Evaluator(goal, world, leaving)
+        evaluator = Evaluator(goal, world, leaving)
+        room = LandingRoom(cluster, policy, evaluator.held)
         return SearchState(pod, cluster, policy, candidates, room, evaluator, world.steps)
 
     @property
