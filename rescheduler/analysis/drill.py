@@ -28,6 +28,7 @@ from rescheduler.core.model.nodes import ZONE
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy, queue_order, why_not_judged
 from rescheduler.core.model.workloads import Workload
+from rescheduler.core.planner.haste import BURST
 from rescheduler.core.plans.plan import Blocker
 from rescheduler.core.scheduler.profile import looks_across_nodes
 
@@ -287,7 +288,8 @@ def _lose(simulator: Simulator, nodes: list[str], at_stake: set[str | None]) -> 
         return _Played(())
     loss = lose_nodes(simulator, nodes, deleted=False)
     preemptions = (each.preemption for each in loss.ordinary if each.preemption)
-    rescues = simulator.place_all(sorted(loss.waiting, key=queue_order))
+    in_a_burst = replace(simulator, waiting=len(loss.waiting)) if len(loss.waiting) > BURST else simulator
+    rescues = in_a_burst.place_all(sorted(loss.waiting, key=queue_order))
     return _Played((*loss.gone, *preemptions, *rescues), loss.ordinary)
 
 

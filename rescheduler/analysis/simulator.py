@@ -23,6 +23,7 @@ from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import Mark, Pod, PodSpec
 from rescheduler.core.model.policy import HoldKind, Policy, Prefer, queue_order, why_not_judged, why_not_rescuable
 from rescheduler.core.planner.group import plan_with_its_group
+from rescheduler.core.planner.haste import hurried, was_too_hasty
 from rescheduler.core.planner.room import plan_for
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move, Preempted
@@ -101,6 +102,7 @@ class Simulator:
     controller: Controller = UNKNOWN
     spent: Counter[Share] = field(default_factory=Counter)  # of the hourly caps, by the plans so far
     terms: Goal | None = None  # if it plays `make-room`, for any pod, in the controller's place
+    waiting: int = 0  # behind each pod, if it is to search only as long as the controller then would
 
     @property
     def world(self) -> World:
@@ -146,6 +148,11 @@ class Simulator:
         if goal := self.goal_for(pod):
             world = replace(self.world, others=self.controller.history_for(pod, self.now), steps=Steps(steps))
             goal = replace(goal, chain_limit=min(goal.chain_limit, self._left_for_a_chain(pod)))
+            if self.waiting:
+                brief, few = hurried(goal, self.waiting)
+                quick = to_the_end(plan_with_its_group(brief, replace(world, steps=few), avoid=avoid))
+                if not was_too_hasty(quick):
+                    return quick
             return to_the_end(plan_with_its_group(goal, world, avoid=avoid, keep_off=self._held_for_others(pod)))
         plan = plan_for(pod, self.cluster, self.policy, self.now, avoid=self.cluster.all(Node))
         if plan.outcome is Outcome.FITS or plan.blocker in (Blocker.NOT_RESCUABLE, Blocker.UNMODELLED):

@@ -15,9 +15,9 @@ from rescheduler.controller.context import Context
 from rescheduler.core.execution.surges import tied_to_a_surge
 from rescheduler.core.forecast.apply import apply
 from rescheduler.core.planner.group import plan_with_its_group
+from rescheduler.core.planner.haste import hurried, was_too_hasty
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.plan import Blocker, Outcome, Plan
-from rescheduler.core.plans.steps import STEP_BUDGET, STEPS_IN_A_BURST, Steps
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue import start
 from rescheduler.core.rescue.brakes import Brake
@@ -42,7 +42,6 @@ from rescheduler.core.rescue.wakeups import Wakeup
 
 _LOOK_AGAIN_SECONDS = 5.0  # for a quicker plan
 _LOOK_UP_SECONDS = 2.0  # for owners that no watch shows; no rescue is stepped meanwhile
-_MOST_BEHIND_A_CHAIN = 10  # pods that wait for a first plan. The search for a chain delays each by about 0.1 s
 _CRASHED = "planning failed; please report the controller's log as a bug"
 
 log = structlog.get_logger()
@@ -166,8 +165,7 @@ class Decisions:
 
     async def _plan_around_others(self, stuck: Stuck, rescues: Collection[Rescue]) -> Plan:
         best = await self._plan(stuck, rescues)
-        may_need_a_chain = best.blocker in (Blocker.STATE, Blocker.LIMIT, Blocker.UNSAFE)
-        if best.blocker and not best.goal.wants_a_runner_up and (may_need_a_chain or not best.proven):
+        if was_too_hasty(best):
             best = await self._plan(stuck, rescues, at_length=True)
         situation = self._situation(rescues)
         if not start.needs_an_alternative(best, situation):
@@ -206,18 +204,14 @@ class Decisions:
         pod = cluster.pods.get(stuck.pod.uid, stuck.pod)
         goal = Goal.rescuing(pod, policy, stuck.awaits_peers_since or now)
         waiting = 0 if at_length else self._queue.others_waiting({pod.uid, *(each.plan.pod.uid for each in rescues)})
-        left = (
-            0
-            if failed or waiting > _MOST_BEHIND_A_CHAIN
-            else start.left_for_a_chain(pod, self._queue, self._situation(rescues))
-        )
-        goal = replace(goal, chain_limit=min(goal.chain_limit, left), wants_a_runner_up=not waiting)
+        left = 0 if failed else start.left_for_a_chain(pod, self._queue, self._situation(rescues))
+        goal, budget = hurried(replace(goal, chain_limit=min(goal.chain_limit, left)), waiting)
         avoid, ledger = stuck.avoided_at(now), context.store.ledger or Ledger()
         with context.view.paused_for_planning(), cluster.trial():
             try:
                 others = assume_rescues(rescues, self._landings, cluster, policy, now)
                 others = replace(others, moved=ledger.moved_lately(now), evicted_for_it=ledger.evicted_for(pod))
-                world = World(cluster, policy, now, others, Steps(STEPS_IN_A_BURST if waiting else STEP_BUDGET))
+                world = World(cluster, policy, now, others, budget)
                 for expected in self._queue.expected_ahead_of(stuck):
                     apply(expected, world)
                 if failed:

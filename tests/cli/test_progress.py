@@ -18,7 +18,7 @@ def test_only_a_terminal_is_told_what_takes_the_time(words, doing):
 
     on_a_terminal, shown = subprocess.run(command, stderr=theirs, **given), b""
     os.close(theirs)
-    with open(ours, "rb", buffering=0) as terminal, suppress(OSError):  # which is how a terminal ends
+    with os.fdopen(ours, "rb", buffering=0) as terminal, suppress(OSError):  # which is how a terminal ends
         while more := terminal.read(4096):
             shown += more
     piped = subprocess.run(command, stderr=subprocess.PIPE, **given)

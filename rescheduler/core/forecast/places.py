@@ -10,7 +10,13 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.fit import Fit
 from rescheduler.core.scheduler.kubelet import refusing_nodes
-from rescheduler.core.scheduler.profile import conflict_keys, costs_one_node_at_most, is_helped_by, shape_of
+from rescheduler.core.scheduler.profile import (
+    conflict_keys,
+    costs_one_node_at_most,
+    is_helped_by,
+    may_conflict,
+    shape_of,
+)
 
 
 def places_for(pod: Pod, open_nodes: NodeSet, world: World) -> NodeSet:
@@ -47,11 +53,14 @@ class Places:
         cluster, nodes = self._world.cluster, self.of(pod)
         if nodes & (refusing_nodes(pod, cluster) | self._broken):
             return False
-        if not all(costs_one_node_at_most(pod, other, cluster) for other in before):
+        specs = {id(other.spec): other.spec for other in before}
+        suspect = {key for key, spec in specs.items() if may_conflict(pod.spec, spec)}
+        tied = [other for other in before if id(other.spec) in suspect] if suspect else []
+        if not all(costs_one_node_at_most(pod, other, cluster) for other in tied):
             return False
         if nodes.bit_count() > len(before):
             return True
-        if pod.spec.host_ports or pod.claim_names or any(conflict_keys(pod, other, cluster) for other in before):
+        if pod.spec.host_ports or pod.claim_names or any(conflict_keys(pod, other, cluster) for other in tied):
             return False  # one of them may be enough to close a node
         return self._pods_to_fill(pod, nodes, before) > len(before)
 

@@ -5,7 +5,6 @@ from typing import TypeVar
 
 T = TypeVar("T")
 STEP_BUDGET = 300_000  # past it, the search returns its best plan as not proven
-STEPS_IN_A_BURST = 4_000  # while other critical pods wait. Most of a long search only proves its plan best
 STEPS_PER_FIT = 10
 _NODES_SCORED_PER_STEP = 4
 _BATCH = 1_000
