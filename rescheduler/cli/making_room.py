@@ -70,9 +70,9 @@ class MakingRoom:
         for owner in sorted({each.owner for each in found if each.is_running}):
             console.warn(f"{owner} is still running, and is left alone")
         nodes = [each.node for each in found if not each.is_running]
-        return nodes, self._draining.undo(self._order(nodes, RoomOrder(COMMAND))) if nodes else DrainResult(
-            stopped_because=None
-        )
+        if not nodes:
+            return nodes, DrainResult(stopped_because=None)
+        return nodes, self._draining.undo(self._order(nodes, RoomOrder(COMMAND)))
 
     def _place_each(self, room: Room, terms: RoomOrder, on_plan: Callable[[Step], None], *, is_stale: bool) -> None:
         """Each pod is planned for on the cluster as the last one's moves have really left it."""
@@ -97,9 +97,8 @@ class MakingRoom:
                 continue
             on_plan(step)
             result, pods = draining.move(self._order_for(step.plan, terms)), step.plan.goal.place
-            is_proven = bool(room.placed) and len(result.placed) == len(
-                pods
-            )  # the first must start before more is moved for others
+            # The first pod must start before more is moved for the others.
+            is_proven = bool(room.placed) and len(result.placed) == len(pods)
             goes_on = self._went_well(result, room) and (is_proven or self._are_ready(pods, room, terms))
             room.placed += (pod for pod in pods if goes_on or pod.uid in result.placed)
             if not goes_on:
@@ -154,9 +153,7 @@ class MakingRoom:
         holds = set(map(self._forecaster.policy.hold_taint, plan.goal.place))
         if not plan.holds and any(holds.intersection(cluster.nodes[name].node.taints) for name in targets):
             plan = replace(plan, holds=targets)
-        nodes = set(
-            filter(None, (*plan.targets.values(), *plan.holds, *plan.rooms, *(move.frees for move in plan.moves)))
-        )
+        nodes = {*targets, *plan.holds, *plan.rooms, *filter(None, (move.frees for move in plan.moves))}
         return replace(self._order(sorted(nodes), terms._replace(plan=plan)), moves=plan.moves)
 
     @staticmethod

@@ -137,6 +137,7 @@ class Journal:
         goes_down: tuple[str, ...] | None = None,
     ) -> None:
         about = {"rescue": self._result.drain, "drain": True, "node": node, "outcome": outcome, "reason": reason}
+        group = self._target.group_targets if self._target and record is Record.PLANNED else None
         audit_log.write(
             AuditRecord.model_validate(
                 {
@@ -147,9 +148,7 @@ class Journal:
                     "victims": victims,
                     "preempted": preempted,
                     "goes_down": goes_down,
-                    "group": (self._target.group_targets or None)
-                    if self._target and record is Record.PLANNED
-                    else None,
+                    "group": group or None,
                 }
             )
         )

@@ -148,13 +148,14 @@ class Rooms:
             self._free_since.clear()
         elif world.now > self._free_since.setdefault(pod.uid, world.now) + GIVE_UP:
             return f"{plan.targets[pod.uid]} has room for {pod.key}, and the scheduler does not bind it"
-        self._bound.update(
-            uid for uid in plan.targets if uid in world.cluster.pods and uid not in world.cluster.pending
-        )
-        if lost := [
-            each for each in plan.goal.place if each.uid not in self._bound and has_departed(each.uid, world.cluster)
-        ]:
-            return f"{lost[0].key} was deleted, and its group cannot start without it"
+        return self._why_the_plan_fails(plan, world)
+
+    def _why_the_plan_fails(self, plan: Plan, world: World) -> str | None:
+        cluster = world.cluster
+        self._bound.update(uid for uid in plan.targets if uid in cluster.pods and uid not in cluster.pending)
+        for pod in (each for each in plan.goal.place if each.uid not in self._bound):
+            if has_departed(pod.uid, cluster):
+                return f"{pod.key} was deleted, and its group cannot start without it"
         with closing(parts_in_turn(plan, world)) as parts:
             for part, _ in parts if plan.holds else ():
                 own = [move.pod.uid for move in part.moves if not move.makes_room_for]

@@ -5,6 +5,7 @@ held, so that no replacement is said to land where a later member goes. The part
 no chains. Members that want each other nearby are tried in one domain after another.
 """
 
+import math
 from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -102,17 +103,23 @@ def as_bound(plan: Plan, cluster: Cluster) -> list[Plan]:
 def in_turns(members: Iterable[Pod], world: World) -> tuple[tuple[Pod, ...], ...]:
     """Return the order in which a hard hold lets the members in, those that are alike together.
 
-    The largest come first, and then those with the least choice, so that none takes a place that another needs.
+    The largest come first, and then those with the least choice, so that none takes a place that another needs. One
+    that can go nowhere yet comes last, since it may want another member beside it.
     """
     alike: dict[PodSpec, list[Pod]] = {}
     for pod in members:
         alike.setdefault(pod.spec, []).append(pod)
-    turns = map(tuple, alike.values())
-    return tuple(sorted(turns, key=lambda turn: (-size_of(turn[0].requests), _choice_of(turn[0], world))))
+
+    def rank(turn: tuple[Pod, ...]) -> tuple[bool, int, float]:
+        choice = _choice_of(turn[0], world)
+        return choice == math.inf, -size_of(turn[0].requests), choice
+
+    return tuple(sorted(map(tuple, alike.values()), key=rank))
 
 
-def _choice_of(pod: Pod, world: World) -> int:
-    return Fit(pod, world.cluster, world.policy.taint_key).curable().bit_count()
+def _choice_of(pod: Pod, world: World) -> float:
+    """Return on how many nodes room could be made for it, or infinity for none."""
+    return Fit(pod, world.cluster, world.policy.taint_key).curable().bit_count() or math.inf
 
 
 def why_no_hard_hold(plan: Plan, cluster: Cluster) -> str | None:
@@ -211,9 +218,7 @@ class _GroupSearch:
         targets = {uid: node for part in parts for uid, node in part.targets.items()}
         awaits = tuple({pod.uid: pod for part in parts for pod in part.awaits}.values())
         holds = tuple(dict.fromkeys((targets[goal.place[0].uid], *(name for part in parts for name in part.holds))))
-        how = (
-            f"evicting {counted(len(moves), 'pod')} makes room for" if moves else "there is room, or soon will be, for"
-        )
+        how = f"evicting {counted(len(moves), 'pod')} makes room for" if moves else "no eviction is needed for"
         stranded = sum(each.lands_on is None for each in moves)
         landing = f"; {stranded} stranded" if stranded else "; every replacement lands" * bool(moves)
         plan = Plan(

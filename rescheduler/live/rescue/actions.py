@@ -46,7 +46,8 @@ class RescueActions:
                 rooms = () if rescue.results else rescue.rooms  # after an eviction, a link may have them
                 await all_of(map(self.holds.place, (hold, *rooms)))
             case Phase.NOMINATING:
-                if not all(await all_of(self.holds.nominate(each.pod, each.node or "") for each in plan.by_pod)):
+                pods = (pod for turn in plan.let_in[rescue.turn :] for pod in turn)
+                if not all(await all_of(self.holds.nominate(pod, plan.targets[pod.uid]) for pod in pods)):
                     return Reply(ReplyStatus.REFUSED, "admission removed it", forbidden=True)
             case Phase.DRY_RUNNING:
                 return await self._dry_run(rescue)

@@ -91,6 +91,15 @@ def test_a_member_with_a_choice_leaves_the_node_to_one_without(cpus):
     assert found.targets == {picky.uid: "a", flexible.uid: "b"}
 
 
+def test_a_member_that_wants_another_beside_it_is_let_in_after_that_one():
+    launcher, worker = (
+        critical(1000, "launcher-1", group=TRAIN),
+        critical(3000, "worker-1", group=TRAIN, affinity=near("launcher")),
+    )
+    found, _ = planned([worker, launcher], A, pod("web-1", 4000, "a"))
+    assert (found.let_in, victims(found)) == (((launcher,), (worker,)), ["web-1"])
+
+
 def test_the_zone_is_chosen_for_the_whole_group():
     nodes = [node(name, 4000, zone=name[0]) for name in ("a1", "a2", "b1", "b2", "c1", "c2")]
     cheap, dear = [pod("cheap-1", 1000, "a1"), pod("bare", 1000, "a2", owner=None)], []
