@@ -19,12 +19,12 @@ from rescheduler.controller.release import release_holds
 from rescheduler.controller.reporting.events import Events
 from rescheduler.controller.reporting.reporter import Reporter
 from rescheduler.kube.client import Client, connect
+from rescheduler.kube.discovery import is_served
 from rescheduler.kube.events import Recorder
 from rescheduler.kube.lease import Election
 from rescheduler.kube.permissions import require_permissions
 from rescheduler.kube.watch import Watch
 from rescheduler.live.custom_owners import CustomOwners
-from rescheduler.live.device_access import may_watch_devices
 from rescheduler.live.execution.evictions import Evictor
 from rescheduler.live.ledger_store import LedgerStore
 from rescheduler.live.machines import MachineCheckedActions
@@ -35,7 +35,7 @@ from rescheduler.live.surge.interface import NoSpares
 from rescheduler.live.surge.scale_up import Surges
 from rescheduler.live.surge.vetoes import Vetoes
 from rescheduler.live.view import View
-from rescheduler.schema.kubernetes.kinds import Kind, planning_kinds
+from rescheduler.schema.kubernetes.kinds import DRA, Kind, planning_kinds
 from rescheduler.schema.settings.common import ConnectionSettings, LeaseSettings, PolicySettings, WatchSettings
 from rescheduler.schema.settings.installed import Installed
 from rescheduler.schema.settings.run import RunSettings
@@ -74,7 +74,7 @@ async def run(config: Configuration, clock: Callable[[], float] = time.time) -> 
             await release_holds(client, view, store, surges if policy.surge else NoSpares(), policy)
             return
         elects = config.lease.leader_elect
-        kinds = planning_kinds(surge=policy.surge, dra=await may_watch_devices(client))
+        kinds = planning_kinds(surge=policy.surge, dra=await is_served(client, DRA))
         needed = permissions_for(kinds, store.namespace, dry_run=settings.dry_run, leader_elect=elects)
         await require_permissions(client, needed)
         if version.untested:

@@ -137,7 +137,7 @@ class Journal:
         goes_down: tuple[str, ...] | None = None,
     ) -> None:
         about = {"rescue": self._result.drain, "drain": True, "node": node, "outcome": outcome, "reason": reason}
-        group = self._target.group_targets if self._target and record is Record.PLANNED else None
+        group = audit_log.group_records(self._target) if self._target and record is Record.PLANNED else None
         audit_log.write(
             AuditRecord.model_validate(
                 {
@@ -148,7 +148,7 @@ class Journal:
                     "victims": victims,
                     "preempted": preempted,
                     "goes_down": goes_down,
-                    "group": group or None,
+                    "group": group,
                 }
             )
         )

@@ -5,7 +5,8 @@ import structlog
 from rescheduler.core.execution.replies import EvictionResult
 from rescheduler.core.model.pods import Owner, Pod
 from rescheduler.core.plans.move import Move, Preempted
-from rescheduler.schema.stored.audit import AUDIT_EVENT, AuditRecord, VictimRecord
+from rescheduler.core.plans.plan import Plan
+from rescheduler.schema.stored.audit import AUDIT_EVENT, AuditRecord, MemberRecord, VictimRecord
 
 # A logger of its own, so that no --log-level can silence the record of an eviction.
 _log = structlog.wrap_logger(None, wrapper_class=structlog.make_filtering_bound_logger("info"))
@@ -41,6 +42,10 @@ def victim_record(
         replacement=replacement.key if replacement else None,
         landed_on=replacement.node if replacement else None,
     )
+
+
+def group_records(plan: Plan) -> tuple[MemberRecord, ...] | None:
+    return tuple(MemberRecord(pod=pod, node=node) for pod, node in plan.group_targets.items()) or None
 
 
 def preempted_record(pod: Pod, owner: Owner | None, by: Pod) -> VictimRecord:

@@ -101,10 +101,10 @@ class Simulation:
 
     def _drain(self, run: str, cut: Cut, timeout: float) -> str:
         """Return how the run ended."""
-        if any(name not in self._cluster.nodes for name in self.scenario.drained):
-            return "refused to start"
         if self.scenario.capacities and not self._take_over(run):
             return _STOPPED
+        if any(name not in self._cluster.nodes for name in self.scenario.drained):
+            return "refused to start"
         goal, world = self._settings.goal(self.scenario.drained), self._world()
         forecast = forecast_drain(goal, world)
         if forecast.blocked:

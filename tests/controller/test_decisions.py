@@ -43,7 +43,7 @@ class Scene:
         view = View(34, DEFAULT_TAINT_KEY)
         for value in values:
             view.cluster.put(value)
-        events = Events(SimpleNamespace(record=lambda *_, **__: None))
+        events = Events(SimpleNamespace(record=lambda *_, **__: None, give_way=lambda: None))
         run = RunSettings(**settings)
         report = Reporter(view, events, Metrics(self.registry), lambda: self.now, dry_run=run.dry_run)
         store = LedgerStore(None, "kube-system")

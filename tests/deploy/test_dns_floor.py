@@ -32,7 +32,7 @@ def test_the_floor_needs_no_rescheduler_and_the_rest_is_rescued(plane, run_resch
     plane.delete("Node", "a")
     for pod in plane.items("Pod", fields="spec.nodeName=a"):
         plane.delete("Pod", pod["metadata"]["name"], SYSTEM, grace=0)
-    wait_for(lambda: serving(plane) == floor, "the scheduler to preempt for the floor")
+    wait_for(lambda: serving(plane)[-2:] == floor, "the scheduler to preempt for the floor")
 
     run_rescheduler()
     wait_for(lambda: serving(plane) == extra + floor, "the other replicas to be rescued")

@@ -90,7 +90,9 @@ def test_make_room_gathers_scattered_devices(plane):
 
 
 @pytest.mark.parametrize("is_served", [False, True], ids=["not served", "forbidden"])
-def test_a_cluster_that_shows_no_devices_is_recorded_and_rescued(plane, proxy, run_rescheduler, tmp_path, is_served):
+def test_a_cluster_without_dra_needs_no_right_to_it_and_one_with_it_names_the_right(
+    plane, proxy, run_rescheduler, tmp_path, is_served
+):
     fill(plane, {"a": [o.deployment("web", "2")]})
     plane.create(o.critical_deployment())
     proxy.answer(
@@ -101,14 +103,15 @@ def test_a_cluster_that_shows_no_devices_is_recorded_and_rescued(plane, proxy, r
     assert (recorded.code, header["unrecorded"], header["devices"]) == (0, [], not is_served)
     assert "warning" not in recorded.err + ask("simulate", tmp_path / "s.json").err
 
-    kubeconfig = proxy.kubeconfig
-    if is_served:
-        kinds = planning_kinds(surge=False, dra=False)
-        grant(plane, "rescuer", permissions_for(kinds, "kube-system", dry_run=False, leader_elect=True))
-        token = plane.service_account_token("kube-system", "rescheduler")
-        wait_rules(plane, token, "kube-system", plane.get("ClusterRole", "rescuer")["rules"])
-        kubeconfig = plane.kubeconfig_for(token)
-    controller = run_rescheduler(kubeconfig=kubeconfig)
+    if not is_served:
+        run_rescheduler(kubeconfig=proxy.kubeconfig)
+        assert node_of(plane, "critical") == "a"
+        return
+    kinds = planning_kinds(surge=False, dra=False)
+    grant(plane, "rescuer", permissions_for(kinds, "kube-system", dry_run=False, leader_elect=True))
+    token = plane.service_account_token("kube-system", "rescheduler")
+    wait_rules(plane, token, "kube-system", plane.get("ClusterRole", "rescuer")["rules"])
 
-    assert node_of(plane, "critical") == "a"
-    assert len(controller.logs("devices_forbidden")) == is_served
+    controller = run_rescheduler(kubeconfig=plane.kubeconfig_for(token), wait=False)
+
+    assert (controller.process.wait(60), "list resourceslices" in controller.output()) == (1, True)

@@ -60,7 +60,7 @@ def test_every_node_is_held_before_the_first_eviction(plane, proxy, run, flags):
     assert_all_run(plane)
     assert rescheduler.wait_log("audit", record="finished")["outcome"] == "placed"
     assert holds == [["a", "b"]]
-    assert sorted(rescheduler.wait_log("audit", record="planned")["group"].values()) == ["a", "b"]
+    assert sorted(each["node"] for each in rescheduler.wait_log("audit", record="planned")["group"]) == ["a", "b"]
     assert_safe(plane, rescheduler, removed=["small", "web"])
 
 

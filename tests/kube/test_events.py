@@ -18,6 +18,6 @@ async def test_a_server_that_hangs_costs_events_and_one_warning(proxy, client):
     proxy.hang(matching("POST", "/events"), times=None)
     with capture_logs() as logs:
         async with Recorder(client) as events:
-            for _ in range(3000):
+            for _ in range(6000):
                 events.record(Subject("v1", "Pod", "default", "web", "uid"), "Evicted", "evicted")
     assert [record["event"] for record in logs] == ["events_dropped"]

@@ -150,6 +150,7 @@ def a_hold_ends_with_its_makers(patch):
 
 def room_is_made_for_nobody(patch):
     patch.setattr(Rooms, "awaited", lambda self, _: self._target and self._target.pod)
+    patch.setattr(Rooms, "_why_the_plan_fails", lambda *_: None)
 
 
 def the_pod_need_not_be_bound(patch):

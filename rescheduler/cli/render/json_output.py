@@ -172,7 +172,7 @@ def plan_document(plan: Plan) -> Document:
         "pod": plan.pod.key,
         "outcome": plan.outcome,
         "node": plan.node,
-        "group": plan.group_targets or None,
+        "group": [{"pod": pod, "node": node} for pod, node in plan.group_targets.items()] or None,
         "reason": plan.reason,
         "victims": [_victim(each, part) for part in plan.by_pod for each in part.moves],
         "goesDown": plan.goes_down,

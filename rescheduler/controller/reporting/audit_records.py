@@ -11,7 +11,7 @@ from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.machine import Rescue
 from rescheduler.core.rescue.preemptions import Observed, PreemptedFor
 from rescheduler.core.rescue.waits import WaitsFor
-from rescheduler.live.audit_log import forecast_record, name_of, preempted_record, victim_record
+from rescheduler.live.audit_log import forecast_record, group_records, name_of, preempted_record, victim_record
 from rescheduler.live.node_holds import NodeTaints
 from rescheduler.schema.stored.audit import AuditRecord, Record, RunnerUpRecord, VictimRecord
 
@@ -54,7 +54,7 @@ class PlanRecords:
             pod_uid=plan.pod.uid,
             owner=self.owner_name(plan.pod),
             node=plan.node,
-            group=plan.group_targets if explained and plan.parts else None,
+            group=group_records(plan) if explained else None,
             outcome=outcome,
             reason=reason or None,
             no_spare=plan.no_spare,

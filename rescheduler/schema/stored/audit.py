@@ -52,6 +52,11 @@ class VictimRecord(Stored):
     landed_on: str | None = None  # in a landing record
 
 
+class MemberRecord(Stored):
+    pod: str  # namespace/name
+    node: str
+
+
 class RunnerUpRecord(Stored):
     """The next best node, with its victims and why it lost."""
 
@@ -71,7 +76,7 @@ class AuditRecord(Stored):
     pod_uid: str | None = None
     owner: str | None = None  # Kind/name of the critical pod's workload
     node: str | None = None
-    group: dict[str, str] | None = None  # of a group's plan: the node of each pod to place, by namespace/name
+    group: tuple[MemberRecord, ...] | None = None  # of a group's plan: each pod to place
     outcome: str | None = None
     """Depends on `record`. For planned and waiting it is the plan's Outcome; for blocked, a Blocker or a Brake; for
     eviction, an EvictionResult; for finished, an Ending; for landing, a Fate; for preempted, a PreemptedFor; and for
