@@ -34,7 +34,7 @@ _REPEATS_SHARES_UNTIL = 34
 
 def check(given: FilterInput) -> FilterResult | None:
     pod, cluster = given.pod, given.cluster
-    if not uses_devices(pod, cluster) or has_unknown_devices(pod, cluster):
+    if not _has_known_devices(pod, cluster):
         return None
     on_nodes = _OnNodes(pod, needs_of(pod, cluster), cluster)
     if flaw := on_nodes.flaw(given.ignored_taint_key):
@@ -45,7 +45,7 @@ def check(given: FilterInput) -> FilterResult | None:
 
 def flaw_in_devices(pod: Pod, cluster: Cluster, ignored_taint_key: str | None = None) -> Flaw | None:
     """Return why the pod can get its devices on no node however many are free, or why we cannot tell."""
-    if not uses_devices(pod, cluster) or has_unknown_devices(pod, cluster):
+    if not _has_known_devices(pod, cluster):
         return None
     return _OnNodes(pod, needs_of(pod, cluster), cluster).flaw(ignored_taint_key)
 
@@ -53,6 +53,10 @@ def flaw_in_devices(pod: Pod, cluster: Cluster, ignored_taint_key: str | None = 
 def is_given_devices(pod: Pod, state: NodeState, cluster: Cluster) -> bool:
     """True if the scheduler would allocate devices for the pod on this node."""
     return uses_devices(pod, cluster) and bool(needs_of(pod, cluster).claims_on(state, pod))
+
+
+def _has_known_devices(pod: Pod, cluster: Cluster) -> bool:
+    return uses_devices(pod, cluster) and not has_unknown_devices(pod, cluster)
 
 
 class _OnNodes:
@@ -165,7 +169,7 @@ class _OnNodes:
 
 def reserve(pod: Pod, node: str, cluster: Cluster) -> None:
     """Reserve the pod's claims for it, and allocate those that are not yet, if their devices are free already."""
-    if not uses_devices(pod, cluster) or has_unknown_devices(pod, cluster) or node not in cluster.nodes:
+    if not _has_known_devices(pod, cluster) or node not in cluster.nodes:
         return
     needs, state = needs_of(pod, cluster), cluster.nodes[node]
     for claim in (each for each in needs.allocated if cluster.nodes.selected_by(each.nodes) & state.bit):
@@ -195,7 +199,7 @@ def _conflict_keys(pod: Pod, other: Pod, cluster: Cluster) -> Iterator[str]:
 
 
 def _roaming_for(pod: Pod, cluster: Cluster) -> set[Hashable]:
-    if not uses_devices(pod, cluster) or has_unknown_devices(pod, cluster):
+    if not _has_known_devices(pod, cluster):
         return set()
     surveys = _OnNodes(pod, needs_of(pod, cluster), cluster).answers.surveys.values()
     devices = (each for found in surveys for choice in found.choices for each in choice.devices)

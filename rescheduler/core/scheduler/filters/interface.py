@@ -1,6 +1,6 @@
 """What a filter is given, and what it answers: the pod fits, evicting these pods could cure it, or nothing can."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -118,3 +118,10 @@ def everywhere(refusal: Refusal) -> FilterResult:
 def unless_in(passing: NodeSet, refusal: Refusal) -> FilterResult:
     """Return a result that refuses every node outside `passing`, incurably."""
     return FilterResult(passing, lambda _: (refusal,))
+
+
+def unless_in_all(limits: Sequence[tuple[NodeSet, Refusal]], among: NodeSet) -> FilterResult:
+    """Return a result that refuses a node, incurably, once for each of these sets that it is not in."""
+    for nodes, _ in limits:
+        among &= nodes
+    return FilterResult(among, lambda state: (refusal for nodes, refusal in limits if not nodes & state.bit))

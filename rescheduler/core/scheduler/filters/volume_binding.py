@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet, union
-from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.index.volumes import claims_of, volume_of
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.storage import StorageCapacity, StorageClass, StorageDriver, Volume, VolumeClaim
@@ -17,6 +16,7 @@ from rescheduler.core.scheduler.filters.interface import (
     Refusal,
     by_claims,
     everywhere,
+    unless_in_all,
 )
 
 NAME = "VolumeBinding"
@@ -52,15 +52,7 @@ def check(given: FilterInput) -> FilterResult | None:
             unbound.append((claim, storage_class))
         else:
             return everywhere(Refusal(NAME, "claim not bound", f"the claim {name} is not bound, and must be first"))
-    limits += _bindable(unbound, cluster)
-
-    def refusals(state: NodeState) -> Iterator[Refusal]:
-        return (refusal for nodes, refusal in limits if not nodes & state.bit)
-
-    passing = given.among
-    for nodes, _ in limits:
-        passing &= nodes
-    return FilterResult(passing, refusals)
+    return unless_in_all([*limits, *_bindable(unbound, cluster)], given.among)
 
 
 def _bindable(claims: list[tuple[VolumeClaim, StorageClass]], cluster: Cluster) -> Iterator[tuple[NodeSet, Refusal]]:

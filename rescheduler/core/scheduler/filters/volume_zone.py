@@ -1,11 +1,15 @@
 """The zone and region labels of a bound volume must match those of a node that has any."""
 
-from collections.abc import Iterator
-
 from rescheduler.core.index.node_sets import NodeSet, union
-from rescheduler.core.index.nodes import NodeState
 from rescheduler.core.index.volumes import claims_of, volume_of
-from rescheduler.core.scheduler.filters.interface import Filter, FilterInput, FilterResult, Refusal, by_claims
+from rescheduler.core.scheduler.filters.interface import (
+    Filter,
+    FilterInput,
+    FilterResult,
+    Refusal,
+    by_claims,
+    unless_in_all,
+)
 
 NAME = "VolumeZone"
 _CURRENT_KEY = {
@@ -33,14 +37,8 @@ def check(given: FilterInput) -> FilterResult | None:
                 limits.append((nodes, Refusal(NAME, "volume in another zone", detail)))
     if not limits:
         return None
-
-    def refusals(state: NodeState) -> Iterator[Refusal]:
-        return (refusal for nodes, refusal in limits if not nodes & state.bit)
-
-    passing = given.among
-    for nodes, _ in limits:
-        passing &= nodes
-    return FilterResult(passing | ~union(map(by_label.having, _CURRENT_KEY)), refusals)
+    unlabelled = ~union(map(by_label.having, _CURRENT_KEY))
+    return unless_in_all([(nodes | unlabelled, refusal) for nodes, refusal in limits], given.among)
 
 
 FILTER = Filter("volume in another zone", check, alike_by=by_claims)
