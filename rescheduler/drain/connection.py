@@ -26,6 +26,7 @@ from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.plans.world import World
+from rescheduler.core.rescue.hold import Hold
 from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.drain.holds import KeptHolds
 from rescheduler.drain.nodes import ClaimedNodes
@@ -140,7 +141,7 @@ class WatchedCluster:
 
     async def until_unheld(self, nodes: Sequence[str]) -> None:
         """Let any rescue on these nodes end, since a cordon would make its evictions vain."""
-        while held := [name for name in nodes if _is_held(self.view.held.get(name))]:
+        while held := [name for name in nodes if hold_of_a_rescue(self.view.held.get(name))]:
             log.info("waiting_for_hold", nodes=held)
             with suppress(TimeoutError):
                 async with asyncio.timeout(WATCH_TIMEOUT):
@@ -148,9 +149,13 @@ class WatchedCluster:
                         await self.view.changed()
 
 
-def _is_held(node: NodeTaints | None) -> bool:
-    """A command that holds a node for a pod has claimed it too, and the claim tells whether that still runs."""
-    return node is not None and node.hold is not None and not node.hold.owner and time.time() < node.hold.deadline
+def hold_of_a_rescue(node: NodeTaints | None) -> Hold | None:
+    """Return the node's hold if it is the controller's, and has not expired.
+
+    A command that holds a node has claimed it too, and the claim tells whether that command still runs.
+    """
+    hold = node.hold if node else None
+    return hold if hold and not hold.owner and time.time() < hold.deadline else None
 
 
 async def rights_to_move(client: Client, order: DrainOrder) -> list[Permission]:

@@ -18,6 +18,7 @@ from rescheduler.live import audit_log
 from rescheduler.schema.stored.audit import AuditRecord, Record, VictimRecord
 
 NOT_YET = "its turn had not come"
+INTERRUPTED = "it was interrupted"
 
 
 @dataclass
@@ -25,7 +26,7 @@ class DrainResult:
     """How a drain ended, and what it left."""
 
     drain: str = ""
-    stopped_because: str | None = "it was interrupted"  # None: it finished
+    stopped_because: str | None = INTERRUPTED  # None: it finished
     was_interrupted: bool = True
     fates: Counter[str] = field(default_factory=Counter)  # of the pods that it moved
     evicted: int = 0
@@ -87,10 +88,10 @@ class Journal:
         self._result.surges += bool(ended.move.surge)
         self._landing(ended, None)
 
-    def stopped(self, executor: Executor, *, was_interrupted: bool) -> None:
+    def stopped(self, executor: Executor) -> None:
         """Take note of what the executor has left undone."""
         result, why = self._result, executor.stopped_because
-        result.stopped_because, result.was_interrupted = why, was_interrupted
+        result.stopped_because, result.was_interrupted = why, why == INTERRUPTED
         to_place = map(self._cluster.pods.get, self._target.targets if self._target else ())
         result.placed = [pod.uid for pod in to_place if pod and pod.node]
         staying = [each.move.pod for each in executor.under_way.values() if not each.execution.has_evicted]

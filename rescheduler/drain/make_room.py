@@ -12,7 +12,7 @@ from rescheduler.core.eviction.starting import why_failing
 from rescheduler.core.execution.replacements import GIVE_UP
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.wording import roughly
-from rescheduler.drain.connection import DrainOrder, rights_to_move, rights_to_watch
+from rescheduler.drain.connection import DrainOrder, hold_of_a_rescue, rights_to_move, rights_to_watch
 from rescheduler.errors import Failure
 from rescheduler.kube.client import Client, connect
 from rescheduler.kube.permissions import require_permissions
@@ -40,19 +40,16 @@ async def leftovers(order: DrainOrder, pods: Collection[Pod] = ()) -> list[Lefto
         nodes = [each async for each in client.items(NODE.path)]
     records = {each["metadata"]["name"]: record for each in nodes if (record := drain_on(each))}
     running, found = {each.drain for each in running_drains(records, time.time()).values()}, []
+    keys = {pod.uid: pod.key for pod in pods}
     for node in (node_taints(each, order.policy.taint_key) for each in nodes):
         hold, record = node.hold, records.get(node.name)
-        if hold and not hold.owner and time.time() < hold.deadline and (pod := _held_for(hold.pod_uid, pods)):
-            raise Failure(f"the controller is making room for {pod.key} on {node.name}; wait for it")
+        if (rescue := hold_of_a_rescue(node)) and rescue.pod_uid in keys:
+            raise Failure(f"the controller is making room for {keys[rescue.pod_uid]} on {node.name}; wait for it")
         if record and record.owner:
             found.append(Leftover(node.name, record.owner, record.drain in running))
         elif hold and hold.owner and hold.owner.startswith(COMMAND):
             found.append(Leftover(node.name, hold.owner, hold.rescue in running))
     return found
-
-
-def _held_for(uid: str, pods: Collection[Pod]) -> Pod | None:
-    return next((pod for pod in pods if pod.uid == uid), None)
 
 
 async def check_rights(orders: Collection[DrainOrder]) -> None:

@@ -19,7 +19,7 @@ from rescheduler.core.model.workloads import ROLLING_OUT, Workload
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.world import World
 from rescheduler.drain.connection import DrainOrder, Progress, WatchedCluster, rights_to_move, watching
-from rescheduler.drain.journal import NOT_YET, DrainResult, Journal
+from rescheduler.drain.journal import INTERRUPTED, NOT_YET, DrainResult, Journal
 from rescheduler.drain.placeholders import Placeholders
 from rescheduler.drain.roll_records import RollRecords
 from rescheduler.errors import BadInput, Failure
@@ -30,8 +30,6 @@ from rescheduler.live.execution.driver import drive
 from rescheduler.schema.stored.drain import drain_on
 
 _WORTH_TELLING = 5.0  # seconds of waiting for one thing
-
-_INTERRUPTED = "it was interrupted"
 _SPARES_GONE_SECONDS = 30.0
 _STATUS_SECONDS = 10.0  # for a workload's status to follow a scale-back
 
@@ -221,13 +219,13 @@ class _Run:
         try:
             await asyncio.shield(driving)
         except asyncio.CancelledError:
-            executor.stop(_INTERRUPTED, time.time())
+            executor.stop(INTERRUPTED, time.time())
             await driving
         finally:
             for task in keeping:
                 task.cancel()
         self._is_settled = executor.is_settled
-        self.journal.stopped(executor, was_interrupted=executor.stopped_because == _INTERRUPTED)
+        self.journal.stopped(executor)
 
     def _tell_of(self, awaited: str | None) -> None:
         """Say once what the drain waits for, if that has lasted."""

@@ -16,6 +16,7 @@ from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.wording import counted, roughly
 from rescheduler.core.planner.vacate_rules import pods_on, pods_to_move
 from rescheduler.drain.connection import DrainOrder, Progress, WatchedCluster, rights_to_move, watching
+from rescheduler.drain.journal import INTERRUPTED
 from rescheduler.drain.placeholders import Placeholders
 from rescheduler.errors import Failure
 from rescheduler.kube.client import connect
@@ -51,7 +52,7 @@ async def remove_placeholders(order: DrainOrder) -> None:
 class _Asking:
     def __init__(self, order: DrainOrder, watched: WatchedCluster, placeholders: Placeholders, result: ScaleUp) -> None:
         self._order, self._watched, self._placeholders, self._result = order, watched, placeholders, result
-        self._view, self._cluster, self._goal = watched.view, watched.view.cluster, order.settings.goal(order.nodes)
+        self._view, self._cluster, self._goal = watched.view, watched.view.cluster, order.goal
         self._until = min(order.deadline, time.monotonic() + order.settings.scale_up_timeout)
 
     async def run(self, progress: Progress) -> None:
@@ -71,7 +72,7 @@ class _Asking:
                 self._result.stopped_because = await self._ask(renewing, progress)
                 await self._make_way()
             except asyncio.CancelledError:
-                self._result.stopped_because, self._result.was_interrupted = "it was interrupted", True
+                self._result.stopped_because, self._result.was_interrupted = INTERRUPTED, True
             except Failure as error:
                 self._result.stopped_because = str(error)
             self._result.new_nodes = sorted(each.name for each in cluster.nodes if each.name not in before)
