@@ -113,7 +113,7 @@ class ClaimedNodes:
             await self._view.changed(0.02)
 
     @asynccontextmanager
-    async def held(self, *, cordon: bool) -> AsyncIterator[asyncio.Task[None]]:
+    async def claimed(self, *, cordon: bool) -> AsyncIterator[asyncio.Task[None]]:
         """Claim the nodes for a block that moves no pod. Yield the renewals, which end if another drain takes over.
 
         Whatever an earlier drain still owed stays on record.
@@ -146,7 +146,7 @@ class ClaimedNodes:
         async with self._writing:
             try:
                 if not self.time_left():
-                    await all_of(self._patch(name, partial(_check_held_by, {self.id})) for name in self._records)
+                    await all_of(self._patch(name, partial(_check_claimed_by, {self.id})) for name in self._records)
                 self.later(change)
                 await self._store(set(), cordon=False)
             except TakenOver:
@@ -198,27 +198,27 @@ class ClaimedNodes:
 
     async def _keep_a_copy(self) -> None:
         """Keep a copy of the scale records while there are any, if possible on a node that is not being drained."""
-        keeper = next(iter(self._records), self._names[0])
-        copy = DrainRecord(self.id, 0.0, scale_records=self.ledger.scale_records, copy_of=keeper)
+        original = next(iter(self._records), self._names[0])
+        copy = DrainRecord(self.id, 0.0, scale_records=self.ledger.scale_records, copy_of=original)
         if not copy.scale_records:
             if self._copy_node:
                 await self._annotate(self._copy_node, self.id, None)
             self._copy_node = None
             return
-        for name in self._nodes_for_a_copy(keeper):
+        for name in self._nodes_for_a_copy(original):
             if copy in self._view.drain_copies.get(name, ()):
                 return
-            if self._copy_node == keeper:  # it has taken over from a node that was deleted
-                await self._annotate(keeper, self.id, None)
+            if self._copy_node == original:  # it has taken over from a node that was deleted
+                await self._annotate(original, self.id, None)
             self._copy_node = name  # before the write, whose reply may be lost
             if await self._annotate(name, self.id, copy):
                 return
 
-    def _nodes_for_a_copy(self, keeper: str) -> list[str]:
-        """Return the other nodes, best first: the one that has the copy, then those that are likely to stay."""
+    def _nodes_for_a_copy(self, original: str) -> list[str]:
+        """Return all nodes but the `original`, best first: the one that has the copy, then those likely to stay."""
         cluster = self._view.cluster
         staying = usable_nodes(cluster) & ~cluster.nodes.named(self._names)
-        others = (state for state in cluster.nodes if state.name != keeper)
+        others = (state for state in cluster.nodes if state.name != original)
         ranked = sorted(others, key=lambda each: (each.name != self._copy_node, not each.bit & staying, each.name))
         return [each.name for each in ranked]
 
@@ -263,7 +263,7 @@ class ClaimedNodes:
 
         def with_record(node: Json) -> Json:
             _check_readable(node)
-            _check_held_by({self.id, *may_replace}, node)
+            _check_claimed_by({self.id, *may_replace}, node)
             cordons = {"spec": {"unschedulable": True}} if cordon and not node["spec"].get("unschedulable") else {}
             return {"metadata": {"annotations": {DRAIN_ANNOTATION: write_drain(record)}}, **cordons}
 
@@ -293,7 +293,7 @@ def _without_record_of(drains: set[str], node: Json) -> Json | None:
     return {"metadata": {"annotations": {DRAIN_ANNOTATION: None}}} if record and record.drain in drains else None
 
 
-def _check_held_by(drains: set[str], node: Json) -> None:
+def _check_claimed_by(drains: set[str], node: Json) -> None:
     if (present := drain_on(node)) and present.drain not in drains:
         raise TakenOver(f"{_named(present)} has taken {node['metadata']['name']}; let it finish")
 

@@ -94,7 +94,7 @@ async def restart(order: DrainOrder, command: str, progress: Progress, on_done: 
     """
     async with connect(order.connection, read_only=False) as client, watching(client, order) as watched:
         store = RollRecords(client, order)
-        async with watched.claim.held(cordon=False):
+        async with watched.claim.claimed(cordon=False):
             records = await store.read()
             back = await _Wave(order, client, watched, store, records, progress).run(command)
         for name in back:  # only now, since no later run looks at a node that is done
@@ -126,7 +126,7 @@ class _Wave:
         ran = [name for name in self.order.nodes if self._is_at(name, Stage.RAN)]
         if ran:
             self.progress.waiting(f"{some_of(ran)} to be back")
-            await all_of(map(self._bring_back, ran))
+            await all_of(map(self._uncordon_once_back, ran))
         if failure:
             raise Failure(failure)
         await self._until_whole(ran)
@@ -163,7 +163,7 @@ class _Wave:
             raise
         return f"the command for {name} exited with {code}, so that node stays cordoned" if code else None
 
-    async def _bring_back(self, name: str) -> None:
+    async def _uncordon_once_back(self, name: str) -> None:
         await self._until_back(name)
         await self.watched.claim.uncordon([name])
 

@@ -65,7 +65,7 @@ class _Asking:
         before = {each.name: each.node.cordoned for each in cluster.nodes}
         has_moved_none = not claim.is_anything_owed()
         occupied = {pod.node for pod in pods_to_move(self._goal, cluster) if has_moved_none}
-        async with claim.held(cordon=True) as renewing:
+        async with claim.claimed(cordon=True) as renewing:
             self._result.has_begun = True
             try:
                 await self._make_way()  # for what a killed run left

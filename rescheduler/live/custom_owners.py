@@ -32,7 +32,7 @@ from rescheduler.schema.kubernetes.kinds import source_of
 
 _BEYOND_HELP = (Blocker.NOT_RESCUABLE, Blocker.UNMODELLED, Blocker.NO_NODE)
 
-Wanted = tuple[str, Owner]  # an owner to look up, after its namespace
+_Reference = tuple[str, Owner]  # a namespace, and an owner in it
 
 log = structlog.get_logger()
 
@@ -83,7 +83,7 @@ class CustomOwners:
         await self._answered.wait()
         return not unknown.isdisjoint((await self._view.when_readable()).all(Workload))
 
-    def _wanted(self, cluster: Cluster) -> set[Wanted]:
+    def _wanted(self, cluster: Cluster) -> set[_Reference]:
         is_stuck = bool(stuck_critical_pods(cluster, self._policy))
         self._goes_down &= is_stuck
         wanted = set(_own_owners(cluster)) if is_stuck else set()
@@ -149,7 +149,7 @@ class CustomOwners:
 
 
 def _stand_ins(namespace: str, owners: list[Owner], resource: Resource, cluster: Cluster) -> list[Workload]:
-    """Return placeholders for scalable owners that we may not list, so that a blocked plan names the permission.
+    """Return stand-ins for scalable owners that we may not list, so that a blocked plan names the permission.
 
     Whether they opted in to surges is unknown, so each says that it did. No other owner may get one: its replica count
     would pass for evidence that a pod is made again.
@@ -190,7 +190,7 @@ def _is_custom(owner: Owner) -> bool:
     return owner.kind != "Node" and source_of(owner.api_version, owner.kind) is None
 
 
-def _own_owners(cluster: Cluster) -> Iterator[Wanted]:
+def _own_owners(cluster: Cluster) -> Iterator[_Reference]:
     """Yield the custom resources that own pods themselves, but for those that run one on each node."""
     for siblings in cluster.by_owner.values():
         pod = next(iter(siblings.values()))
@@ -198,11 +198,11 @@ def _own_owners(cluster: Cluster) -> Iterator[Wanted]:
             yield pod.namespace, pod.owner
 
 
-def _machines(cluster: Cluster) -> Iterator[Wanted]:
+def _machines(cluster: Cluster) -> Iterator[_Reference]:
     return (each for each in _own_owners(cluster) if is_machine(each[1].api_version, each[1].kind))
 
 
-def _nearest_owners(cluster: Cluster, *, without_a_budget: bool) -> Iterator[Wanted]:
+def _nearest_owners(cluster: Cluster, *, without_a_budget: bool) -> Iterator[_Reference]:
     """Yield the nearest custom owner of each pod under a budget, or of every pod. One pod stands for its siblings."""
     for siblings in cluster.by_owner.values():
         pod = next(iter(siblings.values()))

@@ -18,7 +18,7 @@ from rescheduler.kube.client import Client
 from rescheduler.kube.discovery import namespaced_resource
 from rescheduler.kube.errors import Forbidden
 from rescheduler.live.execution.actions import DONE, EvictionLog, MoveActions, replied
-from rescheduler.live.owner_reads import find, workload_of
+from rescheduler.live.owner_reads import find, read_workload
 from rescheduler.live.view import View
 from rescheduler.schema.kubernetes.custom_owners import is_machine
 
@@ -57,5 +57,5 @@ class MachineCheckedActions(MoveActions):
             if resource := await namespaced_resource(self.client, owner.api_version, owner.kind):
                 item = await find(self.client, f"{resource.path(namespace)}/{quote(owner.name, safe='')}")
                 if item and item["metadata"]["uid"] == owner.uid:
-                    return await workload_of(self.client, resource, owner.kind, item)
+                    return await read_workload(self.client, resource, owner.kind, item)
         return None

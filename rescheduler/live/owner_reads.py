@@ -29,10 +29,10 @@ async def owners_in(
     """Yield the namespace's objects of this kind whose UIDs are in `uids`."""
     async for item in client.items(resource.path(namespace)):
         if item["metadata"]["uid"] in uids:
-            yield await workload_of(client, resource, kind, item)
+            yield await read_workload(client, resource, kind, item)
 
 
-async def workload_of(client: Client, resource: Resource, kind: str, item: Json) -> Workload:
+async def read_workload(client: Client, resource: Resource, kind: str, item: Json) -> Workload:
     """Parse an owner of any kind as a workload.
 
     One that serves no `/scale` gets no size, whatever its spec says: it only links the chain of owners.

@@ -1,8 +1,8 @@
-"""Trust is earned move by move: how many moves may be under way, and on which nodes.
+"""How many moves may be under way, and on which nodes. It grows with each replacement that becomes Available.
 
-A forecast cannot tell whether pods start on the other nodes. So the first move is a trial, and each replacement that
-becomes Available makes room for more. A move that takes a workload down has more to lose, so those earn their own
-trust, and try one node with one pod.
+A forecast cannot tell whether pods start on the other nodes. So the first move is a canary: one pod that can be spared
+goes alone. Moves that take a workload down have more to lose, so they are counted apart, and try each new node with one
+pod.
 """
 
 import math
@@ -47,16 +47,18 @@ class Gate:
         """`planned` is the forecast, by the pod's UID and in its order."""
         self._trust, self._most_nodes, self._planned = trust, most_nodes, planned
         self._nodes = {move.frees for move in moving}
-        self._room = 1 + _MORE_PER_SUCCESS * trust.proven - trust.unexplained - sum(map(_is_on_trial, moving))
+        self._room = 1 + _MORE_PER_SUCCESS * trust.proven - trust.unexplained - sum(map(_must_become_available, moving))
         self._room_to_risk, self._being_tried = 1 + trust.risked, set[str | None]()
         for move in moving:
             self._risk(move)
         unfinished = {pod.uid for pod in queue} | {move.pod.uid for move in moving}
         left = [move for uid, move in planned.items() if uid in unfinished and move.is_replaced_elsewhere]
         self._wave = min((self._wave_of(move.pod) for move in left), default=math.inf)
-        self._before_any_trial = {move.pod.uid for move in takewhile(lambda move: not _is_a_trial(move), left)}
-        self._before_any_landing = {move.pod.uid for move in takewhile(lambda move: not _is_on_trial(move), left)}
-        self._has_a_trial_left = any(_is_a_trial(move) and self._wave_of(move.pod) == self._wave for move in left)
+        self._before_any_canary = {move.pod.uid for move in takewhile(lambda move: not _is_a_canary(move), left)}
+        self._before_any_landing = {
+            move.pod.uid for move in takewhile(lambda move: not _must_become_available(move), left)
+        }
+        self._has_a_canary_left = any(_is_a_canary(move) and self._wave_of(move.pod) == self._wave for move in left)
 
     @property
     def is_shut(self) -> bool:
@@ -74,7 +76,7 @@ class Gate:
         uid, planned = move.pod.uid, self._planned.get(move.pod.uid)
         if planned is None or not planned.is_risky:
             return True
-        if self._has_a_trial_left and uid not in self._before_any_trial:
+        if self._has_a_canary_left and uid not in self._before_any_canary:
             return False
         if move.lands_on is None:
             return self._trust.proven > 0 or uid in self._before_any_landing or not move.is_replaced_elsewhere
@@ -84,7 +86,7 @@ class Gate:
 
     def begin(self, move: Move) -> None:
         self._nodes.add(move.frees)
-        self._room -= _is_on_trial(move)
+        self._room -= _must_become_available(move)
         self._risk(move)
 
     def _risk(self, move: Move) -> None:
@@ -108,10 +110,9 @@ class Gate:
         return planned.frees if (planned := self._planned.get(pod.uid)) else pod.node
 
 
-def _is_on_trial(move: Move) -> bool:
-    """True if its replacement must become Available."""
+def _must_become_available(move: Move) -> bool:
     return move.lands_on is not None and move.pod.ready
 
 
-def _is_a_trial(move: Move) -> bool:
-    return _is_on_trial(move) and not move.is_risky
+def _is_a_canary(move: Move) -> bool:
+    return _must_become_available(move) and not move.is_risky

@@ -19,7 +19,7 @@ from rescheduler.core.index.owners import is_owned_by
 from rescheduler.core.model.frozen import EMPTY
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.planner.vacate_chain import lacks_room, link_for, moves_of
-from rescheduler.core.planner.vacate_order import least_risky_first, with_a_trial_first
+from rescheduler.core.planner.vacate_order import least_risky_first, with_a_canary_first
 from rescheduler.core.planner.vacate_pod import move_for, play_out, within_the_limit
 from rescheduler.core.planner.vacate_rules import NOT_SAFE, STRANDED, leaving_pods, pods_to_move, why_it_never_leaves
 from rescheduler.core.plans.chain import Link, chain_of
@@ -61,8 +61,10 @@ def plan_to_vacate(goal: Goal, world: World, stranded: int = 0, waves: Sequence[
     by_room = plan_in(sequence.pods)
     if _does_as_well(plan, by_room):
         return plan
-    with_a_trial = with_a_trial_first(sequence.pods, world)
-    return plan if with_a_trial != sequence.pods and _does_as_well(plan := plan_in(with_a_trial), by_room) else by_room
+    with_a_canary = with_a_canary_first(sequence.pods, world)
+    if with_a_canary != sequence.pods and _does_as_well(plan := plan_in(with_a_canary), by_room):
+        return plan
+    return by_room
 
 
 def _does_as_well(plan: Plan, other: Plan) -> bool:

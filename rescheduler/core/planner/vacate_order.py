@@ -1,4 +1,4 @@
-"""The order in which a drain would rather move pods: first those that can be spared, whose replacements are a trial."""
+"""The order in which a drain would rather move pods: first those that can be spared, as canaries."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ def least_risky_first(pods: Sequence[Pod], waves: Sequence[Sequence[str]], world
     ranks = {pod.uid: (wave_of.get(pod.node or "", 0), _risk_of(pod, world)) for pod in pods}
     ordered = sorted(pods, key=lambda pod: ranks[pod.uid])
     first = [pod for pod in ordered if ranks[pod.uid][0] == ranks[ordered[0].uid][0]]
-    return with_a_trial_first(first, world) + ordered[len(first) :]
+    return with_a_canary_first(first, world) + ordered[len(first) :]
 
 
 def _risk_of(pod: Pod, world: World) -> int:
@@ -29,7 +29,7 @@ def _risk_of(pod: Pod, world: World) -> int:
     return 2 if pod.owner is None else int(pod.ready and not can_be_spared(pod, world))
 
 
-def with_a_trial_first(pods: Sequence[Pod], world: World) -> list[Pod]:
+def with_a_canary_first(pods: Sequence[Pod], world: World) -> list[Pod]:
     """Bring forward one pod that can be spared, if possible one with no state."""
-    trial = min((pod for pod in pods if can_be_spared(pod, world)), key=must_land, default=None)
-    return sorted(pods, key=lambda pod: pod is not trial)
+    canary = min((pod for pod in pods if can_be_spared(pod, world)), key=must_land, default=None)
+    return sorted(pods, key=lambda pod: pod is not canary)

@@ -15,7 +15,7 @@ from rescheduler.errors import Refused
 from rescheduler.kube.client import Client
 from rescheduler.kube.discovery import Resource, namespaced_resource
 from rescheduler.kube.permissions import Permission, missing_permissions
-from rescheduler.live.owner_reads import find, workload_of
+from rescheduler.live.owner_reads import find, read_workload
 from rescheduler.live.surge import replica_fields
 from rescheduler.live.surge.replica_fields import SCALE, SIZE, FieldState
 from rescheduler.live.surge.replicas import selector_of
@@ -67,7 +67,7 @@ async def check(client: Client, view: View, workload: Workload, victims: list[Po
     size = await replica_fields.read(client, path, SIZE)
     if size is None or size.item["metadata"]["uid"] != workload.uid:
         raise Refused("it is gone")
-    if obstacle := obstacle_of(await workload_of(client, resource, workload.kind, size.item), policy):
+    if obstacle := obstacle_of(await read_workload(client, resource, workload.kind, size.item), policy):
         raise Refused(obstacle)
     if size.value != workload.replicas:
         raise Refused("someone else changed its size")
@@ -97,7 +97,7 @@ async def _check_link(client: Client, link: Workload) -> None:
     """
     resource = await _resource_of(client, link)
     item = await find(client, f"{resource.path(link.namespace)}/{link.name}")
-    if item and (obstacle := (await workload_of(client, resource, link.kind, item)).surge_obstacle):
+    if item and (obstacle := (await read_workload(client, resource, link.kind, item)).surge_obstacle):
         raise Refused(obstacle)
 
 
