@@ -34,9 +34,9 @@ class RollRecord:
 
 def agent_key(pod: Pod, cluster: Cluster) -> str | None:
     """Return what a pod that serves its node has in common with the one that takes its place. None for other pods."""
-    if Mark.MIRROR in pod.marks or pod.owner is None:
-        return pod.key if Mark.MIRROR in pod.marks else None
-    return pod.owner.uid if is_owned_by(pod, "DaemonSet") or is_per_node(pod, cluster) else None
+    if Mark.MIRROR in pod.marks:
+        return pod.key
+    return pod.owner.uid if pod.owner and (is_owned_by(pod, "DaemonSet") or is_per_node(pod, cluster)) else None
 
 
 def ready_agents(pods: Iterable[Pod], cluster: Cluster) -> set[str]:

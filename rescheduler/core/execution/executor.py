@@ -273,10 +273,8 @@ class Executor:
         if move.budget and move.budget in being_written:
             return False
         given = self._circumstances(self.queue(cluster), world, outside)
-        given = replace(given, under_way=others, stranded=given.stranded - move.stranded)
-        given = replace(
-            given, trust=given.trust._replace(proven=math.inf, risked=math.inf, unexplained=0)
-        )  # it has had its turn
+        unlimited = given.trust._replace(proven=math.inf, risked=math.inf, unexplained=0)  # it has had its turn
+        given = replace(given, under_way=others, stranded=given.stranded - move.stranded, trust=unlimited)
         with cluster.trial():
             refund_evictions(each.execution.in_doubt, cluster)
             again = next_round([cluster.pods[move.pod.uid]], self._goal, world, given).moves
