@@ -99,6 +99,8 @@ class Progress(NamedTuple):
 
 
 class WatchedCluster:
+    """The watched state, with the claim, the holds and the actions that write through it."""
+
     def __init__(
         self, client: Client, order: DrainOrder, view: View, ledger: LedgerStore, watches: Mapping[str, Watch]
     ):
@@ -159,6 +161,7 @@ def hold_of_a_rescue(node: NodeTaints | None) -> Hold | None:
 
 
 async def rights_to_move(client: Client, order: DrainOrder) -> list[Permission]:
+    """Return the rights to evict the order's pods, to let pods into their holds, and to scale for their spares."""
     surged = {move.surge for move in order.moves if move.surge}
     scaling = await all_of(permissions_to_surge(client, each, autoscaler_of(each, order.snapshot)) for each in surged)
     let_in = [move.pod for move in order.moves if move.is_chained]
@@ -173,7 +176,10 @@ def _eviction_rights(order: DrainOrder) -> list[Permission]:
 
 
 def _kinds_to_watch(order: DrainOrder) -> list[Kind]:
-    """Without a class no device can be allocated, so a cluster that has none needs no right to its devices."""
+    """Return the kinds that a plan reads, without DRA's if there is no DeviceClass.
+
+    No device can then be allocated, so the user needs no right to them.
+    """
     return planning_kinds(surge=order.policy.surge, dra=bool(order.snapshot.all(DeviceClass)))
 
 

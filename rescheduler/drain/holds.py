@@ -39,7 +39,10 @@ class KeptHolds:
             await asyncio.sleep(_LOOK_EVERY)
 
     def _begin_round(self, rooms: Rooms) -> asyncio.Task[None]:
-        """A round is never cancelled: a write that is cut short could take effect after `lift_all`."""
+        """Start a task that writes the wanted holds and lifts the others.
+
+        It is never cancelled: a write that is cut short could take effect after `lift_all`.
+        """
 
         async def one_round() -> None:
             if self._claim.time_left():  # or else another run may have taken over

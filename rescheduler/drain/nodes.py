@@ -46,7 +46,7 @@ class TakenOver(Failure):
 
 
 class ClaimedNodes:
-    """It is also the `RecordStore` of the drain's surges."""
+    """One run's claim to its nodes. It is also the `RecordStore` of that run's surges."""
 
     paused = False
 
@@ -303,7 +303,10 @@ def _named(other: DrainRecord) -> str:
 
 
 def _check_readable(node: Json) -> None:
-    """A record that we cannot read may be all that tells of a workload that is scaled up, so it is not overwritten."""
+    """Raise `Failure` if the node has a record that we cannot read.
+
+    It may be all that tells of a workload that is scaled up, so it must not be overwritten.
+    """
     try:
         if text := node["metadata"].get("annotations", {}).get(DRAIN_ANNOTATION):
             read_drain(text)

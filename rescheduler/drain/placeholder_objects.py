@@ -39,7 +39,10 @@ def job(metadata: Json, template: Json, pods: int, lifetime: int) -> Json:
 
 
 def pod_template(shape: Placeholder, image: str, class_name: str | None) -> Json:
-    """Limits equal requests, as extended resources require. An explicit zero keeps a LimitRange's default out."""
+    """Return the template of the placeholder's pods, which the `restricted` level admits.
+
+    Limits equal requests, as extended resources require. An explicit zero keeps a LimitRange's default out.
+    """
     amounts = {name: f"{amount}m" if name == CPU else str(amount) for name, amount in shape.requests.items()}
     amounts = {CPU: "0", MEMORY: "0"} | amounts
     container = {"name": "placeholder", "image": image, "command": ["sleep", str(2**31 - 1)]}

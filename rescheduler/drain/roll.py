@@ -136,7 +136,10 @@ class _Wave:
         return name in self.records and self.records[name].stage is stage
 
     async def _execute(self, command: str, name: str) -> str | None:
-        """Return why the command did not succeed. A signal lets it finish, since half an upgrade is worse than one."""
+        """Run the command for one node, and return why it did not succeed.
+
+        A signal lets it finish, since half an upgrade is worse than a whole one.
+        """
         node = await persistently(partial(self.client.get, f"/api/v1/nodes/{name}"), self.order.settings.wait_timeout)
         if time.monotonic() > self.order.deadline:
             return self.order.too_late
@@ -168,9 +171,9 @@ class _Wave:
         await self.watched.claim.uncordon([name])
 
     async def _until_back(self, name: str) -> None:
-        """A node stays Ready for most of a minute after it goes down, so that alone does not show that it is back.
+        """Wait until the node is Ready with a new bootID, or has stayed Ready for --restart-wait and renews its Lease.
 
-        It must have a new bootID. Or else it must stay Ready for --restart-wait, and its kubelet then renew its Lease.
+        A node stays Ready for most of a minute after it goes down, so that alone does not show that it is back.
         """
         ready_since, heartbeat = math.inf, None
 

@@ -35,7 +35,10 @@ class RollRecords:
         return {name: record async for name, each in self._all() if name in names and (record := _record_in(each))}
 
     async def write(self, name: str, record: RollRecord | None) -> None:
-        """It waits out a failure of the API server, which may be on the node that is restarting."""
+        """Write or remove the node's record.
+
+        It waits out a failure of the API server, which may be on the node that is restarting.
+        """
         patch = {"metadata": {"annotations": {ROLL_ANNOTATION: record and write_roll(record)}}}
         with suppress(NotFound):
             attempt = partial(self._client.patch, f"/api/v1/nodes/{name}", patch)

@@ -166,7 +166,11 @@ class _Run:
         self._result.deleted_with_a_surge = deleted_with_a_surge(others, self._cluster)
 
     async def _release(self) -> None:
-        """Only a cordon shows that a node has a record, so `make-room` leaves none for the sake of what it is owed."""
+        """Lift the holds, but those that the next plan of `make-room` needs, and release the claim.
+
+        A drain keeps its record while a workload is short. `make-room` does not, since it has no cordon to show that
+        one is there.
+        """
         room = None if self._result.stopped_because else self._order.room
         to_come = set(room.pods if room else ()).difference(self._target.targets if self._target else ())
         await self._watched.holds.lift_all(but_for=to_come & self._cluster.pending.keys())

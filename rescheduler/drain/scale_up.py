@@ -56,6 +56,12 @@ class _Asking:
         self._until = min(order.deadline, time.monotonic() + order.settings.scale_up_timeout)
 
     async def run(self, progress: Progress) -> None:
+        """Ask for the room that is lacking, and swap the placeholders for keepers.
+
+        The first forecast only decides whether to claim the nodes. That can take long, so `_ask` forecasts afresh. If
+        no room comes, a cordon from an earlier run is lifted too, provided that the run had moved no pod and the node
+        still has some to move.
+        """
         order, cluster, claim = self._order, self._cluster, self._watched.claim
         shapes = self._lacking()
         if not (shapes or await self._placeholders.has_leftovers()):

@@ -30,7 +30,10 @@ def another_like(old: Json) -> Json:
 
 
 def _pod(old: Json, metadata: Json, spec: Json) -> Json:
-    """It has its owner, since webhooks look at that. `blockOwnerDeletion` could need a right that the user lacks."""
+    """Return a pod with the old one's owners, since webhooks look at those.
+
+    `blockOwnerDeletion` is left out: it could need a right that the user lacks.
+    """
     fields = ("apiVersion", "kind", "name", "uid", "controller")
     owners = [{key: each.get(key) for key in fields} for each in old["metadata"].get("ownerReferences", ())]
     return {

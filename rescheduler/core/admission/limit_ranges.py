@@ -29,7 +29,10 @@ def limit_range_refusal(spec: PodSpec, namespace: str, cluster: Cluster) -> str 
 
 
 def _ranges_of(namespace: str, cluster: Cluster) -> tuple[LimitRange, ...]:
-    """Where two give a default, the API server takes either. We take the first by name."""
+    """Return the namespace's LimitRanges by name.
+
+    Where two give a default the API server takes either, and we take the first.
+    """
     return tuple(sorted(cluster.limit_ranges.members(namespace), key=lambda each: each.name))
 
 

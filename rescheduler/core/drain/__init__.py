@@ -1,1 +1,4 @@
-"""What a drain keeps on its nodes. Its plan comes from `core.planner.vacate`, and `core.execution` carries it out."""
+"""What a drain leaves in the cluster: the records on its nodes, and its placeholders.
+
+Its plan comes from `core.planner.vacate`, and `core.execution` carries it out.
+"""

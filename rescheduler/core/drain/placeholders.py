@@ -30,6 +30,7 @@ class Placeholder(NamedTuple):
 
 
 def keeper_of(node: str) -> Placeholder:
+    """Return the placeholder that takes no room, and keeps an autoscaler from removing the node as empty."""
     return Placeholder(tolerations=(Toleration(value=None),), node=node)
 
 

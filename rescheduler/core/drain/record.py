@@ -13,7 +13,7 @@ LAPSE = 6.0  # seconds without a renewal, after which a drain is taken to be dea
 
 @dataclass(frozen=True)
 class DrainRecord:
-    """Only the record on one of a drain's nodes is renewed, and only that one has the scale records.
+    """A drain's record on one node. Only one of its records is renewed, and only that one has the scale records.
 
     While it has any, another node keeps a copy, since a drained node may be deleted at any moment.
     """

@@ -35,7 +35,10 @@ def budgets_over(victim: Pod, cluster: Cluster) -> list[Budget]:
 
 
 def _recounted(budget: Budget, replicas: int) -> Budget:
-    """Only a change to a pod renews a budget's status, so it misses a scale-up whose pods are all refused."""
+    """Return the budget counted against this many replicas, if it then allows less.
+
+    Only a change to a pod renews a budget's status, so it misses a scale-up whose pods are all refused.
+    """
     recounted = budget.counting(budget.healthy, replicas) if replicas > budget.expected else budget
     return recounted if recounted.allowed < budget.allowed else budget
 

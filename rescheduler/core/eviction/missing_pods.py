@@ -133,7 +133,10 @@ def _next_pod(workload: Workload, pods: list[Pod], cluster: Cluster) -> Pod | No
 def _why_short(
     workload: Workload, pod: Pod, pods: list[Pod], cluster: Cluster, policy: Policy, now: float
 ) -> NotCreated | None:
-    """The API server's own words decide. Ours are used where they tell of the same refusal, or it has said nothing."""
+    """Return why the workload lacks pods, or None if it may only be waiting its turn.
+
+    The API server's own words decide. Ours are used where they tell of the same refusal, or it has said nothing.
+    """
     for stuck in (each for each in pods if _waits_until_gone(workload) and is_overdue(each, now)):
         return _behind(stuck, cluster)
     if workload.ordered and any(each.terminating or not (each.node and each.ready) for each in pods):

@@ -185,7 +185,10 @@ def _by_stateful_set(pod: Pod, owner: Workload | None, cluster: Cluster) -> Resp
 
 
 def _by_custom_owner(pod: Pod, owner: Owner, cluster: Cluster) -> Response:
-    """A claim needs evidence: a replica count, a machine that migrates, the table of operators, or an annotation."""
+    """Return what a custom resource does, with a doubt unless something shows that it makes the pod again.
+
+    That takes a replica count, a machine that migrates, the table of operators, or an annotation.
+    """
     if _keeps_its_name(pod):
         return Response(When.ONCE_GONE)
     if is_known_to_be_replaced(pod) or any(each.replicas or each.migrates for each in cluster.owners_of(pod)):
@@ -204,7 +207,7 @@ def unknown_owner(owner: Owner) -> str:
 
 
 def _lost(pod: Pod, rule: Rule, detail: str, when: When = When.NEVER) -> Response:
-    """The pod's work would or could be lost for good. That protects it, unless it has opted in."""
+    """Return the response for a pod whose work could be lost for good, which protects it unless it has opted in."""
     return Response(when, detail, None if Mark.MAY_EVICT in pod.marks else Protection(rule, detail))
 
 

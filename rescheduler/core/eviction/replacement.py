@@ -32,7 +32,10 @@ def template_of(pod: Pod, cluster: Cluster) -> Template | None:
 
 
 def question_of(pod: Pod, cluster: Cluster) -> str:
-    """Return a key that is equal for pods whose replacements are. Only a template makes that so, and no ordinal."""
+    """Return the key of the dry run that asks about the pod's replacement.
+
+    Pods share one if their owner makes them all from one template, with no ordinal.
+    """
     is_alike = pod.owner and pod.owner.kind != "StatefulSet" and template_of(pod, cluster)
     return pod.owner.uid if pod.owner and is_alike else f"{pod.namespace}/{pod.original.name}"
 
@@ -174,13 +177,16 @@ def _containers(template: PodSpec, old: PodSpec) -> tuple[Container, ...]:
 
 
 def _violations(template: PodSpec, old: PodSpec) -> frozenset[Violation]:
-    """What the template omits and the old pod has was filled in. An injected container brings its own."""
+    """Return the replacement's Pod Security violations.
+
+    Admission fills in what the template omits and the old pod has. An injected container brings its own.
+    """
     own = frozenset(each for each in template.violations if not each.is_omission or each in old.violations)
     return own | old.violations if _has_injected_containers(old, template) else own
 
 
 def _has_injected_containers(old: PodSpec, template: PodSpec) -> bool:
-    """A pod that shares no name with its template has had its containers renamed."""
+    """True if the pod has containers besides its template's. If it shares no name with that, they were renamed."""
     written, present = ({each.name for each in spec.containers} for spec in (template, old))
     return bool(present & written and present - written)
 

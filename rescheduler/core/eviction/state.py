@@ -55,7 +55,10 @@ def ties_down(pod: Pod, other: Pod, cluster: Cluster) -> bool:
 
 
 def _attaches_once(key: str, home: str | None, others: list[Pod], cluster: Cluster) -> bool:
-    """A pod that is Ready on another node shows that the disk does not, whatever its access modes say."""
+    """True if the claim's disk attaches to only one node at a time.
+
+    A pod that is Ready on another node shows that it does not, whatever its access modes say.
+    """
     if (claim := cluster.all(VolumeClaim).get(key)) is None:
         return False
     volume = volume_of(claim, cluster)

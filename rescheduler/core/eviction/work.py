@@ -1,7 +1,6 @@
-"""No work or data is lost without its owner's word: the pods whose eviction would lose some.
+"""Which pods would lose work or data if they were evicted, and so stay unless their owner allows it.
 
-A pod that would be made again is not harmless to evict for that. What its owner would not make again is in
-`owner_response`.
+This holds even for a pod that is made again. Those that would not be are in `owner_response`.
 """
 
 from collections.abc import Iterator

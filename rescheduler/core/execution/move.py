@@ -141,7 +141,7 @@ def abandon(execution: Execution) -> Execution:
 
 
 def _succeeded(execution: Execution) -> Execution:
-    """Why it was called off is kept, for whoever asks at the end."""
+    """Clear the failed tries. Why it was called off is kept, for whoever asks at the end."""
     failure = execution.failure if execution.is_called_off and execution.remaining else None
     return replace(execution, failure=failure, attempts=0, not_before=0.0)
 
@@ -156,7 +156,7 @@ def _after_evicting(execution: Execution, move: Move, reply: Reply) -> Execution
 
 
 def _after_reading(execution: Execution, answers: Iterable[tuple[Move, Reply]], now: float) -> Execution:
-    """A read answers EVICTED for a pod that is leaving, and REFUSED for one that is not."""
+    """Settle the doubts that a read can. It answers EVICTED for a pod that is leaving, and else REFUSED."""
     before = execution.remaining
     for move, answer in answers:
         is_settled = answer.result is EvictionResult.REFUSED and execution.sent_at >= execution.in_doubt[move.pod.uid]

@@ -211,12 +211,12 @@ def _why_wait(candidate: _Candidate, world: World, given: Circumstances) -> str 
 
 
 def _a_spare_is_up(candidate: _Candidate) -> str | None:
-    """A budget that counts a spare seems to allow more than it will."""
+    """Wait for a surge of its workload or budget, which then seems to allow more than it will."""
     return "its workload or budget counts a spare" if any(each.move.surge for each in candidate.related) else None
 
 
 def _its_budget_is_being_written(candidate: _Candidate) -> str | None:
-    """Each eviction writes the budget's status, so two at once would only meet conflicts."""
+    """Wait for another eviction under its budget. Each writes the budget's status, so two at once only conflict."""
     keys = {each.key for each in candidate.budgets}
     is_busy = any(each.in_flight is Action.EVICT and each.move.budget in keys for each in candidate.related)
     return "another eviction under its budget has yet to be answered" if is_busy else None
@@ -279,7 +279,7 @@ def _move_now(pod: Pod, judge: Judge, stranded: int, queued: Container[str], giv
 
 
 def _as_announced(found: Move | Obstacle, world: World, given: Circumstances) -> Move | Obstacle:
-    """No workload goes down unless the forecast said so."""
+    """Return the move, or an obstacle if it takes down a workload of which the forecast did not say so."""
     if isinstance(found, Obstacle):
         return found
     for lost in (*found.losses, *found.together):

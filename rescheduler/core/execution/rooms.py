@@ -139,7 +139,10 @@ class Rooms:
     def _look_at_the_target(
         self, plan: Plan, pod: Pod, under_way: Iterable[UnderWay], wanted: dict[str, Wanted], world: World
     ) -> str | None:
-        """Until a victim's replacement is bound elsewhere, it may have to come back."""
+        """Add the pending pod's holds to `wanted`, and return why it will not get its room.
+
+        It is let in only once the victims are gone and their replacements are bound, since those may have to come back.
+        """
         in_the_way = (*self._own, *(each.uid for each in plan.awaits))
         is_free = not any(uid in world.cluster.pods for uid in in_the_way)
         is_free &= not any(each.wants_room and each.move.lands_on not in (None, *plan.holds) for each in under_way)
@@ -167,7 +170,10 @@ class Rooms:
         return None
 
     def _for_the_homeless(self, held: Mapping[str, Wanted], homeless: Homeless, world: World) -> dict[str, Wanted]:
-        """Give each replacement that is stuck a held node where it fits, and a pending pod's only as the last."""
+        """Return the holds that pending replacements may need, each opened to one that is stuck and fits there.
+
+        A node that is held for a pending pod is given away last.
+        """
         cluster, kept, left = world.cluster, dict[str, Wanted](), {pod.uid: pod for pod in homeless.pods}
         in_order = sorted(
             held.items(), key=lambda each: (each[1].pod_uid not in left, each[1].pod_uid in cluster.pending)

@@ -95,12 +95,15 @@ class Gate:
             self._being_tried |= self._untried_landings(move)
 
     def _untried_landings(self, move: Move) -> set[str | None]:
-        """The forecast of the whole drain shows where pods go once the best nodes have filled up."""
+        """Return the nodes where the replacement may land, and none has become Available yet.
+
+        The forecast of the whole drain shows where pods go once the best nodes have filled up.
+        """
         landings = {move.lands_on, self._planned.get(move.pod.uid, move).lands_on}
         return {node for node in landings if node and node not in self._trust.good_nodes}
 
     def _wave_of(self, pod: Pod) -> int:
-        """A hand-over is in the last wave, since its operator may wait for pods of any other to move."""
+        """Return the pod's wave. A hand-over is in the last, since its operator may wait for any other pod to move."""
         planned, waves = self._planned.get(pod.uid), self._trust.wave_of
         if planned and planned.hand_over and not planned.is_per_node:
             return max(waves.values(), default=0)

@@ -43,6 +43,8 @@ class Setback(NamedTuple):
 
 
 class Homeless(NamedTuple):
+    """The replacements that have no node, and until when their owners may yet make more."""
+
     pods: Sequence[Pod] = ()
     more_until: float = -math.inf
 
@@ -200,7 +202,7 @@ class Wholeness:
         return setbacks
 
     def _inherit(self, owed: Owed, world: World) -> None:
-        """A replacement gets no more time for being met again."""
+        """Take over what an earlier run owes. The timeouts of its replacements do not start again."""
         for uid, size in owed.sizes.items():
             self._sizes[uid], self._short[uid] = max(size, self._sizes.get(uid, 0)), _Recovery(world.now)
             workload = world.cluster.all(Workload).get(uid)
@@ -232,7 +234,10 @@ class Wholeness:
         return hopeless[0] if hopeless else Setback(workload.uid, f"nothing has replaced a pod of {workload.key}{why}")
 
     def _hopeless(self, workload: Workload, recovery: _Recovery, coming: list[Pod], now: float) -> Iterator[Setback]:
-        """A container that keeps crashing runs for part of each round, so the time counts from its first failure."""
+        """Yield a setback for each new pod that has been failing, gated, unschedulable or unready for too long.
+
+        A container that keeps crashing runs for part of each round, so the time counts from its first failure.
+        """
         for pod in sorted(coming, key=lambda each: each.name):
             where = f" on {pod.node}" if pod.node else ""
             if (cause := why_failing(pod)) and now > self._failing_since.setdefault(pod.uid, now) + GIVE_UP:
@@ -248,7 +253,10 @@ class Wholeness:
 
 
 def _wanted_by(workload: Workload, cluster: Cluster) -> int:
-    """During a rollout its ReplicaSets want more than it does. No watch shows a custom resource, so theirs decide."""
+    """Return how many pods the workload wants now, or its ReplicaSets if they want more, as during a rollout.
+
+    No watch shows a custom resource, so there only its children count.
+    """
     if workload.deleting or workload.ended:
         return 0
     sizes = [each.wanted for each in cluster.children.members(workload.uid) if each.wanted is not None]

@@ -194,7 +194,10 @@ class _Sequence:
         return outcomes
 
     def _chain_for(self, pod: Pod, earlier: _Outcomes) -> list[Move] | None:
-        """A chain begins once all earlier moves have ended, since their replacements may need its room."""
+        """Return the moves of a chain that gives the pod room, or None.
+
+        A chain begins once all earlier moves have ended, since their replacements may need its room.
+        """
         if not self._goal.chain_limit:
             return None
         link = link_for(pod, self._goal, self._world) if self._links is None else self._links.get(pod.uid)

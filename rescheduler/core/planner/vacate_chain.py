@@ -60,7 +60,7 @@ def moves_of(link: Link, goal: Goal, world: World, after: tuple[str, ...]) -> li
 
 
 def _for_other_nodes(goal: Goal) -> Goal:
-    """Whoever sets a rule aside does so for the nodes that they drain. Only losing an emptyDir holds for any pod."""
+    """Return the goal with no override but --delete-emptydir-data. The others are meant for the drained nodes."""
     return replace(goal, overridden=goal.overridden & {Rule.EMPTY_DIR})
 
 

@@ -31,7 +31,7 @@ def allocate(survey: Survey, claims_on: ClaimsOn, *, may_repeat: bool) -> list[l
 
 
 def _first_free(choice: Choice, claims_on: ClaimsOn) -> list[list[Allocated]] | None:
-    """The commonest claim needs no search."""
+    """Allocate a single request for whole devices, which is the commonest and needs no search."""
     option, needed, devices = choice
     free = [e.key for e in devices if option.tolerates(e.device) and (option.is_admin or not claims_on(e.key))]
     return (
@@ -67,7 +67,7 @@ class _Search:
         return any(self._devices(claim, index, each, self._open_to(each, claim), each.needed) for each in fitting)
 
     def _with_room(self, choice: Choice) -> Choice:
-        """A request for all devices passes over a shareable one whose capacity other pods have spent."""
+        """Return a request for all devices without the shareable ones whose capacity other pods have spent."""
 
         def has_room(offered: Offered) -> bool:
             share, used = share_of(choice.option, offered) or EMPTY, self._used_by_others
@@ -116,7 +116,7 @@ class _Search:
         return key in self._busy or self._shares[key] > 0
 
     def _count(self, offered: Offered, allocated: Allocated, sign: int, was_taken: bool) -> None:
-        """A device draws on its counters once, however many shares it has."""
+        """Add or take back one allocation. A device draws on its counters once, however many shares it has."""
         if allocated.share is not None:
             self._shares[offered.key] += sign
             for name, amount in allocated.share.items():

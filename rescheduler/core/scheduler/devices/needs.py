@@ -97,7 +97,10 @@ def _name_in_a_forecast(pod: Pod, entry: str) -> str:
 
 
 def _extended_requests(pod: Pod, cluster: Cluster) -> tuple[tuple[str, Option], ...]:
-    """At first each container, also an init container, got devices of its own."""
+    """Return a request for each of the pod's extended resources that a DeviceClass serves.
+
+    Before Kubernetes 1.35 each container, also an init container, gets devices of its own.
+    """
     served, found = cluster.served_by_dra, []
     for name in sorted(served.keys() & pod.spec.requests.keys()) if served else ():
         count = pod.spec.requests[name]

@@ -61,7 +61,10 @@ class _Flawed(Exception):
 
 
 def survey(claims: Sequence[Wanted], pools: Pools, cluster: Cluster) -> Survey:
-    """A selector is tried on busy devices too, since an eviction would make the scheduler try it there."""
+    """Return the devices that match each request, or the flaw on which the scheduler would fail the pod.
+
+    A selector is tried on busy devices too, since an eviction would make the scheduler try it there.
+    """
     try:
         found = [
             (each, [[_choice(o, pools, cluster) for o in options] for options in each.requests]) for each in claims
@@ -78,7 +81,10 @@ def survey(claims: Sequence[Wanted], pools: Pools, cluster: Cluster) -> Survey:
 
 
 def _check_requests_for_all(wanted: Wanted, requests: list[list[Choice]], minor_version: int) -> None:
-    """The scheduler does not backtrack when one of all devices breaks a constraint. It fails the pod."""
+    """Raise `_Flawed` if a request for all devices can break a constraint, or is a fallback that is mishandled.
+
+    The scheduler does not backtrack from such a request. It fails the pod.
+    """
     for index, choices in enumerate(requests):
         for choice in (each for each in choices if each.option.count is None and each.devices):
             if choice is not choices[0] and minor_version < ALL_AS_A_FALLBACK_SINCE:

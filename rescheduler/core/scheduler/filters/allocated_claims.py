@@ -34,7 +34,10 @@ def _named_by(spec: PodSpec) -> set[str]:
 
 
 def _shares_a_claim(pod: Pod, other: Pod, _: Cluster) -> bool:
-    """The first of them to be placed decides where the other can go, and may give it devices that it lacked."""
+    """True if both pods name the same ResourceClaim.
+
+    The first of them to be placed decides where the other can go, and may give it devices that it lacked.
+    """
     return bool(
         pod.spec.device_claims and pod.namespace == other.namespace and _named_by(pod.spec) & _named_by(other.spec)
     )

@@ -69,7 +69,10 @@ class _OnNodes:
             self._survey(state)
 
     def flaw(self, ignored_taint_key: str | None) -> Flaw | None:
-        """An error on any node that the scheduler looks at fails the pod, although another would do."""
+        """Return why the pod gets its devices nowhere.
+
+        An error on any node that the scheduler looks at fails the pod, although another would do.
+        """
         pod, cluster, answers = self._pod, self._cluster, self.answers
         if self._needs.flaw:
             return self._needs.flaw
@@ -98,7 +101,7 @@ class _OnNodes:
             return None
 
     def refusals(self, state: NodeState) -> Iterator[Refusal]:
-        """Where the count of devices says it all, the filter for resources has spoken already."""
+        """Yield why the node refuses the claims, unless NodeResourcesFit says the same by counting devices."""
         found: Survey = self.answers.surveys[state.name]
         short = {name: n - state.free.get(name, 0) for name, n in self._pod.requests.items()}
         counted = [name for name in self._counted_as(found) if short.get(name, 0) > 0]
@@ -193,7 +196,7 @@ def _nodes_for(devices: list[Offered], node: str) -> NodeSelector | None:
 
 
 def _conflict_keys(pod: Pod, other: Pod, cluster: Cluster) -> Iterator[str]:
-    """Two pods that could both use a device which reaches several nodes may take it from each other anywhere."""
+    """Yield `WHOLE_CLUSTER` if both pods could use a pool of devices that reaches several nodes."""
     if cluster.devices.roaming and _roaming_for(pod, cluster) & _roaming_for(other, cluster):
         yield WHOLE_CLUSTER
 
