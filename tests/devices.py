@@ -1,9 +1,10 @@
-"""Constructors of the objects of DRA, and a cluster in which pods have their devices already."""
+"""The objects of DRA for one driver's cards, and a cluster in which pods have their devices already."""
 
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.planner.room import plan_for
 from rescheduler.snapshots.assembly import snapshot_of
 from simulations import objects as o
+from simulations.objects import devices as dra
 
 DRA, DRIVER, CLASS = "resource.k8s.io/v1", "gpu.acme.example", "accelerator"
 ATTRIBUTES = f"device.attributes['{DRIVER}']"
@@ -13,43 +14,35 @@ _THEN = "2026-01-01T00:00:00Z"
 _UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": _THEN}
 
 
-def _selectors(expression):
-    return [{"cel": {"expression": expression}}] if expression else []
-
-
 def device(memory, **attributes):
-    written = {name: {"string": value} for name, value in attributes.items()}
-    return {"attributes": written, "capacity": {"memory": {"value": memory}}}
+    return dra.device("", attributes, {"memory": memory})
 
 
 SMALL, LARGE = device("16Gi", model="sparrow"), device("80Gi", model="falcon")
 
 
 def device_class(name=CLASS, where=f"device.driver == '{DRIVER}'", **spec):
-    return o.manifest(DRA, "DeviceClass", name, spec={"selectors": _selectors(where), **spec})
+    return dra.device_class(name, *filter(None, [where]), **spec)
 
 
 def resource_slice(node, devices, **spec):
     """The devices are called card-0, card-1 and so on."""
-    pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
-    named = [{"name": f"card-{index}", **each} for index, each in enumerate(devices)]
-    whole = {"driver": DRIVER, "nodeName": node, "pool": pool, "devices": named, **spec}
-    return o.manifest(DRA, "ResourceSlice", f"{node}-cards", spec=whole)
+    named = [each | {"name": f"card-{index}"} for index, each in enumerate(devices)]
+    return dra.resource_slice(f"{node}-cards", named, driver=DRIVER, pool=node, **{"nodeName": node} | spec)
 
 
 def asking(count=1, where=None, *, of=CLASS, same=None, **more):
     """Return a claim's spec. `where` is a selector, and `same` an attribute that all its devices must have equal."""
-    exactly = {"deviceClassName": of, "count": count, "selectors": _selectors(where), **more}
     constraints = [{"matchAttribute": f"{DRIVER}/{same}"}] if same else []
-    return {"devices": {"requests": [{"name": "cards", "exactly": exactly}], "constraints": constraints}}
+    return dra.wanted(dra.option(of, count, *filter(None, [where]), **more), constraints=constraints)
 
 
 def claim(name, spec=None, namespace="default"):
-    return o.manifest(DRA, "ResourceClaim", name, namespace, spec=spec or asking())
+    return dra.resource_claim(name, spec or asking(), namespace)
 
 
 def claim_template(name, spec=None, namespace="default"):
-    return o.manifest(DRA, "ResourceClaimTemplate", name, namespace, spec={"spec": spec or asking()})
+    return dra.claim_template(name, spec or asking(), namespace)
 
 
 def from_template(name):
@@ -90,13 +83,13 @@ class Farm:
         for pod, place in zip(pods, places, strict=True) if cards else ():
             name = f"{pod['metadata']['name']}-cards"
             pod["status"]["resourceClaimStatuses"] = [{"name": "cards", "resourceClaimName": name}]
-            self.add(claim(name, spec) | _allocation(place, [pod]))
+            self.add(_allocated(claim(name, spec), place, [pod]))
         return self
 
     def share(self, app, count, place, cpu="1", **more):
         """Start a ReplicaSet whose pods all have the one claim that is named after it."""
         pods = self._start(app, [place] * count, cpu, **sharing(app), **more)
-        return self.add(claim(app) | _allocation(place, pods))
+        return self.add(_allocated(claim(app), place, pods))
 
     def need(self, spec=None, *, name="model", cpu="1", is_tried=True, **more):
         """Add a critical pod that is pending. With a `spec`, it has a claim from a template of its own name."""
@@ -128,10 +121,6 @@ class Farm:
         return pods
 
 
-def _allocation(place, pods):
+def _allocated(claim, place, pods):
     node, _, cards = place.partition(":")
-    results = [{"request": "cards", "driver": DRIVER, "pool": node, "device": f"card-{n}"} for n in cards.split(",")]
-    on_the_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-    allocation = {"devices": {"results": results}, "nodeSelector": {"nodeSelectorTerms": [on_the_node]}}
-    holders = [{"resource": "pods", "name": each["metadata"]["name"], "uid": each["metadata"]["uid"]} for each in pods]
-    return {"status": {"allocation": allocation, "reservedFor": holders}}
+    return dra.allocated(claim, resource_slice(node, []), [f"card-{each}" for each in cards.split(",")], pods)
