@@ -8,6 +8,9 @@ from rescheduler.kube.watch import Watch, object_key
 from rescheduler.nanny.settings import NannySettings
 from rescheduler.schema.kubernetes.fields import Json
 from rescheduler.schema.kubernetes.kinds import NODE, POD
+from rescheduler.schema.kubernetes.pods import FINISHED
+
+_UNFINISHED = {"fieldSelector": ",".join(f"status.phase!={phase}" for phase in FINISHED)}
 
 
 class Census:
@@ -21,7 +24,7 @@ class Census:
         self.kind = NODE if by_node else POD
         self._counts_containers = not by_node and not settings.use_metrics
         self.unit = "containers" if self._counts_containers else self.kind.resource
-        self._params = self.kind.params if self._counts_containers else {}
+        self._params = _UNFINISHED if self._counts_containers else {}
         self._client = client
         self._on_change = on_change
         self._weights: dict[str, int] = {}
