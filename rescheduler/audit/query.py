@@ -11,7 +11,7 @@ from typing import NamedTuple
 from rescheduler.audit.history import Entry, group_by_rescue
 from rescheduler.audit.repeats import first_tellings
 from rescheduler.core.model.workloads import is_spelling_of
-from rescheduler.schema.stored.audit import AuditRecord
+from rescheduler.schema.stored.audit import AuditRecord, MemberRecord, VictimRecord
 
 
 class _NamedPod(NamedTuple):
@@ -67,6 +67,8 @@ class Query:
 def _pods_in(record: AuditRecord) -> Iterator[_NamedPod]:
     if record.pod:
         yield _NamedPod(record.pod, record.owner)
+    for member in record.group or ():
+        yield _NamedPod(member.pod, None)
     for victim in record.victims:
         yield from (_NamedPod(pod, victim.owner) for pod in (victim.pod, victim.replacement) if pod)
     for preempted in record.preempted or ():
@@ -76,8 +78,9 @@ def _pods_in(record: AuditRecord) -> Iterator[_NamedPod]:
 
 
 def _nodes_in(record: AuditRecord) -> list[str | None]:
-    """Return the record's own node, those that it holds, and those that its pods leave."""
-    return [record.node, *(record.holds or ()), *(pod.node for pod in (*record.victims, *(record.preempted or ())))]
+    """Return the record's own node, those that it holds, those that its group gets, and those that its pods leave."""
+    pods: tuple[MemberRecord | VictimRecord, ...] = (*(record.group or ()), *record.victims, *(record.preempted or ()))
+    return [record.node, *(record.holds or ()), *(pod.node for pod in pods)]
 
 
 def _names(asked: str, namespace: str, kind: str, name: str) -> bool:
