@@ -43,34 +43,51 @@ class Summary:
 
     def add(self, record: AuditRecord, owner: str | None, waited: float) -> None:
         """Count one record of a rescue. `waited` is how long its pod had been known to be stuck by then."""
-        evicted = _evicted_in(record)
-        is_harmless = record.record is Record.EVICTION and record.outcome in _HARMED_NOBODY
-        spared = {victim.uid for victim in record.victims} if is_harmless else set()
-        is_placed = record.record is Record.FINISHED and record.outcome in (Ending.PLACED, Ending.PLACED_ELSEWHERE)
-        if record.pod and record.rescue and record.record not in (Record.LANDING, Record.PREEMPTED, Record.RELEASED):
-            for totals in self._of(record.pod, owner):
-                totals.rescues |= set() if record.chain_of else {record.rescue}
-                totals.evicted_for |= evicted
-                totals.evicted_for -= spared
-                if is_placed and not record.chain_of:
+        if record.record not in (Record.LANDING, Record.PREEMPTED, Record.RELEASED):
+            self._add_rescue(record, owner, waited)
+        self._add_victims(record)
+        if record.outcome == PreemptedFor.REPLACEMENT or _is_forecast(record):
+            for preempted in record.preempted or ():
+                for totals in self._of(preempted.pod, preempted.owner):
+                    totals.preempted.add(preempted.uid)
+
+    def _add_rescue(self, record: AuditRecord, owner: str | None, waited: float) -> None:
+        """Count what was done for the record's pod. A link of a chain is no rescue of its own."""
+        if not (record.pod and record.rescue):
+            return
+        for totals in self._of(record.pod, owner):
+            for victim in record.victims:
+                _count_eviction(totals.evicted_for, record, victim.uid)
+            if not record.chain_of:
+                totals.rescues.add(record.rescue)
+                if record.record is Record.FINISHED and record.outcome in (Ending.PLACED, Ending.PLACED_ELSEWHERE):
                     totals.times_to_place[record.pod_uid or record.pod] = waited
+
+    def _add_victims(self, record: AuditRecord) -> None:
         is_lost = record.record is Record.LANDING and record.outcome in (Fate.STRANDED, Fate.NOT_MADE)
-        for victim in (each for each in record.victims if is_lost or each.uid in evicted):
+        if not (is_lost or _tells_of_eviction(record)):
+            return
+        for victim in record.victims:
             for totals in self._of(victim.pod, victim.owner):
-                totals.evicted |= {victim.uid} & evicted
-                totals.evicted -= spared
-                totals.stranded |= {victim.uid} if is_lost or (record.dry_run and victim.stranded) else set()
-        is_ours = record.outcome == PreemptedFor.REPLACEMENT or (record.dry_run and record.record is Record.PLANNED)
-        for preempted in (record.preempted or ()) if is_ours else ():
-            for totals in self._of(preempted.pod, preempted.owner):
-                totals.preempted.add(preempted.uid)
+                _count_eviction(totals.evicted, record, victim.uid)
+                if is_lost or (record.dry_run and victim.stranded):
+                    totals.stranded.add(victim.uid)
 
 
-def _evicted_in(record: AuditRecord) -> set[str]:
-    """An eviction counts from its intent, since its result may never be logged. So does a dry run's forecast."""
-    is_sent = record.record in (Record.EVICTING, Record.EVICTION)
-    is_forecast = record.dry_run and record.record is Record.PLANNED
-    return {victim.uid for victim in record.victims} if is_sent or is_forecast else set()
+def _is_forecast(record: AuditRecord) -> bool:
+    return record.dry_run and record.record is Record.PLANNED
+
+
+def _tells_of_eviction(record: AuditRecord) -> bool:
+    return record.record in (Record.EVICTING, Record.EVICTION) or _is_forecast(record)
+
+
+def _count_eviction(evicted: set[str], record: AuditRecord, uid: str) -> None:
+    """Count a victim from the intent to evict it, since the result may never be logged, until a result spares it."""
+    if record.record is Record.EVICTION and record.outcome in _HARMED_NOBODY:
+        evicted.discard(uid)
+    elif _tells_of_eviction(record):
+        evicted.add(uid)
 
 
 def summarize(groups: Iterable[Sequence[Entry]], everything: Iterable[Entry], since: float, until: float) -> Summary:
