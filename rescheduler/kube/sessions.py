@@ -21,15 +21,15 @@ class Tls(ssl.SSLContext):
     server_name: str | None = None
 
     @classmethod
-    def trusting(cls, file: str | None, pem: str | None = None) -> Self:
-        """Return settings that trust the authorities in `pem`, else those in `file`, else the system's.
+    def trusting(cls, file: str | None) -> Self:
+        """Return settings that trust the authorities in `file`, or else the system's.
 
         They omit the strict checks of Python 3.13, which refuse older authorities that kubectl accepts.
         """
         tls = cls(ssl.PROTOCOL_TLS_CLIENT)
         tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        if pem or file:
-            tls.load_verify_locations(None if pem else file, cadata=pem or None)
+        if file:
+            tls.load_verify_locations(file)
         else:
             tls.load_default_certs()
         return tls

@@ -11,6 +11,7 @@ from rescheduler.errors import BadInput
 from rescheduler.kube.client import Client, PatchType
 from rescheduler.kube.errors import NotFound
 from rescheduler.kube.events import Recorder, Subject
+from rescheduler.kube.writes import pod_path
 from rescheduler.nanny.containers import Container, find_container, spelled
 from rescheduler.nanny.metrics import ResizeOutcome
 from rescheduler.nanny.rollout_check import RolloutCheck
@@ -97,7 +98,7 @@ class Resizer:
         change = template.change_for(wanted, self._settings.threshold)
         if change and self._settings.pod:
             with suppress(NotFound):
-                pod = await self._client.get(f"/api/v1/namespaces/{self._namespace}/pods/{self._settings.pod}")
+                pod = await self._client.get(pod_path(self._namespace, self._settings.pod))
                 if running := find_container(pod["spec"], self._settings.container):
                     return running.change_for(wanted, self._settings.threshold)
         return change

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import inf
 
+from rescheduler.core.model.pods import Role
 from rescheduler.core.model.resources import CPU, MEMORY
 from rescheduler.rightsize.prometheus import QueryFailed
 from rescheduler.rightsize.queries import (
@@ -22,7 +23,6 @@ from rescheduler.sizing.inventory import (
     Bounds,
     Container,
     LimitRanges,
-    Role,
     RunningWorkload,
     Scaling,
     WorkloadId,
@@ -113,7 +113,7 @@ def _containers_by_pod(samples: Samples) -> dict[str, tuple[Container, ...]]:
             own[resource] = so_far._replace(limit=amount or None) if is_limit else so_far._replace(request=amount)
     containers: dict[str, tuple[Container, ...]] = {}
     for (pod, name), own in sorted(amounts.items()):
-        containers[pod] = (*containers.get(pod, ()), Container(name, own, roles.get((pod, name), Role.MAIN)))
+        containers[pod] = (*containers.get(pod, ()), Container(name, own, roles.get((pod, name), Role.APP)))
     return containers
 
 

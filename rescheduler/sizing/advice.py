@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from math import ceil, isinf
 
+from rescheduler.core.model.pods import Role
 from rescheduler.core.model.resources import CPU, MEMORY, describe_amount, format_amount, resource_label, worth
 from rescheduler.sizing.findings import Code, Finding, span
 from rescheduler.sizing.gpu import GpuAdvice, advise_on_gpus
@@ -14,7 +15,6 @@ from rescheduler.sizing.inventory import (
     Amounts,
     Bounds,
     Container,
-    Role,
     RunningWorkload,
     is_guaranteed,
     occupied_by,
@@ -110,7 +110,7 @@ def rank(advice: WorkloadAdvice) -> tuple[bool, int, tuple[str, ...]]:
 
 
 def advise(workload: RunningWorkload, usages: Mapping[str, Usage], goal: SizingGoal) -> WorkloadAdvice:
-    """Advise on each of the workload's containers, except init containers. `usages` is by container name."""
+    """Advise on each of the workload's containers, but not on short-lived init containers. `usages` is by name."""
     sized = (each for each in workload.containers if each.role is not Role.INIT)
     advice = WorkloadAdvice(
         workload, tuple(_advise_container(workload, each, usages.get(each.name, Usage()), goal) for each in sized)

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from fractions import Fraction
 from math import ceil
 from typing import NamedTuple
 
+from rescheduler.core.model.pods import Role
 from rescheduler.core.model.resources import CPU, MEMORY, ContainerRequests, Resources, pod_requests
 
 SIZED = (CPU, MEMORY)
@@ -52,17 +52,11 @@ class WorkloadId(NamedTuple):
         return f"{self.kind} {self.namespace}/{self.name}"
 
 
-class Role(Enum):
-    MAIN = auto()
-    SIDECAR = auto()
-    INIT = auto()  # too short-lived to size, but it can decide what its pod occupies
-
-
 @dataclass(frozen=True, slots=True)
 class Container:
     name: str
     amounts: Mapping[str, Amounts] = field(default_factory=dict)  # by resource
-    role: Role = Role.MAIN
+    role: Role = Role.APP
 
     def of(self, resource: str) -> Amounts:
         return self.amounts.get(resource, Amounts())
@@ -111,7 +105,7 @@ def occupied_by(containers: tuple[Container, ...], *, limits: bool = False) -> R
         return {name: Fraction(amount or 0, 1000 if name == CPU else 1) for name, amount in chosen.items()}
 
     return pod_requests(
-        [exact(each) for each in containers if each.role is Role.MAIN],
+        [exact(each) for each in containers if each.role is Role.APP],
         [
             ContainerRequests(exact(each), sidecar=role is Role.SIDECAR)
             for role in (Role.SIDECAR, Role.INIT)

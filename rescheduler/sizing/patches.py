@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
+from rescheduler.core.model.pods import Role
 from rescheduler.core.model.quantity import format_millicores
 from rescheduler.core.model.resources import CPU
 from rescheduler.sizing.advice import ContainerAdvice, WorkloadAdvice
-from rescheduler.sizing.inventory import Role, WorkloadId
+from rescheduler.sizing.inventory import WorkloadId
 from rescheduler.sizing.rules import MEBIBYTE
 
 _TEMPLATE = ("spec", "template", "spec")

@@ -29,7 +29,7 @@ from rescheduler.schema.settings.installed import Installed
 from rescheduler.schema.stored import snapshot_header
 from rescheduler.schema.stored.snapshot_header import Recording
 from rescheduler.snapshots.admission import STANDARD_CLASSES
-from rescheduler.snapshots.missing_kinds import gaps_in
+from rescheduler.snapshots.missing_kinds import gaps_in, how_to_add
 from rescheduler.snapshots.parsing import limits, memory
 from rescheduler.snapshots.parsing.limits import BadFile
 from rescheduler.snapshots.snapshot import Snapshot
@@ -170,8 +170,7 @@ class Assembly:
     def finish(self, origin: str) -> Snapshot:
         """Return the snapshot, with warnings about what it lacks. Raises BadFile if it has no nodes."""
         if not self._latest[kinds.NODE]:
-            advice = "add the output of `kubectl get nodes -o json`, or record all with `rescheduler snapshot -o FILE`"
-            raise BadFile(origin, "there are no nodes in it", advice)
+            raise BadFile(origin, "there are no nodes in it", how_to_add(kinds.NODE))
         self._versions.clear()
         cluster = Cluster(minor_version=self._minor_version)
         if cluster.minor_version > NEWEST_MINOR_VERSION:

@@ -18,9 +18,9 @@ from rescheduler.schema.settings.installed import ControllerSettings
 from rescheduler.schema.stored.snapshot_header import Recording
 from rescheduler.snapshots.assembly import Assembly
 from rescheduler.snapshots.controller.finder import Sighting, find_controller, sighting_in
+from rescheduler.snapshots.parsing.shapes import INDISPENSABLE
 from rescheduler.snapshots.snapshot import Snapshot
 
-_INDISPENSABLE = (kinds.NODE, kinds.POD, kinds.BUDGET)
 _MAY_BE_THE_CONTROLLER = {source.path: source.name for source in (kinds.POD, kinds.DEPLOYMENT)}
 _OwnerKind = tuple[str, str]
 _Slimmer = Callable[[list[Json]], Awaitable[list[Json]]]  # cuts a page down to what is recorded
@@ -75,7 +75,7 @@ async def list_cluster(
             params = {} if source is kinds.POD else dict(source.params)
             await record(source.resource, source.path, params, _slimmer(source))
         except (Forbidden, NotFound) as error:
-            if source in _INDISPENSABLE:
+            if source in INDISPENSABLE:
                 raise
             is_hidden = source in kinds.OF_DEVICES and isinstance(error, Forbidden)
             has_devices &= not is_hidden

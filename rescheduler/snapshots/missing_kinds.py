@@ -34,10 +34,16 @@ def gaps_in(cluster: Cluster, listed: Set[Source]) -> Iterator[str]:
     """
     for source, finding in _findings(cluster):
         if source not in listed:
-            command = f"kubectl get {source.resource}{' -A' if source.namespaced else ''} -o json"
-            yield f"{finding}; add the output of `{command}`, or record all with `rescheduler snapshot -o FILE`"
+            yield f"{finding}; {how_to_add(source)}"
     if slotless := [state.name for state in cluster.nodes if state.node.ready and "pods" not in state.node.allocatable]:
         yield f"status.allocatable.pods is missing on {_some(slotless, 'node')}, so no pod fits there"
+
+
+def how_to_add(*sources: Source) -> str:
+    """Return the advice for a snapshot that lacks these kinds."""
+    scope = " -A" if any(each.namespaced for each in sources) else ""
+    command = f"kubectl get {','.join(each.resource for each in sources)}{scope} -o json"
+    return f"add the output of `{command}`, or record all with `rescheduler snapshot -o FILE`"
 
 
 def _findings(cluster: Cluster) -> Iterator[tuple[Source, str]]:

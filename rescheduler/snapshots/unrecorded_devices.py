@@ -10,6 +10,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import is_a_device_count, is_extended
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.kinds import Source
+from rescheduler.snapshots.missing_kinds import how_to_add
 
 
 def doubt_unrecorded_devices(cluster: Cluster, listed: Set[Source]) -> list[str]:
@@ -25,11 +26,8 @@ def doubt_unrecorded_devices(cluster: Cluster, listed: Set[Source]) -> list[str]
         _doubt_extended_resources(cluster)
     if not unseen:
         return []
-    command = f"kubectl get {','.join(kind.resource for kind in kinds.OF_DEVICES)} -A -o json"
-    return [
-        f"nothing shows which devices the ResourceClaim {unseen[0]} has, so no plan counts on any device; "
-        f"add the output of `{command}`, or record all with `rescheduler snapshot -o FILE`"
-    ]
+    advice = how_to_add(*kinds.OF_DEVICES)
+    return [f"nothing shows which devices the ResourceClaim {unseen[0]} has, so no plan counts on any device; {advice}"]
 
 
 def _unseen_claims(pod: Pod, cluster: Cluster, listed: Set[Source]) -> list[str]:

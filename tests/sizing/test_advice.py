@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rescheduler.core.model.pods import Role
 from rescheduler.sizing.advice import SizingGoal, advise, rank
-from rescheduler.sizing.inventory import Amounts, Container, Role, RunningWorkload, Scaling, WorkloadId
+from rescheduler.sizing.inventory import Amounts, Container, RunningWorkload, Scaling, WorkloadId
 from rescheduler.sizing.patches import patch_for
 from rescheduler.sizing.quota import advise_on_quota
 from rescheduler.sizing.rules import MEBIBYTE, Profile, estimate
@@ -14,7 +15,7 @@ SETTING_LIMITS = SizingGoal(Term.SHORT, keep_limits=False)
 HALF_A_CORE = Usage(cpu=[0.5, 0.5])
 
 
-def cpu(request=None, limit=None, name="app", role=Role.MAIN):
+def cpu(request=None, limit=None, name="app", role=Role.APP):
     return Container(name, {"cpu": Amounts(request, limit)}, role)
 
 

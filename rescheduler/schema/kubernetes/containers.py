@@ -91,6 +91,10 @@ def is_sidecar(init_container: ContainerJson) -> bool:
     return init_container.get("restartPolicy") == "Always"
 
 
+def all_containers(spec: Containers) -> tuple[ContainerJson, ...]:
+    return (*spec["containers"], *spec.get("initContainers", ()))
+
+
 def sidecars(spec: Containers) -> list[ContainerJson]:
     return list(filter(is_sidecar, spec.get("initContainers", ())))
 
@@ -113,7 +117,7 @@ def pod_level_requests(spec: Containers) -> dict[str, str]:
     resources = spec.get("resources")
     if not resources:
         return {}
-    asked = {name for each in (*spec["containers"], *spec.get("initContainers", ())) for name in requests_of(each)}
+    asked = {name for each in all_containers(spec) for name in requests_of(each)}
     limits = resources.get("limits", {})
     defaults = {name: limit for name, limit in limits.items() if name not in asked or name not in (CPU, MEMORY)}
     return defaults | resources.get("requests", {})
@@ -141,7 +145,7 @@ def declared_limits(spec: Containers) -> Resources:
         return amounts_of(holder.get("resources", NOTHING).get("limits"))
 
     init_containers = [ContainerRequests(limits(each), is_sidecar(each)) for each in spec.get("initContainers", ())]
-    limited = set(limits(spec)).union(*map(limits, spec["containers"] + spec.get("initContainers", [])))
+    limited = set(limits(spec)).union(*map(limits, all_containers(spec)))
     total = pod_requests(
         map(limits, spec["containers"]), init_containers, limits(spec), amounts_of(spec.get("overhead"))
     )
@@ -174,7 +178,7 @@ def containers_without(spec: Containers, resource: str) -> int:
 
 def node_features(spec: Containers) -> frozenset[str]:
     """Return the features that a node must declare for this pod, as the scheduler infers them."""
-    everyone = (*spec["containers"], *spec.get("initContainers", ()))
+    everyone = all_containers(spec)
     actions = {rule.get("action") for each in everyone for rule in each.get("restartPolicyRules", ())}
     is_needed = {
         _RESTART_ALL: "RestartAllContainers" in actions,

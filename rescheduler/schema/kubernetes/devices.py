@@ -24,8 +24,9 @@ from rescheduler.core.model.devices import (
     Wanted,
 )
 from rescheduler.core.model.frozen import FrozenMap, shared
-from rescheduler.core.model.nodes import NO_EXECUTE, NO_SCHEDULE, Taint
+from rescheduler.core.model.nodes import NO_EXECUTE, NO_SCHEDULE
 from rescheduler.core.model.quantity import parse_quantity
+from rescheduler.schema.kubernetes.containers import Requests
 from rescheduler.schema.kubernetes.fields import (
     NOTHING,
     Metadata,
@@ -37,6 +38,7 @@ from rescheduler.schema.kubernetes.fields import (
     stand_in_uid,
 )
 from rescheduler.schema.kubernetes.label_selectors import NodeSelectorJson, node_selector_of
+from rescheduler.schema.kubernetes.nodes import TaintJson, taint_of
 from rescheduler.schema.kubernetes.placement import TolerationJson, tolerations_of
 
 
@@ -70,12 +72,6 @@ class _Counters(TypedDict, total=False):
     counters: dict[str, _Amount]
 
 
-class _Taint(TypedDict, total=False):
-    key: Required[str]
-    value: str
-    effect: Required[str]
-
-
 class _Reach(TypedDict, total=False):
     nodeName: str
     nodeSelector: NodeSelectorJson
@@ -87,7 +83,7 @@ class DeviceJson(_Reach, TypedDict, total=False):
     capacity: dict[str, _Amount]
     allowMultipleAllocations: bool
     consumesCounters: list[_Counters]
-    taints: list[_Taint]
+    taints: list[TaintJson]
 
 
 class _Pool(TypedDict, total=False):
@@ -127,10 +123,6 @@ class ClassJson(TypedDict, total=False):
     spec: _ClassSpec
 
 
-class _CapacityAsked(TypedDict, total=False):
-    requests: Quantities
-
-
 class _OptionJson(TypedDict, total=False):
     name: str
     deviceClassName: Required[str]
@@ -139,7 +131,7 @@ class _OptionJson(TypedDict, total=False):
     count: WholeNumber
     adminAccess: bool
     tolerations: list[TolerationJson]
-    capacity: _CapacityAsked
+    capacity: Requests
 
 
 class _Request(TypedDict, total=False):
@@ -235,7 +227,7 @@ def _reach(fields: _Reach) -> Reach:
 
 
 def _device(item: DeviceJson, driver: str, reach: Reach) -> Device:
-    attributes = {qualified(name, driver): _attribute(each) for name, each in item.get("attributes", NOTHING).items()}
+    attributes = {_qualified(name, driver): _attribute(each) for name, each in item.get("attributes", NOTHING).items()}
     capacity = {name: _capacity(each) for name, each in item.get("capacity", NOTHING).items()}
     taints = (each for each in item.get("taints", ()) if each["effect"] in (NO_SCHEDULE, NO_EXECUTE))
     return Device(
@@ -246,11 +238,11 @@ def _device(item: DeviceJson, driver: str, reach: Reach) -> Device:
         shared(FrozenMap(capacity)),
         item.get("allowMultipleAllocations", False),
         _counters(item.get("consumesCounters", ())),
-        tuple(Taint(each["key"], each.get("value", ""), each["effect"]) for each in taints),
+        tuple(map(taint_of, taints)),
     )
 
 
-def qualified(name: str, driver: str) -> str:
+def _qualified(name: str, driver: str) -> str:
     """Return an attribute's name with its domain, which is the driver's unless it has one."""
     return intern(name if "/" in name else f"{driver}/{name}")
 

@@ -79,11 +79,9 @@ def job_of(job: JobJson) -> Workload:
     spec: JobSpec = job.get("spec", NOTHING)
     status: JobStatus = job.get("status", NOTHING)
     bare = replace(bare_workload("batch/v1", "Job", job["metadata"]), surge_obstacle="a Job has no spares")
-    conditions = status.get("conditions", ())
-    for ending in (
-        each["type"] for each in conditions if each["type"] in ENDING_CONDITIONS and each["status"] == "True"
-    ):
-        return replace(bare, replicas=0, ended="failed" if ending.startswith("Fail") else "completed")
+    for each in status.get("conditions", ()):
+        if each["type"] in ENDING_CONDITIONS and each["status"] == "True":
+            return replace(bare, replicas=0, ended="failed" if each["type"].startswith("Fail") else "completed")
     rules = spec.get("podFailurePolicy", NOTHING).get("rules", ())
     actions = set(_possible_actions(rules))
     parallelism = spec.get("parallelism", 1)

@@ -1,4 +1,4 @@
-"""The kinds of object that we read: where each is listed, what it becomes, and who needs it.
+"""The kinds of object that we read: where each is listed, and what it becomes.
 
 The controller's watches and the snapshot recorder both work from this table, so they cannot come to differ.
 """
@@ -6,7 +6,6 @@ The controller's watches and the snapshot recorder both work from this table, so
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
@@ -38,14 +37,6 @@ from rescheduler.schema.kubernetes.fields import DEFAULT_NAMESPACE, Json, stand_
 from rescheduler.schema.kubernetes.validation import UNREADABLE, describe, remains_of, validated
 
 
-class Need(Enum):
-    """What a kind is read for: every plan, surges only, or only the commands that judge."""
-
-    PLANNER = auto()
-    SURGE = auto()
-    COMMANDS = auto()
-
-
 class Parsed(NamedTuple):
     value: Value | None  # None: nothing to keep, as for a finished pod
     warning: str | None = None  # the object could not be read, and `value` is a safe stand-in
@@ -67,7 +58,6 @@ class Source:
     resource: str
     model: type
     namespaced: bool = field(default=True, kw_only=True)
-    need: Need = field(default=Need.PLANNER, kw_only=True)
     params: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # for lists and watches
 
     @property
@@ -205,7 +195,7 @@ CSI_CAPACITY = Kind(
 )
 AUTOSCALER = Kind(
     "autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", autoscalers.AutoscalerJson, Autoscaler,
-    autoscalers.autoscaler_of, need=Need.SURGE,
+    autoscalers.autoscaler_of,
     fallback=Fallback(autoscalers.unreadable_autoscaler, "it is taken to scale every workload of its namespace"),
 )
 QUOTA = Kind(
@@ -241,11 +231,10 @@ CLAIM_TEMPLATE = Kind(
     fallback=Fallback(devices.unreadable_template, "no plan is made for its pods"),
 )
 OF_DEVICES = (DEVICE_CLASS, RESOURCE_SLICE, DEVICE_CLAIM, CLAIM_TEMPLATE)
-RUNTIME_CLASS = Source(
-    "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", admission.RuntimeClassJson, namespaced=False, need=Need.COMMANDS
-)
+# Only the commands read these two.
+RUNTIME_CLASS = Source("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", admission.RuntimeClassJson, namespaced=False)
 EVENT = Source(
-    "v1", "Event", "events", create_failures.EventJson, need=Need.COMMANDS,
+    "v1", "Event", "events", create_failures.EventJson,
     params={"fieldSelector": f"reason={create_failures.FAILED_CREATE}"},
 )
 
@@ -279,8 +268,8 @@ def kind_of(api_version: str | None, name: str) -> Kind | None:
 
 
 def planning_kinds(*, surge: bool, dra: bool) -> list[Kind]:
-    """Return the kinds that the planner reads: with `surge` those that a surge needs, and with `dra` the devices."""
-    return [kind for kind in KINDS if (kind.need is Need.PLANNER or surge) and (dra or kind.api_version != DRA)]
+    """Return the kinds that the planner reads: the autoscalers only for a `surge`, and the devices only with `dra`."""
+    return [kind for kind in KINDS if (surge or kind is not AUTOSCALER) and (dra or kind not in OF_DEVICES)]
 
 
 def rejection_in(pod: Json) -> Rejections | None:

@@ -69,6 +69,10 @@ class NamespaceJson(TypedDict, total=False):
     status: NamespaceStatus
 
 
+def taint_of(taint: TaintJson) -> Taint:
+    return Taint(taint["key"], taint.get("value", ""), taint["effect"])
+
+
 def node_of(node: NodeJson) -> Node:
     """Return the node's value.
 
@@ -78,7 +82,7 @@ def node_of(node: NodeJson) -> Node:
     spec: NodeSpec = node.get("spec", NOTHING)
     status: NodeStatus = node.get("status", NOTHING)
     ready = find_condition(status.get("conditions", ()), "Ready")
-    taints = tuple(Taint(each["key"], each.get("value", ""), each["effect"]) for each in spec.get("taints", ()))
+    taints = tuple(map(taint_of, spec.get("taints", ())))
     pressures = (find_condition(status.get("conditions", ()), kind) for kind in ("DiskPressure", "PIDPressure"))
     return Node(
         name=intern(metadata["name"]),

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from rescheduler.core.admission.pod_security import BASELINE, RESTRICTED
 from rescheduler.core.model.frozen import shared
 from rescheduler.core.model.pods import Violation
-from rescheduler.schema.kubernetes.containers import Containers
+from rescheduler.schema.kubernetes.containers import Containers, all_containers
 from rescheduler.schema.kubernetes.fields import NOTHING
 from rescheduler.schema.kubernetes.pod_volumes import UNRESTRICTED_SOURCES, PodVolume
 from rescheduler.schema.kubernetes.security_contexts import ContainerSecurity, PodSecurity, Profile, Security
@@ -53,14 +53,13 @@ class SecuredSpec(Containers, TypedDict, total=False):
 
 def violations_of(spec: SecuredSpec) -> frozenset[Violation]:
     pod: PodSecurity = spec.get("securityContext", NOTHING)
-    everyone = (*spec["containers"], *spec.get("initContainers", ()))
-    containers: list[ContainerSecurity] = [each.get("securityContext", NOTHING) for each in everyone]
+    containers: list[ContainerSecurity] = [each.get("securityContext", NOTHING) for each in all_containers(spec)]
     return shared(frozenset((*_of_baseline(spec, pod, containers), *_of_restricted(spec, pod, containers))))
 
 
 def _of_baseline(spec: SecuredSpec, pod: PodSecurity, containers: Sequence[ContainerSecurity]) -> Iterator[Violation]:
     contexts: tuple[Security, ...] = (pod, *containers)
-    ports = (port for each in (*spec["containers"], *spec.get("initContainers", ())) for port in each.get("ports", ()))
+    ports = (port for each in all_containers(spec) for port in each.get("ports", ()))
     se_linux = [each.get("seLinuxOptions", NOTHING) for each in contexts]
     found = {
         "the host's namespaces": spec.get("hostNetwork") or spec.get("hostPID") or spec.get("hostIPC"),

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from rescheduler.core.model.frozen import shared
 from rescheduler.core.model.pods import EphemeralVolume
-from rescheduler.schema.kubernetes.containers import ContainerJson, Containers, Requests, sidecars
+from rescheduler.schema.kubernetes.containers import ContainerJson, Containers, Requests, all_containers, sidecars
 from rescheduler.schema.kubernetes.fields import NOTHING, Present, amounts_of
 from rescheduler.schema.kubernetes.label_selectors import LabelSelectorJson
 
@@ -19,10 +19,9 @@ INJECTED_SIDECARS = frozenset({
     "istio-proxy", "linkerd-proxy", "consul-dataplane", "envoy-sidecar", "kuma-sidecar", "daprd", "vault-agent",
 })  # fmt: skip
 _SYSTEM_FOLDERS = ("/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sys", "/usr", "/var/log", "/var/run")
-_DATA_AMONG_THEM = (
-    re.compile(  # disks, the folders that they are mounted in, and software that keeps its data beside it
-        r"/dev/(sd|vd|xvd|nvme|disk/|mapper/)|/run/media/|/usr/local/(?!(s?bin|lib|lib64|etc|include|nvidia|cuda)(/|$))"
-    )
+# Disks, the folders that they are mounted in, and software that keeps its data beside it.
+_DATA_AMONG_THEM = re.compile(
+    r"/dev/(sd|vd|xvd|nvme|disk/|mapper/)|/run/media/|/usr/local/(?!(s?bin|lib|lib64|etc|include|nvidia|cuda)(/|$))"
 )
 
 
@@ -112,7 +111,7 @@ def drop_idle_volumes(spec: Containers, volumes: Sequence[PodVolume]) -> list[Po
     """
     kept = [volume for volume in volumes if len(volume) > 1]
     names = {volume["name"] for volume in kept}
-    for container in (*spec["containers"], *spec.get("initContainers", ())):
+    for container in all_containers(spec):
         written = container.pop("volumeMounts", ())
         if mounts := [mount for mount in written if mount["name"] in names or "bindMountOptions" in mount]:
             container["volumeMounts"] = mounts
@@ -165,7 +164,7 @@ def has_host_data(spec: Containers, volumes: Iterable[PodVolume]) -> bool:
         and source.get("type") != "Socket"
         and not system_folder_of(source["path"])
     }
-    containers = (*spec["containers"], *spec.get("initContainers", ())) if names else ()
+    containers = all_containers(spec) if names else ()
     mounts = [mount for each in containers for mount in each.get("volumeMounts", ())]
     writable = {mount["name"] for mount in mounts if not mount.get("readOnly")}
     return bool(names - ({mount["name"] for mount in mounts} - writable))

@@ -16,6 +16,7 @@ from rescheduler.schema.kubernetes.containers import (
     Containers,
     ContainerStatus,
     Requests,
+    all_containers,
     pod_level_requests,
     requests_of,
     total_requests,
@@ -49,7 +50,7 @@ def resized_requests(
         return _largest(*asked, *totals)
     statuses = status.get("containerStatuses", []) + status.get("initContainerStatuses", [])
     reported = {each["name"]: each for each in statuses if "resources" in each}
-    if all(_agrees(each, reported) for each in (*spec["containers"], *spec.get("initContainers", ()))):
+    if all(_agrees(each, reported) for each in all_containers(spec)):
         requests = declared
     elif by_totals:
         figures = (partial(_figure, reported, is_allocation) for is_allocation in (True, False))

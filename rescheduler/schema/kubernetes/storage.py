@@ -253,11 +253,8 @@ class AttachmentJson(TypedDict):
 
 def attachment_of(attachment: AttachmentJson) -> Attachment:
     metadata, spec = attachment["metadata"], attachment["spec"]
-    node, driver, volume = (
-        intern(spec["nodeName"]),
-        intern(spec["attacher"]),
-        spec["source"].get("persistentVolumeName"),
-    )
+    node, driver = intern(spec["nodeName"]), intern(spec["attacher"])
+    volume = spec["source"].get("persistentVolumeName")
     return Attachment(metadata["name"], node, driver, volume, deleting="deletionTimestamp" in metadata)
 
 

@@ -137,10 +137,8 @@ def bare_workload(api_version: str, kind: str, metadata: WorkloadMetadata) -> Wo
 def _built_in(api_version: str, kind: str, workload: WorkloadJson | ControllerJson) -> Workload:
     bare, status = bare_workload(api_version, kind, workload["metadata"]), workload.get("status", NOTHING)
     counts_pods = bool(status.get("replicas") or status.get("currentNumberScheduled"))
-    failure, min_ready = (
-        failure_in(status.get("conditions", ())),
-        workload.get("spec", NOTHING).get("minReadySeconds", 0),
-    )
+    failure = failure_in(status.get("conditions", ()))
+    min_ready = workload.get("spec", NOTHING).get("minReadySeconds", 0)
     return replace(bare, create_failure=failure, counts_pods=counts_pods, min_ready=min_ready)
 
 

@@ -39,6 +39,13 @@ def check_namespace(name: str) -> str:
     return name
 
 
+def _check_selector(text: str) -> str:
+    if text:
+        parse_selector(text)
+    return text
+
+
+SelectorText = Annotated[str, AfterValidator(_check_selector), Flag(metavar="SELECTOR")]
 Namespace = Annotated[str, AfterValidator(check_namespace), Flag(metavar="NAME")]
 Namespaces = Annotated[Names, AfterValidator(lambda names: tuple(map(check_namespace, names)))]
 
@@ -147,7 +154,7 @@ class ScopeSettings(Settings):
         default=(),
         description=f"PriorityClasses that make a pod critical, besides {CRITICAL_CLASS} and the system ones.",
     )
-    critical_selector: Annotated[str, Flag(metavar="SELECTOR")] = Field(
+    critical_selector: SelectorText = Field(
         default="", description="Pods in a trusted namespace that match this label selector are critical."
     )
     protected_namespaces: Namespaces = Field(default=(), description="Namespaces whose pods are never evicted.")
@@ -164,13 +171,6 @@ class ScopeSettings(Settings):
     def _are_profiles(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
         profiles_in(entries)
         return entries
-
-    @field_validator("critical_selector")
-    @classmethod
-    def _is_selector(cls, text: str) -> str:
-        if text:
-            parse_selector(text)
-        return text
 
     @field_validator("taint_key")
     @classmethod

@@ -15,7 +15,7 @@ from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.selectors import EVERYTHING
 from rescheduler.core.planner.vacate_rules import OVERRIDABLE
 from rescheduler.core.plans.goal import Goal
-from rescheduler.schema.settings.common import SURGE_ALL
+from rescheduler.schema.settings.common import SURGE_ALL, Namespace, SelectorText
 from rescheduler.schema.settings.selectors import parse_selector
 from rescheduler.schema.settings.types import Duration, Flag, Names, PositiveDuration, Settings, SignedDuration
 
@@ -121,9 +121,7 @@ class DrainSettings(MoveSettings):
 
     ignore_daemonsets: bool = Field(default=False, description="Leave DaemonSets' pods where they are.")
     force: bool = Field(default=False, description="Evict pods that have no controller. Nothing replaces them.")
-    pod_selector: Annotated[str, Flag(metavar="SELECTOR")] = Field(
-        default="", description="Move only the pods that match."
-    )
+    pod_selector: SelectorText = Field(default="", description="Move only the pods that match.")
     wait_timeout: PositiveDuration = Field(
         default=600.0, description="Stop after only waiting for this long, as for a Job, an operator or a reboot."
     )
@@ -141,9 +139,7 @@ class DrainSettings(MoveSettings):
         default=False, description="Ask an autoscaler for the room that pods lack, and evict only once it is there."
     )
     scale_up_timeout: PositiveDuration = Field(default=900.0, description="How long to wait for new nodes.")
-    placeholder_namespace: Annotated[str, Flag(metavar="NAME")] = Field(
-        default="default", pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", description="Where to make the pods that ask."
-    )
+    placeholder_namespace: Namespace = Field(default="default", description="Where to make the pods that ask.")
     placeholder_image: Annotated[str, Flag(metavar="IMAGE")] = Field(
         default="busybox:1.37", min_length=1, description="Their image: any that has `sleep`."
     )
@@ -157,13 +153,6 @@ class DrainSettings(MoveSettings):
     skip_blocked: bool = Field(default=False, description="Drain the nodes that can be drained, and leave the others.")
     disable_eviction: Annotated[bool, Flag(hidden=True)] = False
 
-    @field_validator("pod_selector")
-    @classmethod
-    def _is_selector(cls, text: str) -> str:
-        if text:
-            parse_selector(text)
-        return text
-
     @field_validator("disable_eviction")
     @classmethod
     def _is_refused(cls, asked: bool) -> bool:
@@ -172,10 +161,7 @@ class DrainSettings(MoveSettings):
         return asked
 
     def goal(self, nodes: Iterable[str]) -> Goal:
-        flags = {
-            Rule.DAEMON_SET: self.ignore_daemonsets,
-            Rule.NO_CONTROLLER: self.force,
-        }
+        flags = {Rule.DAEMON_SET: self.ignore_daemonsets, Rule.NO_CONTROLLER: self.force}
         terms = self.terms()
         selector = parse_selector(self.pod_selector) if self.pod_selector else EVERYTHING
         return replace(

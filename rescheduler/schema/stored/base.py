@@ -39,19 +39,14 @@ def read_stored(model: type[M], text: str) -> M:
 
 
 def _seconds(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    moment = datetime.fromisoformat(value)
-    if moment.tzinfo is None:
-        raise ValueError("a time needs its zone")
-    return moment.timestamp()
-
-
-def _in_range(value: object) -> object:
-    seconds = _seconds(value)
-    if isinstance(seconds, int | float) and not 0 <= seconds < _YEAR_9999:
+    if isinstance(value, str):
+        moment = datetime.fromisoformat(value)
+        if moment.tzinfo is None:
+            raise ValueError("a time needs its zone")
+        value = moment.timestamp()
+    if isinstance(value, int | float) and not 0 <= value < _YEAR_9999:
         raise ValueError("the time is out of range")
-    return seconds
+    return value
 
 
 def format_time(seconds: float) -> str:
@@ -60,5 +55,5 @@ def format_time(seconds: float) -> str:
 
 
 _YEAR_9999 = 253_370_764_800
-Time = Annotated[float, BeforeValidator(_in_range), PlainSerializer(format_time)]
+Time = Annotated[float, BeforeValidator(_seconds), PlainSerializer(format_time)]
 """Seconds since the epoch in memory, and whole seconds when stored."""
