@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, tolerates
+from rescheduler.core.model.pods import POD_INDEX
 from rescheduler.core.model.selectors import Selector
 from rescheduler.core.model.workloads import Workload
 from rescheduler.schema.kubernetes.fields import Json
@@ -29,12 +30,12 @@ class NewPod(NamedTuple):
     claims: list[Json]
 
 
-def new_pods(workload: Workload, stateful: Json, template: Json, cluster: Cluster) -> Iterator[NewPod]:
-    """Yield the pods that the workload would create. `stateful` has a StatefulSet's ordinals and claim templates."""
+def new_pods(workload: Workload, claim_templates: list[Json], template: Json, cluster: Cluster) -> Iterator[NewPod]:
+    """Yield the pods that the workload would create. Only a StatefulSet has `claim_templates`."""
     if workload.kind == "DaemonSet":
         yield from (NewPod(pod, []) for pod in _daemons(workload, template, cluster))
     elif workload.kind == "StatefulSet":
-        yield from _ordinals(workload, stateful, template)
+        yield from _stateful_pods(workload, claim_templates, template)
     else:
         labels = {
             "Deployment": {"pod-template-hash": _NEW_REVISION},
@@ -53,18 +54,17 @@ def _pod(workload: Workload, template: Json, name: str, labels: dict[str, str]) 
     return pod
 
 
-def _ordinals(workload: Workload, spec: Json, template: Json) -> Iterator[NewPod]:
-    first = spec.get("ordinals", {}).get("start", 0)
-    for ordinal in range(first, first + (workload.replicas or 0)):
+def _stateful_pods(workload: Workload, claim_templates: list[Json], template: Json) -> Iterator[NewPod]:
+    for ordinal in workload.ordinals():
         name = f"{workload.name}-{ordinal}"
         labels = {
             "controller-revision-hash": _NEW_REVISION,
             "statefulset.kubernetes.io/pod-name": name,
-            "apps.kubernetes.io/pod-index": str(ordinal),
+            POD_INDEX: str(ordinal),
         }
         pod, claims = _pod(workload, template, name, labels), []
         volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", ())}
-        for claim in spec.get("volumeClaimTemplates", ()):
+        for claim in claim_templates:
             volume = claim["metadata"]["name"]
             volumes[volume] = {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}}
             metadata = claim["metadata"] | {"name": f"{volume}-{name}", "namespace": workload.namespace}

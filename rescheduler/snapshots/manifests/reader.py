@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Annotated
 
-from pydantic import Field, TypeAdapter
+from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from rescheduler.core.admission.limit_ranges import with_defaults
@@ -21,7 +20,6 @@ from rescheduler.schema.kubernetes.kinds import Kind, Source
 from rescheduler.schema.kubernetes.storage import ClaimJson
 from rescheduler.schema.kubernetes.validation import describe, validated
 from rescheduler.snapshots.admission import Admission
-from rescheduler.snapshots.manifests.limits import doubts_about_autoscaler, doubts_about_budget, with_usage
 from rescheduler.snapshots.manifests.new_pods import new_pods, tie_to_node
 from rescheduler.snapshots.manifests.other_kinds import (
     as_made_by_a_cron_job,
@@ -31,6 +29,7 @@ from rescheduler.snapshots.manifests.other_kinds import (
     may_make_pods,
     name_of,
 )
+from rescheduler.snapshots.manifests.quotas_and_budgets import doubts_about_autoscaler, doubts_about_budget, with_usage
 from rescheduler.snapshots.manifests.size import MOST_MANIFESTS, MOST_REPLICAS, check_new_pods
 from rescheduler.snapshots.parsing import memory
 from rescheduler.snapshots.parsing.files import objects_from
@@ -49,7 +48,6 @@ _SURROUNDINGS = (
     kinds.RESOURCE_SLICE,
     kinds.CLAIM_TEMPLATE,
 )
-_LIMITS = (kinds.BUDGET, kinds.QUOTA)
 
 
 @dataclass
@@ -91,23 +89,24 @@ def _additions(paths: Sequence[str], snapshot: Snapshot, namespace: str) -> Addi
     added = Additions()
     manifests = list(_manifests(paths, namespace, added.warnings).values())
     makers = [each for each in manifests if isinstance(each.source, Kind) and each.source.value_type in (Pod, Workload)]
-    if paths and not makers and not any(each.source in (*_SURROUNDINGS, *_LIMITS) for each in manifests):
+    has_other_use = any(each.source in (*_SURROUNDINGS, kinds.BUDGET, kinds.QUOTA) for each in manifests)
+    if paths and not (makers or has_other_use):
         advice = "--add takes those, with their PriorityClasses, claims, budgets and quotas"
         cause = "there is no Deployment, DaemonSet, StatefulSet, CronJob, Job or Pod in it"
         raise BadFile(", ".join(paths), cause, added.warnings[-1].partition(": ")[2] if added.warnings else advice)
     check_new_pods(", ".join(paths), ((each.source, each.item) for each in makers), len(snapshot.cluster.nodes))
-    applier = _Applier(snapshot, Admission(snapshot.cluster, snapshot.runtime_classes), added)
+
+    def of(*sources: Source) -> list[_Manifest]:
+        return [each for source in sources for each in manifests if each.source is source]
+
+    # Pods are admitted against all that comes before them. Budgets and autoscalers are judged by the pods.
+    surroundings = [each for each in manifests if each.source in _SURROUNDINGS]
+    before = [*surroundings, *of(kinds.QUOTA, kinds.CLAIM, kinds.DEVICE_CLAIM)]
+    applier = _Applier(snapshot, added)
     with snapshot.cluster.trial():
-        for manifest in manifests:
+        for manifest in (*of(kinds.RUNTIME_CLASS), *before, *makers, *of(kinds.BUDGET, kinds.AUTOSCALER)):
             with manifest.reporting():
-                if manifest.source is kinds.RUNTIME_CLASS:
-                    applier.admission.runtime_classes.insert(0, manifest.source.checked(manifest.item))
-                elif isinstance(manifest.source, Kind) and manifest.source in _SURROUNDINGS:
-                    applier.put(manifest.source.convert(manifest.source.checked(manifest.item)))
-        for source in (kinds.QUOTA, kinds.CLAIM, kinds.DEVICE_CLAIM, None, kinds.BUDGET, kinds.AUTOSCALER):
-            for manifest in [each for each in manifests if each.source is source] if source else makers:
-                with manifest.reporting():
-                    applier.apply(manifest)
+                applier.apply(manifest)
     added.warnings += dict.fromkeys(applier.admission.warnings)
     return added
 
@@ -145,53 +144,51 @@ def _as_new(item: Json, source: Source, namespace: str) -> Json:
     return item | {"metadata": metadata} | ({} if source is kinds.NODE else {"status": None})
 
 
-class _Ordinals(TypedDict, total=False):
-    start: Annotated[int, Field(ge=0)]
-
-
 class _StatefulSpec(TypedDict, total=False):
-    ordinals: _Ordinals
     volumeClaimTemplates: list[ClaimJson]
 
 
 class _Applier:
-    def __init__(self, snapshot: Snapshot, admission: Admission, added: Additions) -> None:
-        self._snapshot, self.admission, self._added = snapshot, admission, added
+    """Puts manifests into the snapshot's cluster, and collects what they add."""
 
-    def put(self, value: Value | None) -> None:
+    def __init__(self, snapshot: Snapshot, added: Additions) -> None:
+        self._snapshot, self._added = snapshot, added
+        self.admission = Admission(snapshot.cluster, snapshot.runtime_classes)
+
+    def apply(self, manifest: _Manifest) -> None:
+        kind, checked = manifest.source, manifest.source.checked(manifest.item)
+        if not isinstance(kind, Kind):
+            self.admission.runtime_classes.insert(0, checked)
+        elif kind is kinds.CLAIM:
+            self._claim(checked)
+        elif kind is kinds.DEVICE_CLAIM:  # its spec cannot be changed, and it keeps its devices
+            if kind.identity(checked) not in self._snapshot.cluster.all(DeviceClaim):
+                self._put(kind.convert(checked))
+        elif kind is kinds.POD:
+            self._pod(checked)
+        elif kind.value_type is Workload:
+            self._workload(manifest, kind, checked)
+        else:
+            self._other(manifest, kind.convert(checked))
+
+    def _put(self, value: Value | None) -> None:
         if value:
             self._snapshot.cluster.put(value)
             self._added.values.append(value)
             memory.check()
 
-    def apply(self, manifest: _Manifest) -> None:
-        assert isinstance(manifest.source, Kind)
-        checked = manifest.source.checked(manifest.item)
-        if manifest.source is kinds.CLAIM:
-            self._claim(checked)
-        elif manifest.source is kinds.DEVICE_CLAIM:  # its spec cannot be changed, and it keeps its devices
-            if manifest.source.identity(checked) not in self._snapshot.cluster.all(DeviceClaim):
-                self.put(manifest.source.convert(checked))
-        elif manifest.source is kinds.POD:
-            self._pod(checked)
-        elif manifest.source.value_type is Workload:
-            self._workload(manifest, checked)
-        else:
-            self._limit(manifest, manifest.source.convert(checked))
-
-    def _limit(self, manifest: _Manifest, value: Value | None) -> None:
+    def _other(self, manifest: _Manifest, value: Value | None) -> None:
         cluster, doubts = self._snapshot.cluster, list[str]()
-        if isinstance(value, Quota):
-            self.put(with_usage(value, cluster))
-        elif isinstance(value, Budget):
-            self.put(value)
-            doubts += doubts_about_budget(value, self._added.pods, cluster)
-        elif isinstance(value, Autoscaler):
+        if isinstance(value, Autoscaler):
             doubts += doubts_about_autoscaler(value, cluster)
+        else:
+            self._put(with_usage(value, cluster) if isinstance(value, Quota) else value)
+        if isinstance(value, Budget):
+            doubts += doubts_about_budget(value, self._added.pods, cluster)
         self._added.warnings += (f"{manifest.origin}: {doubt}" for doubt in doubts)
 
     def _with_present_replicas(self, checked: Json, kind: str) -> Json:
-        """`kubectl apply` leaves the count alone if the manifest has none, as is advised beside an autoscaler."""
+        """Return the manifest with the cluster's `replicas` if it has none, since `kubectl apply` would keep those."""
         key = f"{kind} {checked['metadata']['namespace']}/{checked['metadata']['name']}"
         counts = (each.replicas for each in self._snapshot.cluster.all(Workload).values() if each.key == key)
         present = next(counts, None)
@@ -199,22 +196,24 @@ class _Applier:
             return checked
         return checked | {"spec": {"replicas": present} | checked["spec"]}
 
-    def _workload(self, manifest: _Manifest, checked: Json) -> None:
-        assert isinstance(manifest.source, Kind)
-        workload = manifest.source.convert(self._with_present_replicas(checked, manifest.source.name))
+    def _workload(self, manifest: _Manifest, kind: Kind, checked: Json) -> None:
+        workload = kind.convert(self._with_present_replicas(checked, kind.name))
         assert isinstance(workload, Workload)
         if "template" not in checked.get("spec", ()):
             raise ValueError("spec.template is missing")
         if not 0 <= (workload.replicas or 0) <= MOST_REPLICAS:
             raise ValueError(f"the number of replicas must be between 0 and the limit of {MOST_REPLICAS:,}")
+        if workload.first_ordinal < 0:
+            raise ValueError("spec.ordinals.start is negative")
         present = (each.key for each in self._snapshot.cluster.all(Workload).values())
         if workload.kind == "Job" and not is_made_anew(manifest.item) and workload.key in present:
             self._added.warnings.append(f"{manifest.origin}: {workload.key} exists, so applying it makes no pod")
             return
-        self.put(workload)
+        self._put(workload)
         stateful = validated(TypeAdapter(_StatefulSpec), manifest.item["spec"])
+        claim_templates = [dict(each) for each in stateful.get("volumeClaimTemplates", ())]
         before = len(self._added.pods)
-        for pod, claims in new_pods(workload, dict(stateful), checked["spec"]["template"], self._snapshot.cluster):
+        for pod, claims in new_pods(workload, claim_templates, checked["spec"]["template"], self._snapshot.cluster):
             for claim in claims:
                 self._claim(claim)
             self._pod(pod)
@@ -226,7 +225,7 @@ class _Applier:
         claim = kinds.CLAIM.convert(checked)
         assert isinstance(claim, VolumeClaim)
         for value in self.admission.provision(claim, names_a_class="storageClassName" in checked["spec"]):
-            self.put(value)
+            self._put(value)
 
     def _pod(self, checked: Json) -> None:
         metadata, spec = checked["metadata"], checked["spec"]
@@ -236,7 +235,7 @@ class _Applier:
             tie_to_node(spec, node)
         self.admission.admit(spec)
         metadata["uid"] = "added:" + stand_in_uid("Pod", metadata["namespace"], metadata["name"])
-        pod = kinds.POD.convert(checked, self._snapshot.minor_version)
+        pod = kinds.POD.convert(checked, self._snapshot.cluster.minor_version)
         assert isinstance(pod, Pod)
         now, admitted = self._snapshot.now, with_defaults(pod.spec, pod.namespace, self._snapshot.cluster)
         pod = replace(pod, spec=admitted, marks=pod.marks | Mark.EXPECTED, created=now, unschedulable_since=now)

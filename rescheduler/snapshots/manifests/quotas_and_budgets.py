@@ -1,4 +1,4 @@
-"""The quotas, budgets and autoscalers in a manifest. Ask once its workloads are in the cluster."""
+"""What a manifest's quotas start with, and what is doubtful about its budgets and autoscalers."""
 
 from collections.abc import Iterator, Sequence
 
