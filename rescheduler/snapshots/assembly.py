@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from rescheduler.core.eviction.assumed_owners import assumed_owners
 from rescheduler.core.eviction.missing_pods import pods_lacking
 from rescheduler.core.index.cluster import ASSUMED_MINOR_VERSION, NEWEST_MINOR_VERSION, Cluster, Value
-from rescheduler.core.model.pods import Owner, Pod, PriorityClass, Rejections
+from rescheduler.core.model.pods import Pod, PriorityClass, Rejections
 from rescheduler.core.model.resources import Resources
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.scheduler.kubelet import REJECTIONS_COUNT_FOR, with_rejection
@@ -30,6 +30,7 @@ from rescheduler.schema.stored import snapshot_header
 from rescheduler.schema.stored.snapshot_header import Recording
 from rescheduler.snapshots.admission import STANDARD_CLASSES
 from rescheduler.snapshots.missing_kinds import gaps_in, how_to_add
+from rescheduler.snapshots.owners import Owners
 from rescheduler.snapshots.parsing import limits, memory
 from rescheduler.snapshots.parsing.limits import BadFile
 from rescheduler.snapshots.snapshot import Snapshot
@@ -115,25 +116,21 @@ class Assembly:
         if not isinstance(source, Kind):
             self._latest[source][key] = source.slim(item)
             return
-        value, warning = self._parse_pod(key, item) if source is kinds.POD else source.parse(item)
-        self._latest[source][key] = value
-        if source is kinds.POD:
-            self._unprioritised.discard(key)
-            if value is None and (rejection := kinds.rejection_in(item)):
-                self._rejections.append(rejection)
+        self._latest[source][key], warning = self._read_pod(key, item) if source is kinds.POD else source.parse(item)
         if warning:
             self._unreadable[f"{origin}: {warning}"] = None
-        elif type(value) is Pod:
-            if value.spec.priority_class and "priority" not in item["spec"]:
-                self._unprioritised.add(key)
         elif source is kinds.NODE:
             self._note_node(item.get("status") or {})
         elif source is kinds.BUDGET and not item.get("status"):
             self._unreadable[f"{origin}: {source.title(item)} has no status, so it allows no eviction"] = None
 
-    def _parse_pod(self, key: str, item: Json) -> Parsed:
-        """Parse a pod, and count its resize both by container and by totals: the version is known only at the end."""
+    def _read_pod(self, key: str, item: Json) -> Parsed:
+        """Parse a pod, and note what `finish` needs: a missing priority, a kubelet's rejection, and its resize.
+
+        A resize is counted both by container and by totals, because the version is known only at the end.
+        """
         self._by_totals.pop(key, None)
+        self._unprioritised.discard(key)
         try:
             checked = cast(PodJson, kinds.POD.checked(item))
             pod = pod_of(checked, RESIZE_COUNTS_FROM)
@@ -142,6 +139,10 @@ class Assembly:
         except ValueError:
             parsed = kinds.POD.parse(item, RESIZE_COUNTS_FROM)
             return parsed if parsed.warning else kinds.POD.parse(item, BY_TOTALS_FROM)
+        if pod is None and (rejection := kinds.rejection_in(item)):
+            self._rejections.append(rejection)
+        if pod and pod.spec.priority_class and "priority" not in item["spec"]:
+            self._unprioritised.add(key)
         return Parsed(pod)
 
     def _note_node(self, status: Json) -> None:
@@ -233,7 +234,7 @@ class Assembly:
                 yield from (replace(each, pod_security=None) for each in values)
             elif kind is not kinds.POD:
                 yield from values
-        owners = _Owners(workloads, self._custom.values())
+        owners = Owners(workloads, self._custom.values())
         for key, pod in self._latest[kinds.POD].items():
             if pod is None:
                 continue
@@ -260,32 +261,6 @@ class Assembly:
             return pod
         may_preempt = known.may_preempt and pod.spec.may_preempt
         return replace(pod, spec=replace(pod.spec, priority=known.value, may_preempt=may_preempt))
-
-
-class _Owners:
-    """Matches owner references to workloads. In a hand-written file, one side often has a uid and the other none."""
-
-    def __init__(self, built_in: list[Workload], custom: Iterable[Workload]) -> None:
-        self._wanted = list(built_in)
-        self._unnamed = {each.uid: each for each in custom}  # custom owners, kept only if something refers to them
-        self._by_name = {stand_in_uid(w.kind, w.namespace, w.name): w for w in (*self._unnamed.values(), *built_in)}
-        self._any_without_uid = any(key == each.uid for key, each in self._by_name.items())
-
-    def resolve(self, owner: Owner | None, namespace: str) -> Owner | None:
-        if owner is None:
-            return None
-        if self._any_without_uid or owner.uid in self._by_name:
-            by_name = stand_in_uid(owner.kind, namespace, owner.name)
-            if (workload := self._by_name.get(by_name)) and by_name in (owner.uid, workload.uid):
-                owner = replace(owner, uid=workload.uid)
-        if owner.uid in self._unnamed:
-            self._wanted.append(self._unnamed.pop(owner.uid))
-        return owner
-
-    def workloads(self) -> Iterator[Workload]:
-        for workload in self._wanted:  # `resolve` appends to this list as it follows owners upwards
-            owner = self.resolve(workload.owner, workload.namespace)
-            yield workload if owner is workload.owner else replace(workload, owner=owner)
 
 
 def unrecorded_warnings(made: Recording) -> Iterator[str]:

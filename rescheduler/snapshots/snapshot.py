@@ -15,7 +15,3 @@ class Snapshot:
     warnings: tuple[str, ...]
     runtime_classes: Sequence[Json]  # which `--add` applies
     controller: ControllerRecord | None = None  # None: not recorded
-
-    @property
-    def minor_version(self) -> int:
-        return self.cluster.minor_version

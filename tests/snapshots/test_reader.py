@@ -293,7 +293,8 @@ def test_a_dump_tells_its_time_and_version_by_its_nodes(items):
     items[0]["status"]["nodeInfo"] = {"kubeletVersion": "v1.30.3-eks-1"}
     items[0]["status"]["conditions"][0]["lastHeartbeatTime"] = "1970-01-01T00:02:00Z"
     snapshot = snapshot_of(items)
-    assert (snapshot.minor_version, snapshot.now, snapshot.cluster.pods["uid-web-1"].requests["cpu"]) == (30, 120, 1000)
+    assert (snapshot.cluster.minor_version, snapshot.now) == (30, 120)
+    assert snapshot.cluster.pods["uid-web-1"].requests["cpu"] == 1000
 
 
 @pytest.mark.parametrize(("deadline", "now"), [("00:04:30", 240), ("01:00:00", 420)])

@@ -20,7 +20,7 @@ FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "snapshot-v1.json"
 def test_format_1_is_still_read():
     snapshot = read_snapshot([str(FORMAT_1)])
     (step,) = simulate(snapshot.cluster, Policy(), snapshot.now).steps
-    assert (snapshot.minor_version, snapshot.warnings) == (34, ())
+    assert (snapshot.cluster.minor_version, snapshot.warnings) == (34, ())
     assert (step.plan.node, [victim.lands_on for victim in step.plan.moves]) == ("rack-a", ["rack-c"] * 2)
 
 
