@@ -56,7 +56,7 @@ class Recorder:
             self._sender.cancel()
 
     def give_way(self) -> None:
-        """Send nothing for a moment, since more urgent requests are about to go. Events keep their own time."""
+        """Send nothing for a moment, since more urgent requests are about to go. Timestamps are not affected."""
         now = time.monotonic()
         self._paused_since = self._paused_since if now < self._not_before else now
         self._not_before = now + _PAUSE_SECONDS

@@ -1,4 +1,4 @@
-"""Helpers for writing to the API server."""
+"""Sends several requests at once, and sends one again after a conflict or a passing failure."""
 
 import asyncio
 import time

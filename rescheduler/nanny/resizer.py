@@ -132,7 +132,7 @@ class Resizer:
         await self._client.patch(self._path, patch, PatchType.JSON)
 
     def _report(self, outcome: ResizeOutcome, wanted: Exact, facts: Json) -> ResizeOutcome:
-        """Logs a decision unless it repeats the last."""
+        """Log a decision unless it repeats the last."""
         if self._reported != (outcome, wanted):
             write = log.warning if outcome is ResizeOutcome.REFUSED else log.info
             write(outcome.value, deployment=f"{self._namespace}/{self._settings.deployment}", **facts)

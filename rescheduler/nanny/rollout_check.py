@@ -56,7 +56,7 @@ class RolloutCheck:
         return rollout.harm and f"the scheduler would preempt a pod that we would not evict ({rollout.harm})"
 
     async def _load(self, workload: Workload, kinds: list[Kind]) -> tuple[Cluster, Json | None]:
-        """The cluster, and the workload's newest pod. Unlike the template, that shows what admission adds."""
+        """Return the cluster and the workload's newest pod, which unlike the template shows what admission adds."""
         minor_version = (await self._client.version()).minor
         cluster = Cluster((), minor_version)
         candidates: list[tuple[Pod, Json]] = []

@@ -31,7 +31,7 @@ def without_impact(report: Report, why: str) -> Report:
 
 
 def with_impact(report: Report, cluster: Cluster, policy: Policy, now: float, progress: Progress) -> Report:
-    """Withdraws each change that no node could hold, and simulates the rest together. The cluster is left as it was."""
+    """Withdraw each change that no node could hold, and simulate the rest together. The cluster is left as it was."""
     pods = match_pods(report.workloads, cluster)
     if not pods or not cluster.nodes.everyone:
         return without_impact(report, "The snapshot has no nodes, or none of these workloads: is it of this cluster?")

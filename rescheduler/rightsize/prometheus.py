@@ -183,7 +183,7 @@ async def connect(settings: PrometheusSettings) -> AsyncIterator[Prometheus]:
 
 
 def _compact(item: dict[str, Any]) -> object:
-    """Packs each series as soon as it is parsed. As lists of strings, a whole reply would take ten times the memory."""
+    """Pack each series as soon as it is parsed. As lists of strings, a whole reply would take ten times the memory."""
     labels = item.get("metric")
     if not isinstance(labels, dict):
         return item

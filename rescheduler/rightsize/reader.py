@@ -22,7 +22,7 @@ class Reader:
         self.warnings: set[str] = set()
 
     def expect(self, containers: int) -> None:
-        """Shortens the time that one query covers, if so many containers would load too many samples."""
+        """Shorten the time that one query covers, if so many containers would load too many samples."""
         parts = ceil(max(containers, 1) * _INTERVALS * (INTERVAL // SUBQUERY_STEP) / _MOST_SAMPLES)
         self._intervals_a_query = max(ceil(_INTERVALS / parts), _FEWEST_INTERVALS)
 
@@ -52,7 +52,7 @@ class Reader:
                 yield result
 
     def merge(self, result: Result, series: "array[float] | None") -> "array[float]":
-        """Adds a piece to a series, or starts one. Where they overlap, the higher figure stays."""
+        """Add a piece to a series, or start one. Where they overlap, the higher figure stays."""
         if series is None:
             series = array("d", [MISSING]) * _INTERVALS
         for time, value in zip(result.times, result.values, strict=True):

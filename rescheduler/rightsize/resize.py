@@ -43,14 +43,14 @@ class Resize:
         self.id, self.pods = advice.workload.id, pods
         before, after = occupied_by(advice.workload.containers), occupied_by(advice.resized)
         changed = {name for container in advice.containers for name in container.changes}
-        self._moves = {name: (before.get(name, 0), after.get(name, 0)) for name in changed}
+        self._totals = {name: (before.get(name, 0), after.get(name, 0)) for name in changed}
 
     def requests(self, old: Resources) -> Resources:
         """Return a pod's requests after the change.
 
         A pod that asks for more than its containers do (overhead, pod-level requests) keeps the difference.
         """
-        new = {name: after + max(old.get(name, 0) - before, 0) for name, (before, after) in self._moves.items()}
+        new = {name: after + max(old.get(name, 0) - before, 0) for name, (before, after) in self._totals.items()}
         return FrozenMap({name: amount for name, amount in {**old, **new}.items() if amount})
 
     def spec(self, old: PodSpec) -> PodSpec:
@@ -63,7 +63,7 @@ class Resize:
 
 
 def too_large(resize: Resize, cluster: Cluster) -> Resources | None:
-    """The new requests, if no node that the pod may use would hold them even with only its DaemonSets' pods."""
+    """Return the new requests if no node that the pod may use could hold them, even beside DaemonSets' pods alone."""
     # Pods that share a spec share the answer. One that runs and does not grow has shown that it fits.
     for pod in {pod.spec: pod for pod in resize.pods if pod.node is None or resize.grows(pod)}.values():
         requests = resize.requests(pod.spec.requests)
@@ -113,7 +113,7 @@ def _with_resized_template(owner: Workload, resize: Resize) -> Workload:
 
 
 def _outgrown(resizes: Sequence[Resize], cluster: Cluster) -> Iterator[tuple[WorkloadId, Pod]]:
-    """Takes grown pods off overfull nodes, a DaemonSet's last, and yields their pending successors."""
+    """Take grown pods off overfull nodes, a DaemonSet's last, and yield their pending successors."""
     for resize in sorted(resizes, key=lambda each: (each.id.kind == "DaemonSet", each.id)):
         for pod in sorted(resize.pods, key=lambda each: each.name):
             state = cluster.nodes.get(pod.node)

@@ -53,7 +53,7 @@ async def list_cluster(
     owner_kinds: set[_OwnerKind] = set()
     sightings: list[Sighting] = []
     has_claims = False  # a cluster whose pods use no devices loses nothing by not showing them
-    has_devices = True
+    may_list_devices = True
 
     async def record(resource: str, path: str, params: Json, slim: _Slimmer) -> None:
         nonlocal has_claims
@@ -78,7 +78,7 @@ async def list_cluster(
             if source in INDISPENSABLE:
                 raise
             is_hidden = source in kinds.OF_DEVICES and isinstance(error, Forbidden)
-            has_devices &= not is_hidden
+            may_list_devices &= not is_hidden
             if source not in kinds.OF_DEVICES or (is_hidden and has_claims):
                 unrecorded.append(source.resource)
 
@@ -101,7 +101,7 @@ async def list_cluster(
         server_version=version.text,
         unrecorded=tuple(unrecorded),
         security_contexts=True,
-        devices=has_devices,
+        devices=may_list_devices,
         controller=found,
     )
 

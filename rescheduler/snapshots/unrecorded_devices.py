@@ -31,7 +31,10 @@ def doubt_unrecorded_devices(cluster: Cluster, listed: Set[Source]) -> list[str]
 
 
 def _unseen_claims(pod: Pod, cluster: Cluster, listed: Set[Source]) -> list[str]:
-    """If claims were listed in full, one that is absent was deleted with its pod in the meantime."""
+    """Return the keys of a bound pod's ResourceClaims that are missing from the snapshot, or cannot be read.
+
+    If claims were listed in full, one that is absent was deleted with its pod in the meantime.
+    """
 
     def is_unseen(claim: DeviceClaim | None) -> bool:
         return claim.wanted.is_unknown and claim.allocated is None if claim else kinds.DEVICE_CLAIM not in listed
@@ -43,7 +46,10 @@ def _unseen_claims(pod: Pod, cluster: Cluster, listed: Set[Source]) -> list[str]
 
 
 def _doubt_extended_resources(cluster: Cluster) -> None:
-    """DRA serves a resource to a pod whose node does not advertise it, and may serve one that no node does."""
+    """Mark as unmodelled each pending pod that requests an extended resource which DRA may serve.
+
+    DRA does serve one that a pod has on a node that does not advertise it, and may serve one that no node advertises.
+    """
     requested = {name for pod in cluster.pending.values() for name in pod.requests}
     wanted = [name for name in requested if is_extended(name) and not is_a_device_count(name)]
     users = [pod for pod in cluster.pods.values() if EXTENDED in pod.made_claims] if wanted else []

@@ -39,7 +39,7 @@ def limit_range_of(limit_range: LimitRangeJson) -> LimitRange:
 
 
 def _bounds_of(entry: Limit) -> Bounds:
-    """The defaults are filled in as the API server does, since a file may be written by hand."""
+    """Return one entry, with the defaults that the API server fills in, which a hand-written file lacks."""
     least, most, is_per_pod = entry.get("min", {}), entry.get("max", {}), entry["type"] == "Pod"
     limits = {} if is_per_pod else most | entry.get("default", {})
     requests = {} if is_per_pod else least | limits | entry.get("defaultRequest", {})

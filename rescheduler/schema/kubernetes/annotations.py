@@ -53,10 +53,10 @@ def marks_of(annotations: Mapping[str, object], labels: Labels) -> Mark:
     """
     if not annotations and MARKING_LABELS.isdisjoint(labels):
         return Mark.NONE
-    if PLACEHOLDER in labels:  # its pleas are meant for the autoscalers
+    if PLACEHOLDER in labels:  # its do-not-evict keys are meant for the autoscalers
         return Mark.PLACEHOLDER | Mark.MAY_EVICT
-    pleas = tuple(item for item in labels.items() if item[0] in MARKING_LABELS)
-    return _marks(tuple(annotations.items())) | _marks(pleas)
+    marking = tuple(item for item in labels.items() if item[0] in MARKING_LABELS)
+    return _marks(tuple(annotations.items())) | _marks(marking)
 
 
 @lru_cache(maxsize=256)

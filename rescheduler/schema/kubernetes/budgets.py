@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Owner
 from rescheduler.core.model.selectors import EVERYTHING
-from rescheduler.schema.kubernetes.create_failures import Failure, failure_in, only_with_reason
+from rescheduler.schema.kubernetes.create_failures import FailureCondition, failure_in, only_with_reason
 from rescheduler.schema.kubernetes.fields import (
     NOTHING,
     CountOrPercentage,
@@ -46,7 +46,7 @@ class BudgetStatus(TypedDict, total=False):
     desiredHealthy: int
     expectedPods: int
     disruptedPods: dict[str, str]
-    conditions: Annotated[list[Failure], only_with_reason("SyncFailed")]
+    conditions: Annotated[list[FailureCondition], only_with_reason("SyncFailed")]
 
 
 class BudgetJson(TypedDict, total=False):
@@ -80,14 +80,17 @@ def budget_of(budget: BudgetJson) -> Budget:
 
 
 def _custom_owner(metadata: BudgetMetadata) -> Owner | None:
-    """Strimzi, for one, owns its budgets without being their controller."""
+    """Return the custom resource that owns the budget. It need not be the controller: Strimzi's is not."""
     references = sorted(metadata.get("ownerReferences", ()), key=lambda each: not each.get("controller"))
     owners = (owner_in(each, namespace_of(metadata)) for each in references)
     return next((each for each in owners if not each.is_built_in), None)
 
 
 def _has_an_operator(metadata: BudgetMetadata) -> bool:
-    """OpenShift's own operators leave no mark on their budgets, which include the guard of etcd's quorum."""
+    """True if the budget's label names an operator, or its namespace is one of OpenShift's.
+
+    OpenShift's operators leave no mark on their budgets, which include the guard of etcd's quorum.
+    """
     manager = metadata.get("labels", NOTHING).get(MANAGED_BY, "")
     return "operator" in manager.lower() or namespace_of(metadata).startswith("openshift-")
 

@@ -17,13 +17,13 @@ _PREAMBLE = re.compile(r'^(Error creating: |create Pod .* failed error: )?([Pp]o
 _LONGEST_MESSAGE = 400
 
 
-class Failure(TypedDict):
+class FailureCondition(TypedDict):
     reason: str
     message: str
 
 
 def only_with_reason(*reasons: str) -> BeforeValidator:
-    """Return a validator that keeps those of an object's conditions that have one of these reasons, and hold."""
+    """Return a validator that keeps those of an object's conditions that are in force with one of these reasons."""
 
     def only(conditions: object) -> list[object]:
         every = conditions if isinstance(conditions, list) else []
@@ -36,8 +36,8 @@ def only_with_reason(*reasons: str) -> BeforeValidator:
     return BeforeValidator(only)
 
 
-Failures = Annotated[list[Failure], only_with_reason(FAILED_CREATE, "ReplicaSetCreateError")]
-"""A workload's conditions, without those that tell of anything else."""
+Failures = Annotated[list[FailureCondition], only_with_reason(FAILED_CREATE, "ReplicaSetCreateError")]
+"""Those of a workload's conditions that say that it cannot create its pods or its ReplicaSet."""
 
 
 class Involved(TypedDict, total=False):
@@ -52,7 +52,7 @@ class EventJson(TypedDict, total=False):
     lastTimestamp: str
 
 
-def failure_in(conditions: Iterable[Failure]) -> str | None:
+def failure_in(conditions: Iterable[FailureCondition]) -> str | None:
     return next((shortened(each["message"]) for each in conditions), None)
 
 

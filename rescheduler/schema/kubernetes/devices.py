@@ -185,7 +185,7 @@ class _ClaimStatus(TypedDict, total=False):
     reservedFor: list[_Consumer]
 
 
-class ClaimJson(TypedDict, total=False):
+class DeviceClaimJson(TypedDict, total=False):
     metadata: Required[Metadata]
     spec: _ClaimSpec
     status: _ClaimStatus
@@ -195,13 +195,13 @@ class _TemplateSpec(TypedDict, total=False):
     spec: _ClaimSpec
 
 
-class TemplateJson(TypedDict, total=False):
+class ClaimTemplateJson(TypedDict, total=False):
     metadata: Required[Metadata]
     spec: _TemplateSpec
 
 
 def evaluate(expression: str, device: Device) -> Verdict:
-    """The library is loaded only once a selector meets a device."""
+    """Return whether the device matches the CEL expression. The library is loaded only when first needed."""
     from rescheduler.schema.kubernetes import cel
 
     return cel.evaluate(expression, device)
@@ -283,7 +283,7 @@ def _selectors(selectors: Iterable[SelectorJson]) -> tuple[DeviceSelector, ...]:
     return tuple(DeviceSelector(intern(each["cel"]["expression"]), evaluate) for each in selectors)
 
 
-def claim_of(item: ClaimJson) -> DeviceClaim:
+def device_claim_of(item: DeviceClaimJson) -> DeviceClaim:
     metadata, namespace = item["metadata"], namespace_of(item["metadata"])
     status: _ClaimStatus = item.get("status", NOTHING)
     allocation, consumers = status.get("allocation"), status.get("reservedFor", ())
@@ -301,7 +301,7 @@ def claim_of(item: ClaimJson) -> DeviceClaim:
     )
 
 
-def unreadable_claim(item: ClaimJson) -> DeviceClaim:
+def unreadable_claim(item: DeviceClaimJson) -> DeviceClaim:
     return DeviceClaim(namespace_of(item["metadata"]), item["metadata"]["name"], Wanted(is_unknown=True))
 
 
@@ -311,14 +311,14 @@ def _allocated(result: _Result) -> Allocated:
     return Allocated(device, intern(result["request"]), result.get("adminAccess", False), share)
 
 
-def template_of(item: TemplateJson) -> ClaimTemplate:
+def claim_template_of(item: ClaimTemplateJson) -> ClaimTemplate:
     metadata = item["metadata"]
     return ClaimTemplate(
         namespace_of(metadata), metadata["name"], _wanted(item.get("spec", NOTHING).get("spec", NOTHING))
     )
 
 
-def unreadable_template(item: TemplateJson) -> ClaimTemplate:
+def unreadable_template(item: ClaimTemplateJson) -> ClaimTemplate:
     return ClaimTemplate(namespace_of(item["metadata"]), item["metadata"]["name"], Wanted(is_unknown=True))
 
 

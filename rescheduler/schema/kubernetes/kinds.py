@@ -143,7 +143,7 @@ NODE = Kind(
 )
 POD = Kind(
     "v1", "Pod", "pods", pods.PodJson, Pod, pods.pod_of, by_version=True,
-    params={"fieldSelector": "status.phase!=Succeeded"},  # a failed pod may tell of its kubelet
+    params={"fieldSelector": "status.phase!=Succeeded"},  # failed pods show what a kubelet rejects
     fallback=Fallback(pods.unreadable_pod, "it is left alone and no plan relies on its node"),
 )
 BUDGET = Kind(
@@ -223,12 +223,12 @@ RESOURCE_SLICE = Kind(
     fallback=Fallback(lambda _: None, "no plan counts on its devices"),
 )
 DEVICE_CLAIM = Kind(
-    DRA, "ResourceClaim", "resourceclaims", devices.ClaimJson, DeviceClaim, devices.claim_of,
+    DRA, "ResourceClaim", "resourceclaims", devices.DeviceClaimJson, DeviceClaim, devices.device_claim_of,
     fallback=Fallback(devices.unreadable_claim, "no plan is made for its pods"),
 )
 CLAIM_TEMPLATE = Kind(
-    DRA, "ResourceClaimTemplate", "resourceclaimtemplates", devices.TemplateJson, ClaimTemplate, devices.template_of,
-    fallback=Fallback(devices.unreadable_template, "no plan is made for its pods"),
+    DRA, "ResourceClaimTemplate", "resourceclaimtemplates", devices.ClaimTemplateJson, ClaimTemplate,
+    devices.claim_template_of, fallback=Fallback(devices.unreadable_template, "no plan is made for its pods"),
 )
 OF_DEVICES = (DEVICE_CLASS, RESOURCE_SLICE, DEVICE_CLAIM, CLAIM_TEMPLATE)
 # Only the commands read these two.
@@ -273,7 +273,7 @@ def planning_kinds(*, surge: bool, dra: bool) -> list[Kind]:
 
 
 def rejection_in(pod: Json) -> Rejections | None:
-    """Return what the pod shows of its kubelet, if that has rejected it. One that cannot be read shows nothing."""
+    """Return the pod's rejection by its kubelet, or None if there was none or the pod cannot be read."""
     with suppress(ValueError):
         return pods.rejection_of(cast(pods.PodJson, POD.checked(pod))) if pods.is_rejected(pod) else None
     return None

@@ -13,7 +13,7 @@ from rescheduler.core.model.frozen import shared
 from rescheduler.core.model.pods import Violation
 from rescheduler.schema.kubernetes.containers import Containers, all_containers
 from rescheduler.schema.kubernetes.fields import NOTHING
-from rescheduler.schema.kubernetes.pod_volumes import UNRESTRICTED_SOURCES, PodVolume
+from rescheduler.schema.kubernetes.pod_volumes import FORBIDDEN_SOURCES, PodVolume
 from rescheduler.schema.kubernetes.security_contexts import ContainerSecurity, PodSecurity, Profile, Security
 
 SAFE_PROFILES = ("RuntimeDefault", "Localhost")
@@ -86,7 +86,7 @@ def _of_baseline(spec: SecuredSpec, pod: PodSecurity, containers: Sequence[Conta
 def _of_restricted(spec: SecuredSpec, pod: PodSecurity, containers: Sequence[ContainerSecurity]) -> Iterator[Violation]:
     for_linux = _WINDOWS_EXEMPT_SINCE if spec.get("os", NOTHING).get("name") == "windows" else math.inf
     contexts: tuple[Security, ...] = (pod, *containers)
-    if any(not UNRESTRICTED_SOURCES.isdisjoint(each) for each in spec.get("volumes", ())):
+    if any(not FORBIDDEN_SOURCES.isdisjoint(each) for each in spec.get("volumes", ())):
         yield Violation(RESTRICTED, "the type of one of its volumes")
     if any(each.get("runAsUser") == 0 for each in contexts):
         yield Violation(RESTRICTED, "runAsUser: 0", since=23, until=_for_user_namespaces(spec))

@@ -34,12 +34,12 @@ class ClaimSpec(TypedDict, total=False):
     volumeName: str
 
 
-class ClaimTemplate(TypedDict):
+class VolumeClaimTemplate(TypedDict):
     spec: ClaimSpec
 
 
 class Ephemeral(TypedDict):
-    volumeClaimTemplate: ClaimTemplate
+    volumeClaimTemplate: VolumeClaimTemplate
 
 
 class ClaimSource(TypedDict):
@@ -88,7 +88,7 @@ class OtherSources(TypedDict, total=False):
     storageos: Present
 
 
-UNRESTRICTED_SOURCES = InlineDisks.__optional_keys__ | OtherSources.__optional_keys__
+FORBIDDEN_SOURCES = InlineDisks.__optional_keys__ | OtherSources.__optional_keys__
 
 
 class InlineCsi(TypedDict):

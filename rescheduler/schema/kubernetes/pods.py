@@ -52,7 +52,7 @@ class MadeClaim(TypedDict, total=False):
 class PodStatus(ResizeStatus, TypedDict, total=False):
     phase: str
     reason: str
-    message: Annotated[str, AfterValidator(lambda text: REJECTED * text.startswith(REJECTED))]  # no more is kept
+    message: Annotated[str, AfterValidator(lambda text: REJECTED if text.startswith(REJECTED) else "")]
     conditions: list[Condition]
     nominatedNodeName: str
     startTime: str
@@ -145,7 +145,7 @@ def is_rejected(pod: Json) -> bool:
 
 
 def rejection_of(pod: PodJson) -> Rejections | None:
-    """Return what a pod that `is_rejected` shows about its owner's next one."""
+    """Return the rejection of a pod that `is_rejected`, since its kubelet may reject the owner's next pod too."""
     metadata, node = pod["metadata"], pod["spec"].get("nodeName")
     owner = owner_of(metadata, namespace_of(metadata))
     if owner is None or not node or "creationTimestamp" not in metadata:
@@ -155,7 +155,10 @@ def rejection_of(pod: PodJson) -> Rejections | None:
 
 
 def _trouble(status: PodStatus, conditions: Mapping[str, Condition], began: float, *, ready: bool) -> Trouble:
-    """An init container's reason comes first, since the others only say that they wait for it."""
+    """Return since when, and why, a bound pod is not Ready or waits for a resize.
+
+    An init container's reason comes first, since the others only say that they wait for it.
+    """
     statuses = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
     reasons = (_why_not_running(each.get("state", NOTHING)) for each in statuses)
     since = conditions.get("PodResizePending" if ready else "Ready", NOTHING).get("lastTransitionTime")
@@ -164,7 +167,7 @@ def _trouble(status: PodStatus, conditions: Mapping[str, Condition], began: floa
 
 
 def _why_not_running(state: ContainerState) -> str | None:
-    """A container that keeps crashing shows as terminated for part of each round."""
+    """Return why the container waits or has failed. One in a crash loop shows as each in turn."""
     if state.get("terminated", NOTHING).get("exitCode"):
         return state["terminated"].get("reason", "Error")
     return state["waiting"].get("reason") if "waiting" in state else None

@@ -9,7 +9,7 @@ from rescheduler.core.model.selectors import EVERYTHING
 from rescheduler.schema.kubernetes.fields import NOTHING, Metadata, namespace_of
 from rescheduler.schema.kubernetes.label_selectors import LabelSelectorJson, selector_of
 
-NEW_PODS = frozenset({"pods", "pods/*", "*", "*/*"})  # a rule with any of these resources covers them
+POD_RESOURCES = frozenset({"pods", "pods/*", "*", "*/*"})  # a rule with any of these resources covers pods
 
 
 class WebhookRule(TypedDict, total=False):
@@ -72,7 +72,7 @@ def _covers_new_pods(rule: WebhookRule) -> bool:
     return (
         not {"", "*"}.isdisjoint(rule.get("apiGroups", ()))
         and not {"CREATE", "*"}.isdisjoint(rule.get("operations", ()))
-        and not NEW_PODS.isdisjoint(rule.get("resources", ()))
+        and not POD_RESOURCES.isdisjoint(rule.get("resources", ()))
         and rule.get("scope") != "Cluster"
     )
 
@@ -87,7 +87,7 @@ class ServiceJson(TypedDict, total=False):
 
 
 def service_of(service: ServiceJson) -> Service | None:
-    """Return None for a Service with no selector. Nothing then tells which pods serve it."""
+    """Return the Service, or None if it has no selector, since nothing then tells which pods serve it."""
     metadata, labels = service["metadata"], service.get("spec", NOTHING).get("selector")
     selector = selector_of({"matchLabels": labels}) if labels else None
     return Service(namespace_of(metadata), metadata["name"], selector) if selector else None

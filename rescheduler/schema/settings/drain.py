@@ -72,7 +72,7 @@ class MoveSettings(Settings):
     @field_validator("dry_run", mode="before")
     @classmethod
     def _may_be_a_switch(cls, value: object) -> object:
-        """A config file or a variable that is shared with `run` says true, and must not drain for real."""
+        """Take true and false too: a config file or a variable shared with `run` must not drain for real."""
         return _SWITCHED.get(str(value).lower(), value)
 
     @field_validator("grace_period", "skip_wait_for_delete_timeout", mode="before", check_fields=False)
@@ -99,7 +99,7 @@ class MoveSettings(Settings):
         return replace(rules, surge=surge, surges_all=self.surge_all, max_victims=self.max_victims)
 
     def grace_period_of(self, pod: Pod) -> int:
-        """Zero would drop the pod from the API before its containers have stopped."""
+        """Return the seconds that the pod gets to stop. The flag gives at least 1: zero would delete it by force."""
         return pod.spec.grace_period if self.grace_period < 0 else max(1, math.ceil(self.grace_period))
 
 

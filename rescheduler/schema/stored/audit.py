@@ -41,10 +41,8 @@ class VictimRecord(Stored):
     lands_on: str | None = None  # the forecast
     stranded: bool | None = None  # the forecast; absent when an adopted rescue has none
     stranded_because: str | None = None  # the forecast, where that is more than lack of room
-    by: str | None = None  # of a preempted pod: the critical pod that it makes way for, or the pod whose replacement
-    makes_room_for: str | None = Field(
-        None, alias="for"
-    )  # in a chain: the victim, or its replacement, that gets its room
+    by: str | None = None  # of a preempted pod: the critical pod, or the victim whose replacement, takes its room
+    makes_room_for: str | None = Field(None, alias="for")  # in a chain: the victim or replacement that gets its room
     surge: str | None = None  # Kind/name of the workload that is scaled up first
     restarts: tuple[str, ...] | None = None  # the rest of its group, which may go down with it
     result: str | None = None  # an EvictionResult, once its eviction was sent

@@ -37,14 +37,14 @@ def write_drain(record: DrainRecord) -> str:
 def read_drain(text: str) -> DrainRecord:
     """Return the record that a node's annotation holds. Raises `Unreadable`."""
     record = read_stored(_DrainRecord, text)
-    undos = tuple(ScaleRecord(**vars(each)) for each in record.scale_records)
+    scale_records = tuple(ScaleRecord(**vars(each)) for each in record.scale_records)
     sizes = FrozenMap(dict.fromkeys(record.owners, _ALL_PODS) | record.sizes)
     return DrainRecord(
         record.drain,
         record.since,
         record.renewed,
         sizes,
-        undos,
+        scale_records,
         record.copy_of,
         FrozenMap(record.evicting),
         record.owner,

@@ -61,7 +61,7 @@ class Anonymizer:
             each.key for each in selected if each.operator in (Operator.GT, Operator.LT)
         }
         self._compared_keys: set[str] = set()
-        self._devices = DeviceAnonymizer(self.text, self._value)
+        self._devices = DeviceAnonymizer(self._value)
 
     def anonymized(self, objects: Callable[[], Iterable[Json]]) -> Iterator[Json]:
         """Return the objects with their names replaced.

@@ -15,15 +15,20 @@ from rescheduler.schema.kubernetes.fields import Json
 
 _DOMAIN = "selectors.rescheduler.io"
 _CONSTRAINTS = ("matchAttribute", "distinctAttribute")
-_AMOUNTS = ("capacity", "counters", "consumedCapacity")  # by name
+_AMOUNTS = ("capacity", "counters", "consumedCapacity")  # maps whose keys are names, and whose values are kept
+_AS_IN_ANY_KIND = ("metadata", "nodeSelector", "taints", "tolerations")
 
 
 class DeviceAnonymizer:
-    """Give every object to `note`, and then each to `rewritten` once in vain: a later one can bear on an earlier."""
+    """Replaces the names in the objects of DRA, in three passes.
 
-    def __init__(self, text: Callable[[str, str], str], rewrite: Callable[[str, Any], Any]) -> None:
-        """These give the stand-in for a text, and for any value, in a field of the given name."""
-        self._text, self._rewrite = text, rewrite
+    `note` collects the selectors and constraints. A first pass of `rewritten` finds the selectors that we cannot
+    evaluate, and only the results of a second are right.
+    """
+
+    def __init__(self, rewrite: Callable[[str, Any], Any]) -> None:
+        """`rewrite` returns the stand-in for the value of a field with the given name."""
+        self._rewrite = rewrite
         self._selectors: dict[str, int] = {}
         self._compared: set[str] = set()
         self._undecided: set[str] = set()
@@ -55,39 +60,30 @@ class DeviceAnonymizer:
 
     def _value(self, field: str, value: Any) -> Any:
         if field == "expression":
-            return (
-                "undecided()"
-                if value in self._undecided
-                else f"device.attributes['{_DOMAIN}'].s{self._selectors[value]}"
-            )
-        if field == "extendedResourceName":
+            reading = f"device.attributes['{_DOMAIN}'].s{self._selectors[value]}"
+            return "undecided()" if value in self._undecided else reading
+        if field == "extendedResourceName":  # as it is renamed in a pod's requests
             return next(iter(self._rewrite("requests", {value: ""})))
         if field == "attributes":
             return {}
-        if field in ("metadata", "nodeSelector", "taints", "tolerations") or not isinstance(value, dict | list):
-            return (
-                value
-                if field == "allocationMode" or (field, value) == ("resource", "pods")
-                else self._rewrite(field, value)
-            )
+        if field == "allocationMode" or (field, value) == ("resource", "pods"):
+            return value
+        if field in _AS_IN_ANY_KIND or not isinstance(value, dict | list):
+            return self._rewrite(field, value)
         if isinstance(value, list):
             return [self._value(field, each) for each in value]
-        if (
-            field in _AMOUNTS
-            and "requests" in value
-            and isinstance(value["requests"], dict)
-            and "value" not in value["requests"]
-        ):
-            return {"requests": self._amounts(value["requests"])}
-        return (
-            self._amounts(value) if field in _AMOUNTS else {key: self._value(key, each) for key, each in value.items()}
-        )
+        if field in _AMOUNTS:
+            return self._amounts(value)
+        return {key: self._value(key, each) for key, each in value.items()}
 
     def _amounts(self, by_name: Json) -> Json:
+        """Return the amounts under new names. A claim has them under `requests`, which may also name a device's."""
+        if isinstance(requests := by_name.get("requests"), dict) and "value" not in requests:
+            return {"requests": self._amounts(requests)}
         return {self._name(name): amount for name, amount in by_name.items()}
 
     def _name(self, name: str) -> str:
-        return self._text("name", name)
+        return str(self._rewrite("name", name))
 
 
 def _fields_in(value: Any) -> Iterator[tuple[str, Any]]:

@@ -19,7 +19,7 @@ from rescheduler.schema.kubernetes.pod_security import BASELINE_CAPABILITIES, SA
 from rescheduler.schema.kubernetes.pod_volumes import INJECTED_SIDECARS
 from rescheduler.schema.kubernetes.pods import AFTER_ADMISSION, REJECTED
 from rescheduler.schema.kubernetes.storage import MIGRATED_PROVISIONERS
-from rescheduler.schema.kubernetes.webhooks import NEW_PODS
+from rescheduler.schema.kubernetes.webhooks import POD_RESOURCES
 
 
 def _under(prefix: str, names: str) -> set[str]:
@@ -81,7 +81,7 @@ VALUES: dict[str, Container[str]] = {
     "hostIP": {"0.0.0.0"},
     "model": {HOST_MODEL},
     "apiGroups": {"*"},
-    "resources": NEW_PODS,
+    "resources": POD_RESOURCES,
     "add": BASELINE_CAPABILITIES,
     "drop": {"ALL"},
     "provisioner": DRIVERS,

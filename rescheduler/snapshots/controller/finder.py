@@ -135,7 +135,7 @@ class _Reader:
         return (await self._get(path)).get("data") or {}
 
     async def _lease(self, *, is_expected: bool) -> LeaseRecord | None:
-        """One that seems to have no leader is read again, since our clock may be wrong or a failover under way."""
+        """Return the Lease. If it seems to have no leader it is read again, for a wrong clock or a failover."""
         first = await self._read_lease()
         if first is None or first.is_current or not (first.holder or is_expected):
             return first

@@ -40,7 +40,7 @@ def controller_in(record: ControllerRecord | None, settings: Installed, cluster:
 
 
 def _presence(record: ControllerRecord, settings: Installed) -> Presence:
-    """An uninstall leaves the ledger and a Lease that was released. A leader that died leaves its name in it."""
+    """Return whether a controller acts. An uninstall leaves the Lease released, and a dead leader its name in it."""
     if settings.dry_run:
         return Presence.DRY_RUN
     if record.pods == 0 and not (record.lease and record.lease.is_current):
