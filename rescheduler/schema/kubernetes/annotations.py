@@ -84,6 +84,8 @@ def _marks(items: tuple[tuple[str, str], ...]) -> Mark:
 
 def protected_for(annotations: Mapping[str, object], labels: Labels) -> float:
     """Return for how many seconds from its start a pod asks Karpenter not to disrupt it. 0 if it names no time."""
+    if _DO_NOT_DISRUPT not in annotations and _DO_NOT_DISRUPT not in labels:
+        return 0.0
     values = annotations.get(_DO_NOT_DISRUPT), labels.get(_DO_NOT_DISRUPT)
     return max([duration_of(value) for value in values if isinstance(value, str)], default=0.0)
 

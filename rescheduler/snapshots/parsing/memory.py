@@ -6,6 +6,7 @@ cluster has room, and a few objects that take a great deal do not.
 """
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,6 +18,7 @@ if sys.platform != "win32":
     import resource
 
 _BYTES_PER_UNIT = 1 if sys.platform == "darwin" else 1024  # of ru_maxrss
+_CHECK_SECONDS = 0.001  # a system call for each object would slow reading, and little is allocated in this time
 _RESERVE = 640 * 2**20  # of address space, for one more object: native code aborts if the system refuses it memory
 
 
@@ -27,6 +29,7 @@ class _Allowance:
     start: int
     granted: int
     most: int
+    next_check: float = 0.0
 
 
 _allowance: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
@@ -55,8 +58,10 @@ def allow_one_more_object() -> None:
 
 def check() -> None:
     """End the enclosing `limited` block, if there is one and it has taken too much memory."""
-    if (allowance := _allowance.get()) and _peak() > allowance.start + allowance.granted:
-        raise MemoryError
+    if (allowance := _allowance.get()) and (now := time.monotonic()) >= allowance.next_check:
+        allowance.next_check = now + _CHECK_SECONDS
+        if _peak() > allowance.start + allowance.granted:
+            raise MemoryError
 
 
 def _most_to_add(held: int) -> int:
