@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from rescheduler.core.eviction.assumed_owners import assumed_owners
 from rescheduler.core.eviction.missing_pods import pods_lacking
 from rescheduler.core.index.cluster import ASSUMED_MINOR_VERSION, NEWEST_MINOR_VERSION, Cluster, Value
-from rescheduler.core.model.pods import Pod, PriorityClass, Rejections
+from rescheduler.core.model.pods import Owner, Pod, PriorityClass, Rejections
 from rescheduler.core.model.resources import Resources
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.scheduler.kubelet import REJECTIONS_COUNT_FOR, with_rejection
@@ -29,9 +29,9 @@ from rescheduler.schema.settings.installed import Installed
 from rescheduler.schema.stored import snapshot_header
 from rescheduler.schema.stored.snapshot_header import Recording
 from rescheduler.snapshots.admission import STANDARD_CLASSES
-from rescheduler.snapshots.missing_kinds import gaps_in, how_to_add
-from rescheduler.snapshots.owners import Owners
+from rescheduler.snapshots.missing_kinds import gaps_in
 from rescheduler.snapshots.parsing import limits, memory
+from rescheduler.snapshots.parsing.coverage import how_to_add
 from rescheduler.snapshots.parsing.limits import BadFile
 from rescheduler.snapshots.snapshot import Snapshot
 from rescheduler.snapshots.unrecorded_devices import doubt_unrecorded_devices
@@ -234,7 +234,7 @@ class Assembly:
                 yield from (replace(each, pod_security=None) for each in values)
             elif kind is not kinds.POD:
                 yield from values
-        owners = Owners(workloads, self._custom.values())
+        owners = _Owners(workloads, self._custom.values())
         for key, pod in self._latest[kinds.POD].items():
             if pod is None:
                 continue
@@ -261,6 +261,36 @@ class Assembly:
             return pod
         may_preempt = known.may_preempt and pod.spec.may_preempt
         return replace(pod, spec=replace(pod.spec, priority=known.value, may_preempt=may_preempt))
+
+
+class _Owners:
+    """Matches owner references to workloads. In a hand-written file, one side often has a uid and the other none.
+
+    Call `resolve` for each pod, then `workloads`. A custom resource is kept only if something refers to it.
+    """
+
+    def __init__(self, built_in: list[Workload], custom: Collection[Workload]) -> None:
+        self._wanted = list(built_in)
+        self._unreferenced = {each.uid: each for each in custom}
+        self._by_name = {stand_in_uid(w.kind, w.namespace, w.name): w for w in (*custom, *built_in)}
+        self._any_without_uid = any(key == each.uid for key, each in self._by_name.items())
+
+    def resolve(self, owner: Owner | None, namespace: str) -> Owner | None:
+        """Return the reference with the uid of its workload. If it has that already, it is the same object."""
+        if owner is None:
+            return None
+        if self._any_without_uid or owner.uid in self._by_name:
+            by_name = stand_in_uid(owner.kind, namespace, owner.name)
+            if (workload := self._by_name.get(by_name)) and by_name in (owner.uid, workload.uid):
+                owner = replace(owner, uid=workload.uid)
+        if owner.uid in self._unreferenced:
+            self._wanted.append(self._unreferenced.pop(owner.uid))
+        return owner
+
+    def workloads(self) -> Iterator[Workload]:
+        for workload in self._wanted:  # `resolve` appends to this list as it follows owners upwards
+            owner = self.resolve(workload.owner, workload.namespace)
+            yield workload if owner is workload.owner else replace(workload, owner=owner)
 
 
 def unrecorded_warnings(made: Recording) -> Iterator[str]:

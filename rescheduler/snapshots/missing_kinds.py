@@ -11,6 +11,7 @@ from rescheduler.core.model.workloads import Workload
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.kinds import Source
 from rescheduler.schema.kubernetes.nodes import NAMESPACE_NAME
+from rescheduler.snapshots.parsing.coverage import how_to_add
 
 _NO_TEMPLATE = "a pod whose template names a node, and that would come straight back, may be chosen as a victim"
 _WITHOUT_OWNERS = {
@@ -37,13 +38,6 @@ def gaps_in(cluster: Cluster, listed: Set[Source]) -> Iterator[str]:
             yield f"{finding}; {how_to_add(source)}"
     if slotless := [state.name for state in cluster.nodes if state.node.ready and "pods" not in state.node.allocatable]:
         yield f"status.allocatable.pods is missing on {_some(slotless, 'node')}, so no pod fits there"
-
-
-def how_to_add(*sources: Source) -> str:
-    """Return the advice for a snapshot that lacks these kinds."""
-    scope = " -A" if any(each.namespaced for each in sources) else ""
-    command = f"kubectl get {','.join(each.resource for each in sources)}{scope} -o json"
-    return f"add the output of `{command}`, or record all with `rescheduler snapshot -o FILE`"
 
 
 def _findings(cluster: Cluster) -> Iterator[tuple[Source, str]]:

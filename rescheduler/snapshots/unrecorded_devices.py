@@ -10,7 +10,7 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import is_a_device_count, is_extended
 from rescheduler.schema.kubernetes import kinds
 from rescheduler.schema.kubernetes.kinds import Source
-from rescheduler.snapshots.missing_kinds import how_to_add
+from rescheduler.snapshots.parsing.coverage import how_to_add
 
 
 def doubt_unrecorded_devices(cluster: Cluster, listed: Set[Source]) -> list[str]:

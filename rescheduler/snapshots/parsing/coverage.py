@@ -17,6 +17,13 @@ _WITHOUT: Mapping[Source, str] = {kinds.POD: _EMPTIER, kinds.BUDGET: _UNPROTECTE
 _RECORD_ALL = "record all with `rescheduler snapshot -o FILE`"
 
 
+def how_to_add(*sources: Source) -> str:
+    """Return the advice for a snapshot that lacks these kinds."""
+    scope = " -A" if any(each.namespaced for each in sources) else ""
+    command = f"kubectl get {','.join(each.resource for each in sources)}{scope} -o json"
+    return f"add the output of `{command}`, or {_RECORD_ALL}"
+
+
 def noting_partial_dump(name: str, objects: Iterator[Json], warn: Warn) -> Iterator[Json]:
     """Yield the objects, then warn if they are the output of `kubectl cluster-info dump` for too few namespaces.
 

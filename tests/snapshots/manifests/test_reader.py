@@ -127,6 +127,7 @@ def test_an_exported_pod_starts_anew(add, resident):
             objects.stateful_set("db", spec={"volumeClaimTemplates": [{}]}),
             "volumeClaimTemplates[0].metadata is missing",
         ),
+        (objects.stateful_set("db", spec={"ordinals": {"start": -1}}), "ordinals.start is negative"),
         (objects.pod("p") | {"metadata": {}}, "metadata.name is missing"),
         (manifest("v1", "Service", "api"), "there is no Deployment"),
     ],
