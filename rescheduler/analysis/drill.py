@@ -16,7 +16,7 @@ from rescheduler.analysis.remedies import own_remedy
 from rescheduler.analysis.rollout import roll_present_pods
 from rescheduler.analysis.shortages import Census, Shortage
 from rescheduler.analysis.simulate import preemption_note
-from rescheduler.analysis.simulator import Simulator, Step, count_stranded, preempted_in, victims_of
+from rescheduler.analysis.simulator import Simulator, Step, preempted_in, stranded_in, victims_of
 from rescheduler.analysis.stops import NOT_CREATED, Advice
 from rescheduler.analysis.what_if import AS_IT_IS, WhatIf, recount_added_budgets, set_stage, still_short
 from rescheduler.analysis.workloads import another_replica, workloads_of
@@ -97,7 +97,7 @@ class Finding:
 
     @property
     def stranded(self) -> int:
-        return _stranded(self.steps)
+        return stranded_in(self.steps)
 
     @property
     def harmed(self) -> int:
@@ -316,11 +316,7 @@ def _finding(scenario: Scenario, steps: Sequence[Step], cluster: Cluster) -> Fin
 def _verdict(costly: Step) -> DrillVerdict:
     if costly.blocked:
         return DrillVerdict.BLOCKED
-    return DrillVerdict.STRANDS if _stranded([costly]) else DrillVerdict.EVICTS
-
-
-def _stranded(steps: Sequence[Step]) -> int:
-    return count_stranded([*victims_of(steps), *preempted_in(steps)])
+    return DrillVerdict.STRANDS if stranded_in([costly]) else DrillVerdict.EVICTS
 
 
 def _rank(verdict: DrillVerdict) -> int:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rescheduler.analysis.changes import Case, Change, Lever
 from rescheduler.analysis.remedies import Remedy
-from rescheduler.analysis.simulator import Simulator, Step, count_stranded, victims_of
+from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.core.forecast.recovery import recover
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import Policy, queue_order
@@ -27,19 +27,12 @@ def forecast_room(pods: Iterable[Pod], simulator: Simulator) -> list[Step]:
             if like := blocked.get((pod.owner, pod.spec, pod.group)):
                 steps.append(replace(like, plan=replace(like.plan, goal=like.plan.goal.placing(pod))))
                 continue
-            steps.append(step := after_stranding(count_stranded(victims_of(steps)), simulator).place(pod))
+            steps.append(step := simulator.after(steps).place(pod))
             if step.blocked:
                 blocked[pod.owner, pod.spec, pod.group] = step
             else:
                 recover(step.plan, simulator.world)
     return steps
-
-
-def after_stranding(count: int, simulator: Simulator) -> Simulator:
-    """Return the simulator with what is left of --max-stranded, which is for all of a command's plans together."""
-    policy = simulator.policy
-    left = policy.max_stranded and max(0, policy.max_stranded - count)
-    return replace(simulator, policy=replace(policy, max_stranded=left))
 
 
 def offer_for(pod: Pod, simulator: Simulator, steps: int, subject: str | None = None) -> Remedy | None:

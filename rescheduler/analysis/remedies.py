@@ -210,7 +210,7 @@ class _Search:
         for name in list(lifted):
             others = tuple(change for other, change in lifted.items() if other != name)
             lowest = (limits[name] or 0) + 1
-            values = range(lowest, max(lowest, len(plan.moves)) + 1)
+            values = range(lowest, max(lowest, self._case.simulator.stranded + len(plan.lost)) + 1)
             options = [changes.raise_limit(name, value) for value in values]
             lifted[name] = self._first_that_works(options, (*supposed, *others)) or lifted[name]
         return *supposed, *lifted.values()

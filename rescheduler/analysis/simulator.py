@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
@@ -86,7 +86,12 @@ def count_stranded(lost: Iterable[Move | Preempted]) -> int:
     return len({each.pod.original.uid for each in lost if each.lands_on is None})
 
 
-def why_not_critical(pod: Pod, policy: Policy) -> str:
+def stranded_in(steps: Sequence[Step]) -> int:
+    """Count the victims and the preempted pods that do not land."""
+    return count_stranded([*victims_of(steps), *preempted_in(steps)])
+
+
+def _why_not_critical(pod: Pod, policy: Policy) -> str:
     if policy.asks_to_be_critical(pod):
         return f"it asks to be critical, but its namespace is not trusted (--critical-namespaces={pod.namespace})"
     return "it is not critical"
@@ -103,10 +108,19 @@ class Simulator:
     spent: Counter[Share] = field(default_factory=Counter)  # of the hourly caps, by the plans so far
     terms: Goal | None = None  # if it plays `make-room`, for any pod, in the controller's place
     waiting: int = 0  # behind each pod, if it is to search only as long as the controller then would
+    stranded: int = 0  # by earlier plans of `make-room`, whose --max-stranded is for all of them together
 
     @property
     def world(self) -> World:
-        return World(self.cluster, self.policy, self.now)
+        """What the next plan is made in. Its policy has only what is left of --max-stranded."""
+        policy = self.policy
+        if self.stranded and policy.max_stranded:
+            policy = replace(policy, max_stranded=max(0, policy.max_stranded - self.stranded))
+        return World(self.cluster, policy, self.now)
+
+    def after(self, steps: Sequence[Step]) -> "Simulator":
+        """Return a simulator that counts the pods which these steps strand against --max-stranded."""
+        return replace(self, stranded=self.stranded + stranded_in(steps))
 
     def for_make_room(self, terms: Goal, policy: Policy) -> "Simulator":
         """Return a simulator that plays `make-room` on this cluster. A command holds hard, and has no brakes."""
@@ -118,7 +132,7 @@ class Simulator:
     def goal_for(self, pod: Pod) -> Goal | None:
         """Return the goal by which pods may be evicted for this one, or None if nobody is."""
         if self.terms:
-            return replace(self.terms.placing(pod), max_stranded=self.policy.max_stranded)
+            return replace(self.terms.placing(pod), max_stranded=self.world.policy.max_stranded)
         return Goal.rescuing(pod, self.policy, self.now) if self.policy.is_critical(pod) else None
 
     @contextmanager
@@ -159,7 +173,7 @@ class Simulator:
             return plan
         if own_node(pod, self.cluster) and not nodes_in_question(pod, self.cluster) & usable_nodes(self.cluster):
             return plan
-        reason = f"no node takes it, and nobody is evicted for it: {why_not_critical(pod, self.policy)}"
+        reason = f"no node takes it, and nobody is evicted for it: {_why_not_critical(pod, self.policy)}"
         return replace(plan, reason=reason, blocker=Blocker.NOT_RESCUABLE, proven=True)
 
     def _held_for_others(self, pod: Pod) -> list[str]:

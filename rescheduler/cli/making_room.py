@@ -93,7 +93,8 @@ class MakingRoom:
             room.steps.append(step)
             to_place = [pod for pod in to_place if group_key(pod) != group_key(step.plan.pod)]
             if step.blocked:
-                room.why_not = room.why_not or self._forecaster.explained(room.asked, [step], draining.snapshot).why_not
+                if not room.why_not:
+                    room.why_not = self._forecaster.explained(room.asked, [step], draining.snapshot, room.steps).why_not
                 continue
             on_plan(step)
             result, pods = draining.move(self._order_for(step.plan, terms)), step.plan.goal.place

@@ -1,14 +1,14 @@
 """The pods that `make-room` is asked about, and its forecast for them. It needs no cluster."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from rescheduler.analysis.changes import Case
 from rescheduler.analysis.explain import Diagnosis, diagnose
-from rescheduler.analysis.make_room import after_stranding, forecast_room
+from rescheduler.analysis.make_room import forecast_room
 from rescheduler.analysis.problems import WorkloadName
-from rescheduler.analysis.simulator import Simulator, Step, count_stranded, victims_of
+from rescheduler.analysis.simulator import Simulator, Step
 from rescheduler.analysis.what_if import AS_IT_IS
 from rescheduler.cli.console import working
 from rescheduler.cli.subjects import no_such_pod, pod_key_in, workload_named
@@ -96,17 +96,20 @@ class RoomForecaster:
         return self.explained(asked, self.steps(asked.pending, snapshot), snapshot)
 
     @working("Planning")
-    def steps(self, pods: Iterable[Pod], snapshot: "Snapshot", earlier: Iterable[Step] = ()) -> list[Step]:
-        return forecast_room(pods, after_stranding(count_stranded(victims_of(earlier)), self.simulator(snapshot)))
+    def steps(self, pods: Iterable[Pod], snapshot: "Snapshot", earlier: Sequence[Step] = ()) -> list[Step]:
+        return forecast_room(pods, self.simulator(snapshot).after(earlier))
 
     @working("Looking for remedies")
-    def explained(self, asked: Asked, steps: list[Step], snapshot: "Snapshot") -> Room:
-        """Return the forecast that has these steps, with why the first blocked pod is so once the others are placed."""
+    def explained(self, asked: Asked, steps: list[Step], snapshot: "Snapshot", earlier: Sequence[Step] = ()) -> Room:
+        """Return the forecast that has these steps, with why the first blocked pod is so once the others are placed.
+
+        The `earlier` steps have been carried out already, and the snapshot shows that.
+        """
         room = Room(asked, steps, placed=[pod for step in steps if not step.blocked for pod in step.plan.goal.place])
         with self.simulator(snapshot).trial() as simulator:
-            for step in steps:
+            for index, step in enumerate(steps):
                 if step.blocked:
-                    room.why_not = diagnose(Case(step.plan.pod, simulator), ())
+                    room.why_not = diagnose(Case(step.plan.pod, simulator.after([*earlier, *steps[:index]])), ())
                     break
                 apply(step.plan, simulator.world)
                 recover(step.plan, simulator.world)

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 from rescheduler.analysis.drill import Drill, DrillVerdict, Finding
 from rescheduler.analysis.node_loss import Displaced
 from rescheduler.analysis.simulate import Simulation
-from rescheduler.analysis.simulator import Step, count_stranded, victims_of
+from rescheduler.analysis.simulator import Step, stranded_in, victims_of
 from rescheduler.cli.render import phrases
 from rescheduler.cli.render.packing import colour_of, draw_packing
 from rescheduler.cli.render.page import Child, badge, facts, page, stylesheet, table, tag, tiles
@@ -37,7 +37,7 @@ def simulation_page(simulation: Simulation, title: str = "Simulation", summary: 
             step.plan.node,
             str(len(step.plan.moves)),
             str(len(step.plan.preempted)),
-            str(count_stranded([*step.plan.moves, *step.plan.preempted])),
+            str(stranded_in([step])),
         ]
         for anchor, step in sorted(
             _with_anchors(steps), key=lambda pair: -list(Label).index(phrases.label_of(pair[1].plan))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rescheduler.analysis.simulate import Simulation
-from rescheduler.analysis.simulator import Step, count_stranded, victims_of
+from rescheduler.analysis.simulator import Step, preempted_in, stranded_in, victims_of
 from rescheduler.cli.render import phrases
 from rescheduler.cli.render.drain_json import result_document
 from rescheduler.cli.render.drain_text import show_leftovers, show_what_is_undone
@@ -31,7 +31,7 @@ def room_document(room: Room) -> Document:
         "pending": [pod.key for pod in room.asked.pending],
         "placed": [pod.key for pod in room.placed],
         "plans": [plan_document(step.plan) for step in room.steps],
-        "goesDown": going_down(victims_of(room.steps)),
+        "goesDown": going_down([*victims_of(room.steps), *preempted_in(room.steps)]),
         "whyNot": room.why_not and diagnosis_document(room.why_not),
     }
     ending = {"stoppedBecause": room.stopped_because, "results": list(map(result_document, room.results))}
@@ -76,7 +76,7 @@ def _summary(room: Room) -> str:
     if not (room.is_real or room.placed):
         return f"{tally} would be placed."
     if not room.is_real:
-        stranding = f"{count_stranded(moves) or 'none'} stranded"
+        stranding = f"{stranded_in(room.steps) or 'none'} stranded"
         return f"{tally} would be placed: {counted(len(moves), 'pod')} to move, {stranding}."
     evicted, stranded = sum(e.evicted for e in room.results), sum(e.fates[Fate.STRANDED] for e in room.results)
     done = f"{counted(evicted, 'pod')} evicted" + f", {stranded} stranded" * bool(stranded)

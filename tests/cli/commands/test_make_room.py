@@ -115,4 +115,25 @@ def test_max_stranded_is_for_all_the_plans_together(tmp_path):
     nodes, pods = [o.node(name, "3") for name in "ab"], [resident(f"web-{name}", "3", name) for name in "ab"]
     file = written(tmp_path / "c.json", *nodes, *pods, pending("model-1", "3"), pending("model-2", "3"))
 
-    assert "1 of 2 pending pods would be placed" in ask("make-room", "rs/model", "-f", file, "--max-stranded=1").out
+    said = ask("make-room", "rs/model", "-f", file, "--max-stranded=1").out
+
+    assert "1 of 2 pending pods would be placed" in said
+    assert ("BLOCKED  default/model-2" in said, "--max-stranded=2." in said) == (True, True)
+    assert ask("make-room", "rs/model", "-f", file, "--max-stranded=2").code == 0
+
+
+def test_a_pod_that_is_preempted_for_a_replacement_counts_as_stranded_and_as_going_down(tmp_path):
+    nodes = [o.node(name, "3", labels={"pool": "gpu" if name in "ab" else "cpu"}) for name in "abcd"]
+    webs = [resident(f"web-{name}", "3", name, priority=10) for name in "ab"]
+    batches = [resident(f"batch-{name}", "3", name) for name in "cd"]
+    models = [pending(f"model-{n}", "3", priority=10, nodeSelector={"pool": "gpu"}) for n in "12"]
+    words = (
+        "make-room",
+        "rs/model",
+        "--max-stranded=1",
+        "-f",
+        written(tmp_path / "c.json", *nodes, *webs, *batches, *models),
+    )
+
+    assert "1 of 2 pending pods would be placed: 1 pod to move, 1 stranded." in ask(*words).out
+    assert ask(*words, "-o", "json").json()["goesDown"] == ["ReplicaSet default/batch-c", "ReplicaSet default/web-a"]
