@@ -146,7 +146,7 @@ def _step(step: Step, drawn: bool) -> Iterator[Child]:
             ]
             for index, victim in enumerate(plan.moves)
         )
-        yield table(("Move", "Node", "Priority", "Budget", "Why", "Lands on"), rows)
+        yield table(("Victim", "Node", "Priority", "Budget", "Why", "Lands on"), rows)
     if plan.preempted:
         names = [_with_swatch(each.pod, index) for index, each in enumerate(plan.preempted, start=len(plan.moves))]
         yield _preempted(plan.preempted, names)

@@ -72,6 +72,10 @@ def test_a_preemption_is_drawn_and_its_names_stay_text(show, tmp_path):
     assert (page.locator("td").all_inner_texts(), page.locator("#odd").count()) == (row, 0)
 
 
+def test_the_table_of_victims_is_headed_as_in_the_terminal(show):
+    assert show("simulate", example("full-cluster")).locator("th").first.text_content() == "Victim"
+
+
 def test_long_figures_stay_clear_of_their_bars(show, tmp_path):
     items = objects.node("a", "127950m", memory="9999Mi"), resident("web", "127950m", "a", memory="9999Mi")
     page = show("simulate", written(tmp_path / "large.json", *items, stuck("dns", "1")))
