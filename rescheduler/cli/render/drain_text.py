@@ -26,14 +26,12 @@ def print_forecast(forecast: DrainForecast, *, wide: bool) -> None:
     for nodes in draining, blocked:
         for node in nodes if wide else nodes[:_MOST_NODES]:
             _show_node(report, node, lists_moves, wide)
-        if not wide and nodes[_MOST_NODES:]:
-            report.line(toned(f"and {len(nodes) - _MOST_NODES} more; -o wide lists them", "plain"))
+        report.more(0 if wide else len(nodes) - _MOST_NODES)
     if preempted := [each for move in forecast.moves for each in move.preempts]:
         report.gap()
         show_preempted(report, preempted, wide=wide)
     report.gap()
-    for label, text in words.facts(forecast, None if wide else _MOST_NAMED):
-        report.field(label, text)
+    report.fields(words.facts(forecast, None if wide else _MOST_NAMED))
     report.notes(note_on_names([*(move.pod for move in forecast.moves), *(each.by for each in preempted)]))
     report.heading(strong(words.summary(forecast)), "" if lists_moves else " -o wide lists each move.")
     report.print()
@@ -56,8 +54,7 @@ def _show_node(report: Report, node: NodeForecast, lists_moves: bool, wide: bool
                 report.line(" " * 6, toned(command, "good"))
             for text in way.warnings:
                 report.prose(text, " " * 4)
-    if not wide and groups[_MOST_NAMED:]:
-        report.line(toned(f"  and {len(groups) - _MOST_NAMED} more; -o wide lists them", "plain"))
+    report.more(0 if wide else len(groups) - _MOST_NAMED, indent=2)
 
 
 def print_emptied(outcome: "Emptied", *, wide: bool, is_a_wave: bool = False) -> None:
@@ -67,11 +64,7 @@ def print_emptied(outcome: "Emptied", *, wide: bool, is_a_wave: bool = False) ->
     if asked := outcome.scale_up:
         report = Report()
         if asked.stopped_because:
-            report.line()
-            report.prose(
-                f"{asked.stopped_because.rstrip('.')}.",
-                toned("STOPPED  " if asked.was_interrupted else "NO ROOM  ", "bad"),
-            )
+            report.stopped(asked.stopped_because, "STOPPED" if asked.was_interrupted else "NO ROOM")
         if asked.new_nodes:
             report.field("New nodes", some_of(asked.new_nodes, None if wide else _MOST_NAMED))
         report.print()
@@ -85,16 +78,16 @@ def print_rolled(rolled: "Rolled", *, wide: bool) -> None:
         print_emptied(rolled.waves[-1], wide=wide, is_a_wave=True)
     report, most = Report(), None if wide else _MOST_NAMED
     tally = f"{len(rolled.done)} of {counted(len(rolled.nodes), 'node')}"
-    report.line()
     if rolled.stopped_because is None:
+        report.line()
         report.line(toned("DONE", "good"), "  ", strong(tally), ": each is back, and its workloads are whole.")
     else:
-        report.prose(f"{rolled.stopped_because}.", toned("STOPPED  ", "bad"))
+        report.stopped(rolled.stopped_because)
         report.field("Done", tally + f": {some_of(rolled.done, most)}" * bool(rolled.done))
         report.field("Left", some_of(rolled.left, most) or "none")
     if rolled.stopped_because and rolled.can_carry_on:
         report.field("Next", "the same command carries on. To uncordon, and forget which nodes are done:")
-        report.command("", shlex.join(("rescheduler", "drain", "--undo", *rolled.nodes)))
+        _show_undo(report, rolled.nodes)
     report.print()
 
 
@@ -103,22 +96,23 @@ def _print_result(result: "DrainResult", nodes: Sequence[str], *, wide: bool, sa
     fates = ", ".join(f"{count} {fate.replace('_', ' ')}" for fate, count in result.fates.most_common())
     done = f"{counted(result.evicted, 'pod')} evicted{f', {result.surges} after a spare' * bool(result.surges)}"
     done += f"; replacements: {fates}" if fates else ""
-    report.line()
     if result.stopped_because is None:
+        report.line()
         report.line(toned("DRAINED", "good"), "  ", strong(some_of(nodes, most)), f": {done}.")
     else:
-        report.prose(f"{result.stopped_because}.", toned("STOPPED  ", "bad"))
+        report.stopped(result.stopped_because)
         report.field("So far", done)
-        show_what_is_undone(report, result, most)
+        show_unfinished(report, result, most)
     if result.stopped_because and says_what_next:
         first = "once those pods are Ready, " if result.unsettled or result.short else ""
         report.field("Next", f"{first}the same command carries on. To uncordon instead:")
-        report.command("", shlex.join(("rescheduler", "drain", "--undo", *nodes)))
+        _show_undo(report, nodes)
     show_leftovers(report, result)
     report.print()
 
 
-def show_what_is_undone(report: Report, result: "DrainResult", most: int | None) -> None:
+def show_unfinished(report: Report, result: "DrainResult", most: int | None) -> None:
+    """Add the pods that had not been moved, or were not Ready again, when the command stopped."""
     for pod, why in list(result.left.items())[:most]:
         report.field("Left", f"{pod}: {why}")
     if most and len(result.left) > most:
@@ -143,6 +137,7 @@ def print_undone(result: "DrainResult") -> None:
 
 
 def show_leftovers(report: Report, result: "DrainResult") -> None:
+    """Add the surges and holds that are still in the cluster."""
     for each in result.still_raised:
         report.field("Scaled up", f"{each}; --undo tries again")
     if result.still_held:
@@ -151,4 +146,8 @@ def show_leftovers(report: Report, result: "DrainResult") -> None:
         report.field(
             "Scaled up", f"a drain of {some_of(nodes, None)}, since deleted, left a workload so. To undo that:"
         )
-        report.command("", shlex.join(("rescheduler", "drain", "--undo", *nodes)))
+        _show_undo(report, nodes)
+
+
+def _show_undo(report: Report, nodes: Sequence[str]) -> None:
+    report.command("", shlex.join(("rescheduler", "drain", "--undo", *nodes)))

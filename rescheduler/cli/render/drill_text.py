@@ -23,10 +23,9 @@ def print_drill(drill: Drill, *, wide: bool) -> None:
         report.heading(toned(f"and {hidden} more, none of them worse; -o wide lists them", "plain"))
     if exposed := drill.exposed():
         report.gap()
-        rows = (phrases.exposed_row(each, None if wide else 3) for each in exposed[: None if wide else _MOST_SPOTS])
+        rows = [phrases.exposed_row(each, None if wide else 3) for each in exposed[: None if wide else _MOST_SPOTS]]
         report.table(tuple(map(str.upper, phrases.EXPOSED_COLUMNS)), rows)
-        if not wide and exposed[_MOST_SPOTS:]:
-            report.line(toned(f"and {len(exposed) - _MOST_SPOTS} more; -o wide lists them", "plain"))
+        report.more(len(exposed) - len(rows))
     report.gap()
     report.table(("SCENARIO", "TRIED", *map(str.upper, phrases.VERDICT_TONES)), phrases.tally_by_kind(drill))
     listed = (step for spot in shown for step in spot[0].steps) if wide else ()
@@ -43,12 +42,10 @@ def _show_spot(report: Report, spot: Sequence[Finding], wide: bool) -> None:
     if worst.scenario.kind not in (Kind.ROLLOUT, Kind.REPLICA):
         report.field("At risk", some_of(worst.at_risk, most))
     report.field("Cost", phrases.spot_cost(spot))
-    for label, text in phrases.spot_harm(spot, most):
-        report.field(label, text)
+    report.fields(phrases.spot_harm(spot, most))
     if worst.blocked:
         report.field("Why not", phrases.reason(plan))
-        for label, text in phrases.spot_remedy(spot):
-            report.field(label, text)
+        report.fields(phrases.spot_remedy(spot))
         # A deleted node is no longer a domain, so with topology spread that would be another question.
         if worst.scenario.kind is Kind.NODE and plan.pod.owner and plan.blocker and not plan.pod.spec.spread:
             words = "rescheduler", "explain", plan.pod.key, "--remove-node", worst.scenario.subject

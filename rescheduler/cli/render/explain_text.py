@@ -10,6 +10,7 @@ from rescheduler.cli.render.harm_phrases import warnings
 from rescheduler.cli.render.plan_text import outcome_label, show_step
 from rescheduler.cli.render.status_phrases import our_doing
 from rescheduler.cli.render.text import Cell, Report, strong, toned
+from rescheduler.core.eviction.replacement import replacement_uid
 from rescheduler.core.eviction.state import must_land
 from rescheduler.core.model.frozen import FrozenMap
 from rescheduler.core.model.resources import describe_amount, describe_requests
@@ -35,11 +36,8 @@ def show_diagnosis(report: Report, diagnosis: Diagnosis, *, wide: bool) -> None:
     if step.blocked and not (step.stop or step.later):
         report.heading(outcome_label(step), "  ", strong(plan.pod.key))
         report.field("Needs", describe_requests(plan.pod.requests))
-        for label, text in (
-            ("Why not", _IN_SHORT.get(plan.blocker) or phrases.reason(plan)),
-            *phrases.caveats(plan),
-        ):
-            report.field(label, text)
+        report.field("Why not", _IN_SHORT.get(plan.blocker) or phrases.reason(plan))
+        report.fields(phrases.caveats(plan))
     else:
         show_step(report, step, wide=wide)
     for text in our_doing(diagnosis.stranded):
@@ -92,8 +90,7 @@ def _miss(report: Report, miss: Miss, wide: bool) -> None:
     shown = miss.kept[: None if wide else _MOST_KEPT]
     if shown:
         report.table(("POD", "TAKES", "STAYS BECAUSE"), (_kept(each, miss) for each in shown), indent=2)
-    if rest := len(miss.kept) - len(shown):
-        report.line(toned(f"  and {rest} more; -o wide lists them", "plain"))
+    report.more(len(miss.kept) - len(shown), indent=2)
 
 
 def _kept(kept: Kept, miss: Miss) -> list[Cell]:
@@ -117,8 +114,7 @@ def _remedies(report: Report, remedies: Sequence[Remedy], wide: bool) -> None:
         report.prose(f"Then {_consequence(remedy.plan)}.", " " * 5)
         for text in warnings(remedy.harms, None if wide else 3):
             report.prose(text, " " * 5)
-    if rest := len(remedies) - len(shown):
-        report.line(toned(f"  and {rest} more; -o wide lists them", "plain"))
+    report.more(len(remedies) - len(shown), indent=2)
 
 
 def _consequence(plan: Plan) -> str:
@@ -147,8 +143,7 @@ def print_exposure(exposure: Exposure, *, wide: bool) -> None:
     else:
         label = toned("NOT SAFE TO EVICT", "good") if exposure.is_unsafe_to_evict else toned("EVICTABLE", "warn")
     report.heading(label, "  ", strong(exposure.pod.key), f" on node {exposure.pod.node}")
-    for name, text in _exposure_facts(exposure, wide):
-        report.field(name, text)
+    report.fields(_exposure_facts(exposure, wide))
     report.print()
 
 
@@ -182,9 +177,8 @@ def _preemptions(exposure: Exposure, wide: bool) -> Iterator[tuple[str, str]]:
     has_landings = not any(each.harm for each in exposure.preempts)
     shown = sorted(exposure.preempts, key=lambda each: each.harm is None)[: None if wide else _MOST_PREEMPTIONS]
     for each in shown:
-        whom = (
-            "its replacement" if each.by.uid == f"{exposure.pod.uid}+" else f"the replacement of {each.by.original.key}"
-        )
+        is_for_its_own = each.by.uid == replacement_uid(exposure.pod)
+        whom = "its replacement" if is_for_its_own else f"the replacement of {each.by.original.key}"
         text = f"{each.pod.key} on {each.pod.node}, for {whom}"
         if each.harm:
             text += f"; that {phrases.harm_to(each)}"

@@ -84,7 +84,7 @@ def drill_page(drill: Drill) -> str:
         tag(
             "section", table(("Scenario", "Tried", *phrases.VERDICT_TONES), phrases.tally_by_kind(drill)), class_="card"
         ),
-        *([tag("section", table(phrases.EXPOSED_COLUMNS, exposed), class_="card")] if exposed else ()),
+        tag("section", table(phrases.EXPOSED_COLUMNS, exposed), class_="card") if exposed else None,
         *(_spot(spot, drawn=index < drawn_spots) for index, spot in enumerate(spots)),
         style=stylesheet("plans.css"),
     )

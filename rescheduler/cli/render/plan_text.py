@@ -50,8 +50,7 @@ def outcome_label(step: Step) -> Text:
 def show_step(report: Report, step: Step, *, wide: bool) -> None:
     plan = step.plan
     report.heading(outcome_label(step), "  ", strong(plan.pod.key), f" -> {plan.node}" if plan.node else "")
-    for label, text in phrases.facts(plan):
-        report.field(label, text)
+    report.fields(phrases.facts(plan))
     if step.nodes:
         report.gap()
         before = f"BEFORE (x {'victims' if plan.moves else 'preempted'})"
@@ -64,8 +63,7 @@ def show_step(report: Report, step: Step, *, wide: bool) -> None:
         show_preempted(report, plan.preempted, wide=wide)
     if plan.moves:
         report.gap()
-    for label, text in (*phrases.caveats(plan), *phrases.ways_on(step)):
-        report.field(label, text)
+    report.fields((*phrases.caveats(plan), *phrases.ways_on(step)))
     if step.stop and step.stop.advice.command:
         report.command("", step.stop.advice.command)
 
@@ -92,8 +90,7 @@ def show_preempted(report: Report, preempted: Sequence[Preempted], *, wide: bool
         return [pod.key, pod.node or "", str(pod.spec.priority), each.by.key, _landing(each), *harm]
 
     report.table(("PREEMPTED", "NODE", "PRIORITY", "FOR", "LANDS ON", *["HARM"] * does_harm), map(row, shown), indent)
-    if hidden := len(preempted) - len(shown):
-        report.line(" " * indent, toned(f"and {hidden} more; -o wide lists them", "plain"))
+    report.more(len(preempted) - len(shown), indent)
 
 
 def _landing(lost: Move | Preempted) -> Text:
@@ -152,8 +149,7 @@ def _evicting_in_brief(report: Report, steps: Sequence[Step]) -> None:
     if preempted := preempted_in(steps):
         report.gap()
         show_preempted(report, preempted, wide=False)
-    for label, text in phrases.outage(going_down([*victims_of(steps), *preempted])):
-        report.field(label, text)
+    report.fields(phrases.outage(going_down([*victims_of(steps), *preempted])))
 
 
 def _blocked(report: Report, steps: Sequence[Step], wide: bool) -> None:
@@ -165,8 +161,7 @@ def _blocked(report: Report, steps: Sequence[Step], wide: bool) -> None:
         if others:
             report.field("Likewise", some_of([step.plan.pod.key for step in others], None if wide else 5))
         held_back = filter(None, (step.stop.plan if step.stop else step.later for step in others))
-        for label, text in harm_line(harms_in(*held_back), None if wide else 3):
-            report.field(label, text)
+        report.fields(harm_line(harms_in(*held_back), None if wide else 3))
 
 
 def _displaced(report: Report, displaced: Sequence[Displaced], wide: bool) -> None:

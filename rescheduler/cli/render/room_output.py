@@ -8,12 +8,12 @@ from rescheduler.analysis.simulate import Simulation
 from rescheduler.analysis.simulator import Step, preempted_in, stranded_in, victims_of
 from rescheduler.cli.render import phrases
 from rescheduler.cli.render.drain_json import result_document
-from rescheduler.cli.render.drain_text import show_leftovers, show_what_is_undone
+from rescheduler.cli.render.drain_text import show_leftovers, show_unfinished
 from rescheduler.cli.render.explain_text import show_diagnosis
 from rescheduler.cli.render.json_output import VERSION, Document, diagnosis_document, plan_document
 from rescheduler.cli.render.plan_page import simulation_page
 from rescheduler.cli.render.plan_text import show_step
-from rescheduler.cli.render.text import Report, strong, toned
+from rescheduler.cli.render.text import Report, strong
 from rescheduler.cli.room_forecasts import Room
 from rescheduler.core.execution.replacements import Fate
 from rescheduler.core.model.wording import counted, some_of
@@ -58,10 +58,9 @@ def print_room(room: Room, *, wide: bool) -> None:
     if not room.is_real:
         report.notes(phrases.replacement_note(room.steps))
     if room.stopped_because:
-        report.line()
-        report.prose(f"{room.stopped_because}.", toned("STOPPED  ", "bad"))
+        report.stopped(room.stopped_because)
         for result in room.results[-1:]:
-            show_what_is_undone(report, result, None if wide else _MOST_NAMED)
+            show_unfinished(report, result, None if wide else _MOST_NAMED)
     for result in room.results:
         show_leftovers(report, result)
     report.heading(strong(_summary(room)))

@@ -55,7 +55,7 @@ class Report:
         del self._lines[lines:]
 
     def heading(self, *parts: Cell) -> None:
-        """Begins a paragraph."""
+        """Begin a paragraph."""
         self.gap()
         self.line(*parts)
 
@@ -71,8 +71,22 @@ class Report:
     def field(self, label: str, text: str) -> None:
         self.prose(text, _label(label))
 
+    def fields(self, lines: Iterable[tuple[str, str]]) -> None:
+        for label, text in lines:
+            self.field(label, text)
+
+    def more(self, hidden: int, indent: int = 0) -> None:
+        """Add a line that counts the items which only `-o wide` lists, if there are any."""
+        if hidden > 0:
+            self.line(" " * indent, toned(f"and {hidden} more; -o wide lists them", "plain"))
+
+    def stopped(self, because: str, label: str = "STOPPED") -> None:
+        """Add an empty line, and why the command did not finish."""
+        self.line()
+        self.prose(f"{because.rstrip('.')}.", toned(f"{label}  ", "bad"))
+
     def command(self, label: str, text: str) -> None:
-        """A field that is not wrapped, so that it can be pasted."""
+        """Add a field that is not wrapped, so that it can be pasted."""
         self.line(_label(label), text)
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Cell]], indent: int = 0) -> None:

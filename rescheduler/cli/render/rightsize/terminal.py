@@ -102,5 +102,4 @@ def _impact(out: text.Report, impact: Impact, *, wide: bool) -> None:
     moved = [each for each in impact.weak_spots if each.before is not each.after]
     shown = impact.weak_spots if wide else sorted(moved, key=lambda each: not each.new)[:_MOST_WEAK_SPOTS]
     out.table((), ((str(each.scenario), f"{each.before} -> {each.after}") for each in shown), indent=2)
-    if len(moved) > len(shown):
-        out.line(f"  and {len(moved) - len(shown)} more; -o wide lists them")
+    out.more(len(moved) - len(shown), indent=2)
