@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rescheduler.analysis.drain.forecast import (
-    DrainForecast,
-)
+from rescheduler.analysis.drain.forecast import DrainForecast
 from rescheduler.cli import console
 from rescheduler.cli.drain_forecasts import Forecaster
 from rescheduler.cli.errors import INTERRUPTED
@@ -18,7 +16,8 @@ from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.drain_json import drain_document, emptied_document, result_document, rolled_document
 from rescheduler.cli.render.drain_page import drain_page
 from rescheduler.cli.render.drain_text import print_emptied, print_forecast, print_rolled, print_undone
-from rescheduler.cli.render.formats import OutputOrPage
+from rescheduler.cli.render.formats import OutputOrPage, print_as
+from rescheduler.cli.render.json_output import VERSION
 from rescheduler.cli.snapshot_input import load_snapshot
 from rescheduler.cli.streams import whoever_reads
 from rescheduler.cli.what_if import known_nodes, no_match, node_names
@@ -128,13 +127,7 @@ def _selected(text: str, cluster: Cluster) -> tuple[str, ...]:
 
 
 def _show(forecast: DrainForecast, output: OutputOrPage) -> int:
-    match output:
-        case "json" | "yaml":
-            console.print_data(drain_document(forecast), output)
-        case "html":
-            print(drain_page(forecast), end="")
-        case _:
-            print_forecast(forecast, wide=output == "wide")
+    print_as(output, forecast, print_forecast, drain_document, drain_page)
     return int(bool(forecast.blocked))
 
 
@@ -148,10 +141,7 @@ def _announce(output: OutputOrPage, forecast: DrainForecast) -> None:
 def _drain(draining: "Draining", nodes: Sequence[str], output: OutputOrPage) -> int:
     outcome = draining.empty(nodes, partial(_announce, output))
     with whoever_reads():
-        if output in ("json", "yaml"):
-            console.print_data(emptied_document(outcome), output)
-        else:
-            print_emptied(outcome, wide=output == "wide")
+        print_as(output, outcome, print_emptied, emptied_document)
         if outcome.result is None and not (outcome.scale_up and outcome.scale_up.stopped_because):
             has_others = len(outcome.forecast.blocked) < len(outcome.forecast.nodes)
             console.notice("no pod was moved", "--skip-blocked drains the others" if has_others else "no node drains")
@@ -164,17 +154,14 @@ def _roll(draining: "Draining", nodes: Sequence[str], to_run: str, selector: str
 
     rolled = Rolling(draining, nodes, Command(to_run, selector)).run(partial(_announce, output))
     with whoever_reads():
-        if output in ("json", "yaml"):
-            console.print_data(rolled_document(rolled), output)
-        else:
-            print_rolled(rolled, wide=output == "wide")
+        print_as(output, rolled, print_rolled, rolled_document)
     return INTERRUPTED if rolled.was_interrupted else int(bool(rolled.stopped_because))
 
 
 def _undo(draining: "Draining", nodes: Sequence[str], output: OutputOrPage) -> int:
     result = draining.undo(draining.order(nodes))
     if output in ("json", "yaml"):
-        console.print_data({"version": 1, "result": result_document(result)}, output)
+        console.print_data({"version": VERSION, "result": result_document(result)}, output)
     else:
         print_undone(result)
     return int(bool(result.still_raised))

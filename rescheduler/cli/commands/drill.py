@@ -7,11 +7,11 @@ import typer
 
 from rescheduler.analysis.drill import Drill, drill, made_worse
 from rescheduler.analysis.what_if import WhatIf
-from rescheduler.cli.console import counting, print_data
+from rescheduler.cli.console import counting
 from rescheduler.cli.help_page import INPUT_OUTPUT, WHAT_IF
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.drill_text import print_drill
-from rescheduler.cli.render.formats import OutputOrPage
+from rescheduler.cli.render.formats import OutputOrPage, print_as
 from rescheduler.cli.render.json_output import drill_document
 from rescheduler.cli.render.plan_page import drill_page
 from rescheduler.cli.snapshot_input import Filenames, Files, load_snapshot
@@ -85,11 +85,5 @@ def command(
     result = tried(what_if)
     if baseline:
         result = replace(result, worse=made_worse(result, baseline))
-    match output:
-        case "json" | "yaml":
-            print_data(drill_document(result), output)
-        case "html":
-            print(drill_page(result), end="")
-        case _:
-            print_drill(result, wide=output == "wide")
+    print_as(output, result, print_drill, drill_document, drill_page)
     return int((result.blocked or bool(result.exposed())) if result.worse is None else bool(result.worse))

@@ -1,5 +1,6 @@
 """`rescheduler explain`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,11 +8,11 @@ import typer
 
 from rescheduler.analysis.explain import Exposure, NoSuchPod, explain
 from rescheduler.analysis.explain_workload import explain_workload
-from rescheduler.cli.console import print_data, working
+from rescheduler.cli.console import working
 from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.explain_text import print_diagnosis, print_exposure
-from rescheduler.cli.render.formats import Output
+from rescheduler.cli.render.formats import Output, print_as
 from rescheduler.cli.render.json_output import diagnosis_document, exposure_document
 from rescheduler.cli.render.status_json import account_document
 from rescheduler.cli.render.status_text import print_account
@@ -63,10 +64,7 @@ def command(
     what_if = read_what_if(snapshot, add, remove_node, namespace or "default")
     if workload := workload_named(pod, namespace, snapshot.cluster, what_if):
         account = explain_workload(workload, snapshot.cluster, rules, snapshot.now, what_if, controller)
-        if output in ("json", "yaml"):
-            print_data(account_document(account), output)
-        else:
-            print_account(account, snapshot.now, wide=output == "wide")
+        print_as(output, account, partial(print_account, now=snapshot.now), account_document)
         return int(account.needs_a_person)
     key = pod_key_in(pod, namespace, snapshot.cluster, what_if)
     try:
@@ -76,13 +74,7 @@ def command(
         raise no_such_pod(key, error.known) from None
 
     if isinstance(answer, Exposure):
-        if output in ("json", "yaml"):
-            print_data(exposure_document(answer), output)
-        else:
-            print_exposure(answer, wide=output == "wide")
+        print_as(output, answer, print_exposure, exposure_document)
         return 0
-    if output in ("json", "yaml"):
-        print_data(diagnosis_document(answer), output)
-    else:
-        print_diagnosis(answer, wide=output == "wide")
+    print_as(output, answer, print_diagnosis, diagnosis_document)
     return int(answer.step.blocked)

@@ -12,7 +12,8 @@ from rescheduler.cli.errors import INTERRUPTED
 from rescheduler.cli.help_page import ACTION, INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.drain_json import result_document
-from rescheduler.cli.render.formats import OutputOrPage
+from rescheduler.cli.render.formats import OutputOrPage, print_as
+from rescheduler.cli.render.json_output import VERSION
 from rescheduler.cli.render.room_output import print_room, print_step, print_undone, room_document, room_page
 from rescheduler.cli.room_forecasts import Room, RoomForecaster, pods_asked_for
 from rescheduler.cli.snapshot_input import load_snapshot
@@ -88,7 +89,7 @@ def command(
     if asked is None:
         nodes, result = making.undo()
         if output in ("json", "yaml"):
-            console.print_data({"version": 1, "released": nodes, "result": result_document(result)}, output)
+            console.print_data({"version": VERSION, "released": nodes, "result": result_document(result)}, output)
         else:
             print_undone(nodes, result)
         return int(bool(result.still_raised))
@@ -104,11 +105,5 @@ def _announce(output: OutputOrPage, step: Step) -> None:
 
 def _show(room: Room, output: OutputOrPage) -> int:
     with whoever_reads() if room.is_real else nullcontext():
-        match output:
-            case "json" | "yaml":
-                console.print_data(room_document(room), output)
-            case "html":
-                print(room_page(room), end="")
-            case _:
-                print_room(room, wide=output == "wide")
+        print_as(output, room, print_room, room_document, room_page)
     return INTERRUPTED if room.was_interrupted else int(not room.is_whole)

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from rescheduler.analysis.simulate import made_worse, simulate
-from rescheduler.cli.console import print_data, working
+from rescheduler.cli.console import working
 from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
-from rescheduler.cli.render.formats import OutputOrPage
+from rescheduler.cli.render.formats import OutputOrPage, print_as
 from rescheduler.cli.render.json_output import simulation_document
 from rescheduler.cli.render.plan_page import simulation_page
 from rescheduler.cli.render.plan_text import print_simulation
@@ -56,11 +56,5 @@ def command(
         simulation = simulate(cluster, rules, now, what_if, controller)
     if baseline:
         simulation = replace(simulation, worse=made_worse(simulation, baseline, cluster, rules, now))
-    match output:
-        case "json" | "yaml":
-            print_data(simulation_document(simulation), output)
-        case "html":
-            print(simulation_page(simulation), end="")
-        case _:
-            print_simulation(simulation, wide=output == "wide")
+    print_as(output, simulation, print_simulation, simulation_document, simulation_page)
     return int(simulation.blocked if simulation.worse is None else bool(simulation.worse))

@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from rescheduler.analysis.status import status
-from rescheduler.cli.console import print_data, working
+from rescheduler.cli.console import working
 from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
-from rescheduler.cli.render.formats import OutputOrPage
+from rescheduler.cli.render.formats import OutputOrPage, print_as
 from rescheduler.cli.render.status_json import status_document
 from rescheduler.cli.render.status_page import status_page
 from rescheduler.cli.render.status_text import print_status
@@ -53,11 +53,5 @@ def command(
     rules, controller = in_force(snapshot, installed, policy, caps)
     with working("Looking for problems"):
         found = status(cluster, rules, snapshot.now, controller, namespace)
-    match output:
-        case "json" | "yaml":
-            print_data(status_document(found), output)
-        case "html":
-            print(status_page(found), end="")
-        case _:
-            print_status(found, wide=output == "wide")
+    print_as(output, found, print_status, status_document, status_page)
     return int(found.needs_a_person)
