@@ -15,7 +15,7 @@ from rescheduler.analysis.drain.forecast import DrainForecast, rollouts_in_the_w
 from rescheduler.cli import console
 from rescheduler.cli.drain_forecasts import Forecaster
 from rescheduler.cli.snapshot_input import load_snapshot
-from rescheduler.cli.what_if import known_nodes
+from rescheduler.cli.subjects import known_nodes
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.planner.vacate_rules import pods_to_move
 from rescheduler.drain.connection import DrainOrder, Progress, ask_admission, refusals

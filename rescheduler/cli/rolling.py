@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from rescheduler.analysis.drain.forecast import DrainForecast
 from rescheduler.cli import console
 from rescheduler.cli.draining import Draining, Emptied, tell_of_wait
-from rescheduler.cli.what_if import no_match
+from rescheduler.cli.subjects import no_node_matches
 from rescheduler.core.drain.roll import Stage
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.drain import roll
@@ -58,7 +58,7 @@ class Rolling:
         draining, result = self._draining, self._result
         result.nodes, found = draining.run(roll.where_it_stands(draining.order(result.nodes), self._command))
         if not result.nodes:
-            raise no_match(self._command.selector or "")
+            raise no_node_matches(self._command.selector or "")
         ours = {name: each for name, each in found.items() if each.command == self._command.digest}
         if other := sorted(found.keys() - ours.keys()):
             console.warn(

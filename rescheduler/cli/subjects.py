@@ -1,15 +1,31 @@
-"""Finds the pod or the workload that an argument names."""
+"""Finds the pod, the workload or the nodes that the command line names."""
 
+from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Annotated
+
+import typer
 
 from rescheduler.analysis.explain_workload import workload_names
 from rescheduler.analysis.problems import WorkloadName
 from rescheduler.analysis.what_if import WhatIf
+from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.wording import some_of
 from rescheduler.core.model.workloads import is_spelling_of
 from rescheduler.errors import BadInput
 
+SUBJECT = typer.Argument(metavar="POD", help="NAMESPACE/NAME or NAME; or a workload, as in deploy/NAME.")
+SubjectNamespace = Annotated[
+    str | None,
+    typer.Option(
+        "-n",
+        "--namespace",
+        metavar="NAME",
+        help="The pod's. Needed only if its name is not unique.",
+        rich_help_panel=INPUT_OUTPUT,
+    ),
+]
 _KUBECTL_PREFIXES = ("pod", "pods", "po")
 _WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicationController")
 _MOST_COMPARED = 20_000  # names, for a likely typo: comparing is slow
@@ -75,3 +91,23 @@ def _advice(key: str, known: list[str]) -> str:
     if near := [each for found in names for each in by_name[found]]:
         return f"did you mean {some_of(near)}?"
     return "check the name with `kubectl get pods -A` (a pod that has finished is not known here)"
+
+
+def node_names(given: Iterable[str]) -> tuple[str, ...]:
+    """Return the names, each once and without `node/`."""
+    return tuple(dict.fromkeys(name.removeprefix("node/").removeprefix("nodes/") for name in given))
+
+
+def known_nodes(given: Iterable[str], cluster: Cluster, lead: str = "") -> tuple[str, ...]:
+    """Return the `node_names`. Raise `BadInput`, beginning with `lead`, for an unknown one."""
+    names = node_names(given)
+    for name in (each for each in names if each not in cluster.nodes):
+        known = sorted(state.name for state in cluster.nodes)
+        near = get_close_matches(name, known)
+        advice = f"did you mean {' or '.join(near)}?" if near else f"the nodes are {some_of(known)}"
+        raise BadInput(f"{lead}there is no node {name!r}; {advice}")
+    return names
+
+
+def no_node_matches(selector: str) -> BadInput:
+    return BadInput(f"no node matches {selector}; `kubectl get nodes --show-labels` lists their labels")

@@ -1,7 +1,5 @@
 """The flags by which a command supposes a change."""
 
-from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Annotated, Literal
 
 import typer
@@ -9,8 +7,7 @@ import typer
 from rescheduler.analysis.what_if import AS_IT_IS, WhatIf
 from rescheduler.cli.console import warn
 from rescheduler.cli.help_page import WHAT_IF
-from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.model.wording import some_of
+from rescheduler.cli.subjects import known_nodes
 from rescheduler.errors import BadInput
 from rescheduler.snapshots.snapshot import Snapshot
 
@@ -48,22 +45,6 @@ def before(what_if: WhatIf, manifests: list[str] | None) -> WhatIf:
     return WhatIf(what_if.removed_nodes) if manifests else AS_IT_IS
 
 
-def node_names(given: Iterable[str]) -> tuple[str, ...]:
-    """Return the names, each once and without `node/`."""
-    return tuple(dict.fromkeys(name.removeprefix("node/").removeprefix("nodes/") for name in given))
-
-
-def known_nodes(given: Iterable[str], cluster: Cluster, lead: str = "") -> tuple[str, ...]:
-    """Return the `node_names`. Raise `BadInput`, beginning with `lead`, for an unknown one."""
-    names = node_names(given)
-    for name in (each for each in names if each not in cluster.nodes):
-        known = sorted(state.name for state in cluster.nodes)
-        near = get_close_matches(name, known)
-        advice = f"did you mean {' or '.join(near)}?" if near else f"the nodes are {some_of(known)}"
-        raise BadInput(f"{lead}there is no node {name!r}; {advice}")
-    return names
-
-
 def read_what_if(
     snapshot: Snapshot, manifests: list[str] | None, removed_nodes: list[str] | None, namespace: str
 ) -> WhatIf:
@@ -80,7 +61,3 @@ def read_what_if(
     for warning in added.warnings:
         warn(warning)
     return WhatIf(names, tuple(added.pods), tuple(added.values))
-
-
-def no_match(selector: str) -> BadInput:
-    return BadInput(f"no node matches {selector}; `kubectl get nodes --show-labels` lists their labels")

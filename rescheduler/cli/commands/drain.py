@@ -11,7 +11,8 @@ from rescheduler.analysis.drain.forecast import DrainForecast
 from rescheduler.cli import console
 from rescheduler.cli.drain_forecasts import Forecaster
 from rescheduler.cli.errors import INTERRUPTED
-from rescheduler.cli.help_page import ACTION, INPUT_OUTPUT
+from rescheduler.cli.forecast_flags import ForecastFiles, is_a_forecast
+from rescheduler.cli.help_page import ACTION
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.drain_json import drain_document, emptied_document, result_document, rolled_document
 from rescheduler.cli.render.drain_page import drain_page
@@ -20,7 +21,7 @@ from rescheduler.cli.render.formats import OutputOrPage, print_as
 from rescheduler.cli.render.json_output import VERSION
 from rescheduler.cli.snapshot_input import load_snapshot
 from rescheduler.cli.streams import whoever_reads
-from rescheduler.cli.what_if import known_nodes, no_match, node_names
+from rescheduler.cli.subjects import known_nodes, no_node_matches, node_names
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.errors import BadInput
 from rescheduler.schema.settings.common import ConnectionSettings, ScopeSettings
@@ -39,14 +40,6 @@ _SELECTOR = typer.Option(
     help="Drain the nodes that match.",
     show_default=False,
     rich_help_panel=ACTION,
-)
-_FILES = typer.Option(
-    "-f",
-    "--filename",
-    metavar="FILE",
-    help="Only forecast, on this snapshot.",
-    show_default=False,
-    rich_help_panel=INPUT_OUTPUT,
 )
 _REPLACE = typer.Option(
     "--replace", help="Go wave by wave, with each node coming back empty, as in an upgrade.", rich_help_panel=ACTION
@@ -69,7 +62,7 @@ def command(
     installed: ControllerSettings,
     nodes: Annotated[list[str] | None, _NODES] = None,
     selector: Annotated[str | None, _SELECTOR] = None,
-    filenames: Annotated[list[str] | None, _FILES] = None,
+    filenames: ForecastFiles = None,
     replace: Annotated[bool, _REPLACE] = False,
     to_run: Annotated[str | None, _EXEC] = None,
     undo: Annotated[bool, _UNDO] = False,
@@ -83,26 +76,20 @@ def command(
     $ rescheduler drain node-1 --ignore-daemonsets --dry-run     # only forecast
     $ rescheduler drain -l pool=old --ignore-daemonsets --surge  # empty a pool
     """
-    only_forecasts = bool(filenames) or settings.dry_run != "none"
     if bool(nodes) == (selector is not None):
         raise BadInput("name the nodes to drain, or select them with -l, but not both")
-    if undo and only_forecasts:
-        raise BadInput("--undo cannot be a forecast")
+    only_forecasts = is_a_forecast(settings, filenames, output, undo=undo)
     if to_run is not None and (filenames or not replace or not to_run.strip()):
         raise BadInput("--exec needs a command, --replace, and the live cluster instead of -f")
     if replace and not (only_forecasts or to_run or undo):
         raise BadInput("--replace needs --exec with the command that restarts a node, or --dry-run for a forecast")
-    if filenames and settings.dry_run == "server":
-        raise BadInput("--dry-run=server needs the live cluster; leave -f out")
-    if output == "html" and not only_forecasts:
-        raise BadInput("-o html is only for a forecast; add --dry-run")
     snapshot = load_snapshot(None, filenames, connection, installed)
     if nodes:  # a node may have been deleted since the drain that is to be undone
         names = node_names(nodes) if undo else known_nodes(nodes, snapshot.cluster)
     else:
         names = _selected(selector or "", snapshot.cluster)
     if not names and (only_forecasts or undo or not to_run):  # a rolling run may have relabelled all of its own
-        raise no_match(selector or "")
+        raise no_node_matches(selector or "")
     rules, controller = in_force(snapshot, installed, scope)
     forecaster = Forecaster(settings, settings.policy(rules))
     if filenames:

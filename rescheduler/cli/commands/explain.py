@@ -4,12 +4,9 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from rescheduler.analysis.explain import Exposure, NoSuchPod, explain
 from rescheduler.analysis.explain_workload import explain_workload
 from rescheduler.cli.console import working
-from rescheduler.cli.help_page import INPUT_OUTPUT
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.explain_text import print_diagnosis, print_exposure
 from rescheduler.cli.render.formats import Output, print_as
@@ -17,7 +14,7 @@ from rescheduler.cli.render.json_output import diagnosis_document, exposure_docu
 from rescheduler.cli.render.status_json import account_document
 from rescheduler.cli.render.status_text import print_account
 from rescheduler.cli.snapshot_input import Filenames, Files, load_snapshot
-from rescheduler.cli.subjects import no_such_pod, pod_key_in, workload_named
+from rescheduler.cli.subjects import SUBJECT, SubjectNamespace, no_such_pod, pod_key_in, workload_named
 from rescheduler.cli.what_if import Manifests, RemovedNodes, read_what_if
 from rescheduler.errors import BadInput
 from rescheduler.schema.settings.common import ConnectionSettings, PolicySettings
@@ -30,21 +27,10 @@ def command(
     caps: CapSettings,
     connection: ConnectionSettings,
     installed: ControllerSettings,
-    pod: Annotated[
-        str, typer.Argument(metavar="POD", help="NAMESPACE/NAME or NAME; or a workload, as in deploy/NAME.")
-    ],
+    pod: Annotated[str, SUBJECT],
     files: Files = None,
     filenames: Filenames = None,
-    namespace: Annotated[
-        str | None,
-        typer.Option(
-            "-n",
-            "--namespace",
-            metavar="NAME",
-            help="The pod's. Needed only if its name is not unique.",
-            rich_help_panel=INPUT_OUTPUT,
-        ),
-    ] = None,
+    namespace: SubjectNamespace = None,
     add: Manifests = None,
     remove_node: RemovedNodes = None,
     output: Output = "table",

@@ -9,7 +9,8 @@ import typer
 from rescheduler.analysis.simulator import Step
 from rescheduler.cli import console
 from rescheduler.cli.errors import INTERRUPTED
-from rescheduler.cli.help_page import ACTION, INPUT_OUTPUT
+from rescheduler.cli.forecast_flags import ForecastFiles, is_a_forecast
+from rescheduler.cli.help_page import ACTION
 from rescheduler.cli.installed import in_force
 from rescheduler.cli.render.drain_json import result_document
 from rescheduler.cli.render.formats import OutputOrPage, print_as
@@ -18,29 +19,12 @@ from rescheduler.cli.render.room_output import print_room, print_step, print_und
 from rescheduler.cli.room_forecasts import Room, RoomForecaster, pods_asked_for
 from rescheduler.cli.snapshot_input import load_snapshot
 from rescheduler.cli.streams import whoever_reads
+from rescheduler.cli.subjects import SUBJECT, SubjectNamespace
 from rescheduler.errors import BadInput
 from rescheduler.schema.settings.common import ConnectionSettings, ScopeSettings
 from rescheduler.schema.settings.drain import MoveSettings
 from rescheduler.schema.settings.installed import ControllerSettings
 
-_SUBJECT = typer.Argument(
-    metavar="POD", help="NAMESPACE/NAME or NAME; or a workload, as in deploy/NAME.", show_default=False
-)
-_NAMESPACE = typer.Option(
-    "-n",
-    "--namespace",
-    metavar="NAME",
-    help="The pod's. Needed only if its name is not unique.",
-    rich_help_panel=INPUT_OUTPUT,
-)
-_FILES = typer.Option(
-    "-f",
-    "--filename",
-    metavar="FILE",
-    help="Only forecast, on this snapshot.",
-    show_default=False,
-    rich_help_panel=INPUT_OUTPUT,
-)
 _UNDO = typer.Option(
     "--undo",
     help="Lift the holds, and put back the sizes, that any run which was killed has left.",
@@ -53,9 +37,9 @@ def command(
     scope: ScopeSettings,
     connection: ConnectionSettings,
     installed: ControllerSettings,
-    subject: Annotated[str | None, _SUBJECT] = None,
-    namespace: Annotated[str | None, _NAMESPACE] = None,
-    filenames: Annotated[list[str] | None, _FILES] = None,
+    subject: Annotated[str | None, SUBJECT] = None,
+    namespace: SubjectNamespace = None,
+    filenames: ForecastFiles = None,
     undo: Annotated[bool, _UNDO] = False,
     output: OutputOrPage = "table",
 ) -> int:
@@ -67,15 +51,9 @@ def command(
     $ rescheduler make-room ml/train-0 --dry-run  # only show the plan
     $ rescheduler make-room deploy/api -n shop    # move pods for each pending one
     """
-    only_forecasts = bool(filenames) or settings.dry_run != "none"
     if not (subject or undo):
         raise BadInput("name the pod or the workload to make room for, as in `rescheduler make-room deploy/NAME`")
-    if undo and only_forecasts:
-        raise BadInput("--undo cannot be a forecast")
-    if filenames and settings.dry_run == "server":
-        raise BadInput("--dry-run=server needs the live cluster; leave -f out")
-    if output == "html" and not only_forecasts:
-        raise BadInput("-o html is only for a forecast; add --dry-run")
+    only_forecasts = is_a_forecast(settings, filenames, output, undo=undo)
     snapshot = load_snapshot(None, filenames, connection, installed)
     rules, controller = in_force(snapshot, installed, scope)
     forecaster = RoomForecaster(settings, settings.policy(rules))
