@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from rescheduler.analysis.simulator import Step, victims_of
 from rescheduler.cli import console
-from rescheduler.cli.drain_forecasts import Forecaster
-from rescheduler.cli.draining import Draining, tell_of_wait
+from rescheduler.cli.moving import Mover, tell_of_wait
 from rescheduler.cli.room_forecasts import Asked, Room, RoomForecaster
 from rescheduler.core.drain.record import LAPSE
 from rescheduler.core.eviction.groups import group_key
@@ -34,30 +33,30 @@ class MakingRoom:
         controller_namespace: str | None,
         snapshot: Snapshot,
     ) -> None:
-        as_a_drain = Forecaster(DrainSettings.model_construct(**dict(forecaster.settings)), forecaster.policy)
+        settings = DrainSettings.model_construct(**dict(forecaster.settings))  # with a drain's own flags left unset
         self._forecaster = forecaster
-        self._draining = Draining(as_a_drain, connection, installed, controller_namespace, snapshot)
+        self._mover = Mover(settings, forecaster.policy, connection, installed, controller_namespace, snapshot)
 
     def forecast(self, asked: Asked) -> Room:
         dry_runs = self._forecaster.settings.dry_run == "server"
         steps = self._steps(asked.pending, RoomOrder(COMMAND), dry_runs=dry_runs)
-        return self._forecaster.explained(asked, steps, self._draining.snapshot)
+        return self._forecaster.explained(asked, steps, self._mover.snapshot)
 
     def make(self, asked: Asked, on_plan: Callable[[Step], None]) -> Room:
         """Place as many of the pods as can be. `on_plan` gets each plan before it is carried out."""
         room = Room(asked, is_real=True)
-        terms = RoomOrder(f"{COMMAND} for {asked.workload}", {pod.uid for pod in asked.pending})
-        self._draining.start_the_clock()
-        left = self._nodes_left_by(terms, asked.pending)
+        room_order = RoomOrder(f"{COMMAND} for {asked.workload}", {pod.uid for pod in asked.pending})
+        self._mover.start_the_clock()
+        left = self._nodes_left_by(room_order, asked.pending)
         try:
-            if not left or self._went_well(self._draining.move(self._order(left, terms)), room):
-                self._place_each(room, terms, on_plan, is_stale=bool(left))
-            while self._are_ready(room.placed, room, terms) and room.is_whole and self._has_made_more(room):
-                self._place_each(room, terms, on_plan, is_stale=False)
+            if not left or self._went_well(self._mover.move(self._order(left, room_order)), room):
+                self._place_each(room, room_order, on_plan, is_stale=bool(left))
+            while self._are_ready(room.placed, room, room_order) and room.succeeded and self._has_made_more(room):
+                self._place_each(room, room_order, on_plan, is_stale=False)
         except KeyboardInterrupt:
             room.stopped_because, room.was_interrupted = "it was interrupted", True
-        if left and (unused := self._nodes_left_by(terms)):
-            room.results.append(self._draining.undo(self._order(unused, RoomOrder(terms.owner))))
+        if left and (unused := self._nodes_left_by(room_order)):
+            room.results.append(self._mover.undo(self._order(unused, RoomOrder(room_order.owner))))
         return room
 
     def undo(self) -> tuple[list[str], DrainResult]:
@@ -72,20 +71,23 @@ class MakingRoom:
         nodes = [each.node for each in found if not each.is_running]
         if not nodes:
             return nodes, DrainResult(stopped_because=None)
-        return nodes, self._draining.undo(self._order(nodes, RoomOrder(COMMAND)))
+        return nodes, self._mover.undo(self._order(nodes, RoomOrder(COMMAND)))
 
-    def _place_each(self, room: Room, terms: RoomOrder, on_plan: Callable[[Step], None], *, is_stale: bool) -> None:
-        """Each pod is planned for on the cluster as the last one's moves have really left it."""
-        draining, placed = self._draining, {pod.uid for pod in room.placed}
+    def _place_each(
+        self, room: Room, room_order: RoomOrder, on_plan: Callable[[Step], None], *, is_stale: bool
+    ) -> None:
+        """Plan and move for one pod after another, each on the cluster as the last one's moves have really left it."""
+        mover, placed = self._mover, {pod.uid for pod in room.placed}
         to_place = [pod for pod in room.asked.pending if pod.uid not in placed]
         while to_place:
             if is_stale:
-                draining.refresh()
-            current = [pod for each in to_place if (pod := draining.snapshot.cluster.pods.get(each.uid))]
+                mover.refresh()
+            current = [pod for each in to_place if (pod := mover.snapshot.cluster.pods.get(each.uid))]
             room.placed += (pod for pod in current if pod.node)
             to_place = [pod for pod in current if not pod.node]
-            steps = self._steps(to_place if not room.steps else to_place[:1], terms, room.steps, dry_runs=True)
-            if orders := [self._order_for(step.plan, terms) for step in steps if not step.blocked]:
+            # The first time, all are planned for, so that a missing right shows before anybody is evicted.
+            steps = self._steps(to_place if not room.steps else to_place[:1], room_order, room.steps, dry_runs=True)
+            if orders := [self._order_for(step.plan, room_order) for step in steps if not step.blocked]:
                 asyncio.run(check_rights(orders))
             if not steps:
                 return
@@ -94,28 +96,29 @@ class MakingRoom:
             to_place = [pod for pod in to_place if group_key(pod) != group_key(step.plan.pod)]
             if step.blocked:
                 if not room.why_not:
-                    room.why_not = self._forecaster.explained(room.asked, [step], draining.snapshot, room.steps).why_not
+                    room.why_not = self._forecaster.explained(room.asked, [step], mover.snapshot, room.steps).why_not
                 continue
             on_plan(step)
-            result, pods = draining.move(self._order_for(step.plan, terms)), step.plan.goal.place
+            result, pods = mover.move(self._order_for(step.plan, room_order)), step.plan.goal.place
             # The first pod must start before more is moved for the others.
             is_proven = bool(room.placed) and len(result.placed) == len(pods)
-            goes_on = self._went_well(result, room) and (is_proven or self._are_ready(pods, room, terms))
+            goes_on = self._went_well(result, room) and (is_proven or self._are_ready(pods, room, room_order))
             room.placed += (pod for pod in pods if goes_on or pod.uid in result.placed)
             if not goes_on:
                 return
 
-    def _are_ready(self, pods: Sequence[Pod], room: Room, terms: RoomOrder) -> bool:
+    def _are_ready(self, pods: Sequence[Pod], room: Room, room_order: RoomOrder) -> bool:
+        """Wait for the pods to be Ready. If they are not, record why in `room`."""
         if pods and not room.stopped_because:
-            room.stopped_because = self._draining.run(why_not_ready(self._order((), terms), pods))
+            room.stopped_because = self._mover.run(why_not_ready(self._order((), room_order), pods))
         return not room.stopped_because
 
     def _has_made_more(self, room: Room) -> bool:
         """Add the pods that the workload makes only once the others are Ready, as an ordered StatefulSet does."""
         until, known = time.monotonic() + _NEXT_POD_SECONDS, {pod.uid for pod in room.asked.pending}
         while room.placed and room.asked.is_a_workload and time.monotonic() < until:
-            self._draining.refresh()
-            more, is_lacking = room.asked.later_pods(known, self._draining.snapshot.cluster)
+            self._mover.refresh()
+            more, is_lacking = room.asked.later_pods(known, self._mover.snapshot.cluster)
             room.asked.pending.extend(more)
             if more or not is_lacking:
                 return bool(more)
@@ -123,18 +126,18 @@ class MakingRoom:
         return False
 
     def _steps(
-        self, pods: Sequence[Pod], terms: RoomOrder, earlier: Sequence[Step] = (), *, dry_runs: bool
+        self, pods: Sequence[Pod], room_order: RoomOrder, earlier: Sequence[Step] = (), *, dry_runs: bool
     ) -> list[Step]:
         """Return the forecast, once the API server has been asked about every victim in it."""
-        draining, cluster, asked = self._draining, self._draining.snapshot.cluster, set[str]()
+        mover, cluster, asked = self._mover, self._mover.snapshot.cluster, set[str]()
         while True:
-            steps = self._forecaster.steps(pods, draining.snapshot, earlier)
+            steps = self._forecaster.steps(pods, mover.snapshot, earlier)
             moves = [move for move in victims_of(steps) if move.pod.uid not in asked]
             if not moves:
                 return steps
             asked |= {move.pod.uid for move in moves}
-            has_learned = draining.ask_admission([move.pod for move in moves])
-            order = replace(self._order(sorted({move.frees or "" for move in moves}), terms), moves=moves)
+            has_learned = mover.ask_admission([move.pod for move in moves])
+            order = replace(self._order(sorted({move.frees or "" for move in moves}), room_order), moves=moves)
             for uid, why in (asyncio.run(refusals(order)) if dry_runs else {}).items():
                 console.warn(f"{cluster.pods[uid].key} is left alone, since its eviction would be refused: {why}")
                 self._forecaster.refused.add(uid)
@@ -142,23 +145,28 @@ class MakingRoom:
             if not has_learned:
                 return steps
 
-    def _nodes_left_by(self, terms: RoomOrder, pods: Sequence[Pod] = ()) -> list[str]:
-        return [each.node for each in asyncio.run(leftovers(self._order((), terms), pods)) if each.owner == terms.owner]
+    def _nodes_left_by(self, room_order: RoomOrder, pods: Sequence[Pod] = ()) -> list[str]:
+        return [
+            each.node
+            for each in asyncio.run(leftovers(self._order((), room_order), pods))
+            if each.owner == room_order.owner
+        ]
 
-    def _order(self, nodes: Sequence[str], terms: RoomOrder) -> DrainOrder:
-        return replace(self._draining.order(nodes), room=terms)
+    def _order(self, nodes: Sequence[str], room_order: RoomOrder) -> DrainOrder:
+        return replace(self._mover.order(nodes), room=room_order)
 
-    def _order_for(self, plan: Plan, terms: RoomOrder) -> DrainOrder:
-        """A pod that fits needs no hold, unless an earlier run's keeps it out."""
-        cluster, targets = self._draining.snapshot.cluster, tuple(dict.fromkeys(plan.targets.values()))
+    def _order_for(self, plan: Plan, room_order: RoomOrder) -> DrainOrder:
+        """Return the order that carries the plan out. A pod that fits takes over an earlier run's hold on its node."""
+        cluster, targets = self._mover.snapshot.cluster, tuple(dict.fromkeys(plan.targets.values()))
         holds = set(map(self._forecaster.policy.hold_taint, plan.goal.place))
         if not plan.holds and any(holds.intersection(cluster.nodes[name].node.taints) for name in targets):
             plan = replace(plan, holds=targets)
         nodes = {*targets, *plan.holds, *plan.rooms, *filter(None, (move.frees for move in plan.moves))}
-        return replace(self._order(sorted(nodes), terms._replace(plan=plan)), moves=plan.moves)
+        return replace(self._order(sorted(nodes), room_order._replace(plan=plan)), moves=plan.moves)
 
     @staticmethod
     def _went_well(result: DrainResult, room: Room) -> bool:
+        """Record the result in `room`, and return whether the moves finished."""
         room.results.append(result)
         room.stopped_because, room.was_interrupted = result.stopped_because, result.was_interrupted
         return result.stopped_because is None

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from rescheduler.analysis.drain.forecast import DrainForecast
 from rescheduler.cli import console
-from rescheduler.cli.draining import Draining, Emptied, tell_of_wait
+from rescheduler.cli.draining import Draining, Emptied
+from rescheduler.cli.moving import tell_of_wait
 from rescheduler.cli.subjects import no_node_matches
 from rescheduler.core.drain.roll import Stage
 from rescheduler.core.model.wording import counted, some_of
@@ -27,7 +28,7 @@ class Rolled:
     waves: list[Emptied] = field(default_factory=list)
     stopped_because: str | None = None
     was_interrupted: bool = False
-    can_carry_on: bool = False  # the nodes have its records
+    can_carry_on: bool = False  # the nodes have annotations from which the same command would resume
 
     @property
     def left(self) -> list[str]:
@@ -40,7 +41,7 @@ class Rolling:
         self._has_written = False
 
     def run(self, on_forecast: Callable[[DrainForecast], None]) -> Rolled:
-        """An error is raised only if nothing has changed yet."""
+        """Roll the nodes, and return how that ended. A `Failure` is raised only if nothing has changed yet."""
         result = self._result
         try:
             self._carry_on()
@@ -112,8 +113,8 @@ class Rolling:
         self._result.waves.append(outcome)
         if outcome.was_interrupted:
             raise KeyboardInterrupt
-        if outcome.is_whole or (wave[1:] and outcome.result is None and outcome.scale_up is None):
-            return outcome.is_whole
+        if outcome.succeeded or (wave[1:] and outcome.result is None and outcome.scale_up is None):
+            return outcome.succeeded
         self._has_written = True
         raise Failure(f"{some_of(wave)} could not be emptied")
 

@@ -36,7 +36,7 @@ class Asked(NamedTuple):
     is_a_workload: bool = False
 
     def later_pods(self, known: Container[str], cluster: Cluster) -> tuple[list[Pod], bool]:
-        """Return the workload's new pending pods, and whether it lacks more. A Job's would never end."""
+        """Return the workload's new pending pods, and whether it lacks more. A Job's are left out, being endless."""
         pods = [pod for pod in cluster.pods.values() if not pod.spec.runs_once and self.workload.has(pod, cluster)]
         new = (pod for pod in pods if not (pod.node or pod.terminating or pod.uid in known))
         controllers = filter(None, {controller_of(pod, cluster) for pod in pods})
@@ -57,7 +57,7 @@ class Room:
     was_interrupted: bool = False
 
     @property
-    def is_whole(self) -> bool:
+    def succeeded(self) -> bool:
         is_tidy = not any(each.still_raised or each.still_held for each in self.results)
         return len(self.placed) == len(self.asked.pending) and not self.stopped_because and is_tidy
 

@@ -9,7 +9,7 @@ import typer
 
 from rescheduler.analysis.drain.forecast import DrainForecast
 from rescheduler.cli import console
-from rescheduler.cli.drain_forecasts import Forecaster
+from rescheduler.cli.drain_forecasts import forecast_by_flags
 from rescheduler.cli.errors import INTERRUPTED
 from rescheduler.cli.forecast_flags import ForecastFiles, is_a_forecast
 from rescheduler.cli.help_page import ACTION
@@ -91,13 +91,13 @@ def command(
     if not names and (only_forecasts or undo or not to_run):  # a rolling run may have relabelled all of its own
         raise no_node_matches(selector or "")
     rules, controller = in_force(snapshot, installed, scope)
-    forecaster = Forecaster(settings, settings.policy(rules))
+    policy = settings.policy(rules)
     if filenames:
-        return _show(forecaster.forecast(snapshot, names, replacing=replace), output)
+        return _show(forecast_by_flags(settings, policy, snapshot, names, replacing=replace), output)
 
     from rescheduler.cli.draining import Draining
 
-    draining = Draining(forecaster, connection, installed, controller.namespace, snapshot)
+    draining = Draining(settings, policy, connection, installed, controller.namespace, snapshot)
     if only_forecasts:
         return _show(draining.forecast(names, replacing=replace), output)
     if undo:
@@ -119,7 +119,7 @@ def _show(forecast: DrainForecast, output: OutputOrPage) -> int:
 
 
 def _announce(output: OutputOrPage, forecast: DrainForecast) -> None:
-    """Data has the forecast in the one document at the end."""
+    """Print the forecast before the drain begins, except as JSON or YAML, which is one document at the end."""
     if output not in ("json", "yaml"):
         _show(forecast, output)
         sys.stdout.flush()
@@ -132,7 +132,7 @@ def _drain(draining: "Draining", nodes: Sequence[str], output: OutputOrPage) -> 
         if outcome.result is None and not (outcome.scale_up and outcome.scale_up.stopped_because):
             has_others = len(outcome.forecast.blocked) < len(outcome.forecast.nodes)
             console.notice("no pod was moved", "--skip-blocked drains the others" if has_others else "no node drains")
-    return INTERRUPTED if outcome.was_interrupted else int(not outcome.is_whole)
+    return INTERRUPTED if outcome.was_interrupted else int(not outcome.succeeded)
 
 
 def _roll(draining: "Draining", nodes: Sequence[str], to_run: str, selector: str | None, output: OutputOrPage) -> int:

@@ -75,7 +75,7 @@ def command(
 
 
 def _announce(output: OutputOrPage, step: Step) -> None:
-    """Data has the plans in the one document at the end."""
+    """Print a plan before it is carried out, except as JSON or YAML, which is one document at the end."""
     if output not in ("json", "yaml"):
         with whoever_reads():
             print_step(step, wide=output == "wide")
@@ -84,4 +84,4 @@ def _announce(output: OutputOrPage, step: Step) -> None:
 def _show(room: Room, output: OutputOrPage) -> int:
     with whoever_reads() if room.is_real else nullcontext():
         print_as(output, room, print_room, room_document, room_page)
-    return INTERRUPTED if room.was_interrupted else int(not room.is_whole)
+    return INTERRUPTED if room.was_interrupted else int(not room.succeeded)

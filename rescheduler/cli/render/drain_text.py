@@ -74,7 +74,7 @@ def print_emptied(outcome: "Emptied", *, wide: bool, is_a_wave: bool = False) ->
 
 
 def print_rolled(rolled: "Rolled", *, wide: bool) -> None:
-    if rolled.waves and not rolled.waves[-1].is_whole:
+    if rolled.waves and not rolled.waves[-1].succeeded:
         print_emptied(rolled.waves[-1], wide=wide, is_a_wave=True)
     report, most = Report(), None if wide else _MOST_NAMED
     tally = f"{len(rolled.done)} of {counted(len(rolled.nodes), 'node')}"
