@@ -10,6 +10,7 @@ from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.owners import controller_of
 from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Mark
+from rescheduler.core.model.wording import some_of
 from rescheduler.core.plans.plan import Blocker, Plan
 
 
@@ -51,3 +52,9 @@ def with_recovery(steps: Sequence[Step], simulator: Simulator) -> list[Step]:
                 later[step.plan.pod.uid] = replace(step, later=retried.plan)
                 whole += [retried.plan] * bool(retried.plan.parts)
     return [later.get(step.plan.pod.uid, step) for step in steps]
+
+
+def budgets_awaited(later: Plan) -> str:
+    """Name the budgets that must recover before this plan can be made."""
+    names = sorted({victim.budget for victim in later.moves if victim.budget})
+    return f"the budget{'s' * (len(names) > 1)} {some_of(names)}"

@@ -197,9 +197,12 @@ def openings(pod: Pod, node: Node, policy: Policy) -> Iterator[Change]:
             yield Change(Lever.TOLERATE, text, tolerate, drastic=control_plane, harms=(harm,))
 
 
+def uncordoned(node: Node) -> Node:
+    return replace(node, cordoned=False, taints=tuple(each for each in node.taints if each.key != CORDON.key))
+
+
 def uncordon(node: Node) -> Change:
-    opened = replace(node, cordoned=False, taints=tuple(each for each in node.taints if each.key != CORDON.key))
-    apply = _to_cluster(lambda cluster: cluster.put(opened))
+    apply = _to_cluster(lambda cluster: cluster.put(uncordoned(node)))
     return Change(Lever.UNCORDON, f"uncordon node {node.name}", apply, kubectl("uncordon", node.name))
 
 
@@ -207,33 +210,35 @@ def _with_toleration(toleration: Toleration) -> Callable[[Case], Case]:
     return lambda case: _to_spec(tolerations=(*case.pod.spec.tolerations, toleration))(case)
 
 
-def add_node(like: Node, name: str = _NEW_NODE) -> Change:
-    """Return the change that adds a copy of a node, empty but for its DaemonSet and static pods.
-
-    If the stuck pod is such a pod, the copy runs one too.
-    """
+def add_node(like: Node) -> Change:
+    """Return the change that adds a copy of a node. If the stuck pod is a DaemonSet's, the copy runs one too."""
 
     def add(case: Case) -> Case:
-        cluster, labels = case.simulator.cluster, FrozenMap(like.labels | {HOSTNAME: name})
-        cluster.put(Node(name, like.allocatable, labels, like.taints, by_dra=like.by_dra))
-        for each in list(cluster.devices.local.members(like.name)):
-            devices = tuple(replace(device, reach=Reach(name)) for device in each.devices)
-            cluster.put(
-                replace(each, name=f"{each.name} on {name}", pool=f"{each.pool} on {name}", node=name, devices=devices)
-            )
-        agents = list(filter(goes_with_its_node, cluster.nodes[like.name].pods.values()))
-        if case.pod.node is None and goes_with_its_node(case.pod):
-            agents = [*(each for each in agents if each.owner != case.pod.owner), running(case.pod)]
-        for agent in agents:
-            cluster.put(replace(agent, uid=f"{agent.uid} on {name}", node=name))
+        put_copy(like, _NEW_NODE, case.simulator.cluster, case.pod if goes_with_its_node(case.pod) else None)
         return case
 
     size = describe_requests(FrozenMap({each: like.allocatable.get(each, 0) for each in (CPU, MEMORY)}))
     return Change(Lever.ADD_NODE, f"add a node like {like.name} ({size})", add)
 
 
+def put_copy(like: Node, name: str, cluster: Cluster, daemon: Pod | None = None) -> None:
+    """Add a copy of a node, empty but for its DaemonSet and static pods. A pending `daemon` replaces its sibling."""
+    labels = FrozenMap(like.labels | {HOSTNAME: name})
+    cluster.put(Node(name, like.allocatable, labels, like.taints, by_dra=like.by_dra))
+    for each in list(cluster.devices.local.members(like.name)):
+        devices = tuple(replace(device, reach=Reach(name)) for device in each.devices)
+        cluster.put(
+            replace(each, name=f"{each.name} on {name}", pool=f"{each.pool} on {name}", node=name, devices=devices)
+        )
+    agents = list(filter(goes_with_its_node, cluster.nodes[like.name].pods.values()))
+    if daemon and daemon.node is None:
+        agents = [*(each for each in agents if each.owner != daemon.owner), running(daemon)]
+    for agent in agents:
+        cluster.put(replace(agent, uid=f"{agent.uid} on {name}", node=name))
+
+
 def may_be_changed(budget: Budget) -> bool:
-    """False for a budget that no other number would mend, or whose operator would undo that, and a spare too."""
+    """False for a budget whose status cannot be computed, or that an operator writes: no edit or surge gets past it."""
     return not (budget.is_operated or budget.failure)
 
 
@@ -260,7 +265,7 @@ def relax_budget(budget: Budget, more: int) -> Change:
 
 
 def _harms_of_loosening(budget: Budget) -> Harms:
-    """A budget whose pods are all healthy may only be too cautious. One that lacks some may be guarding a quorum."""
+    """Return a harm if the budget lacks healthy pods, since it may then be guarding a quorum."""
     wanted = max(budget.expected, budget.desired)
     harm = Harm(HarmKind.SHORT_BUDGET, budget.key, f"{budget.healthy} of {wanted} healthy")
     return (harm,) if budget.healthy < wanted else ()

@@ -1,6 +1,5 @@
 """All that blocks a node, each with a remedy that was simulated, and the nodes that would have to be added."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 from rescheduler.analysis import changes
 from rescheduler.analysis.changes import Case, Change, supposing
-from rescheduler.analysis.drain.nodes import as_new, bring_back, unused_name
+from rescheduler.analysis.drain.nodes import add_copy, as_new, bring_back
 from rescheduler.analysis.harms import harms_of, harms_of_waiving, worst_first
 from rescheduler.analysis.mending import mendings
 from rescheduler.analysis.simulator import Simulator
@@ -67,7 +66,7 @@ class Unblocker:
     """Drains blocked nodes one after another, as if each remedy were applied. Nodes that it adds stay for the next."""
 
     def __init__(self, goal: Goal, world: World, stranded: int, rearranged: Mapping[str, Sequence[Move]]) -> None:
-        """`stranded` is how many pods the nodes that drain leave without a node.
+        """`stranded` counts the pods that are stranded by draining the nodes that are not blocked.
 
         `rearranged` has the moves of each node that --rearrange would drain.
         """
@@ -77,8 +76,8 @@ class Unblocker:
         self._simulator = Simulator(world.cluster, world.policy, world.now)
         self._added = 0  # a NodeSet
         self._waiting: set[str] = set()  # the UIDs of the stranded replacements
-        self._like: dict[object, str] = {}
-        self._left_on_one_like: dict[str, Mapping[str, int]] = {}  # of a new node, by the pods that wait already
+        self._like: dict[object, str] = {}  # by zone, size and taints: the first such node, which names them all
+        self._left_on_one_like: dict[str, Mapping[str, int]] = {}  # by the node copied: what pending pods leave free
         self._judges: dict[tuple[Goal, Policy], Judge] = {}
 
     def blockers_on(self, name: str, first: Obstacle) -> list[BlockedPod]:
@@ -98,14 +97,14 @@ class Unblocker:
         return found
 
     def bring_back(self, node: Node) -> None:
-        """The pods that only waited for this node run again, and so no longer count as stranded."""
+        """Bring the node back empty. The pods that only waited for it run again, and no longer count as stranded."""
         self._stranded -= len(self._waiting.intersection(pod.uid for pod in bring_back(node, self._world)))
         self._judges.clear()
 
     def _advice_on_terminating(self, pod: Pod) -> Advice:
         if is_on_a_ready_node(pod, self._cluster):
             return Advice("see to its finalizers, or to the kubelet of its node")
-        taint = f"kubectl taint node {shlex.quote(pod.node or '')} node.kubernetes.io/out-of-service=:NoExecute"
+        taint = kubectl("taint", "node", pod.node or "", "node.kubernetes.io/out-of-service=:NoExecute")
         return Advice("bring the node back or, once you are sure that it is powered off, mark it out of service", taint)
 
     def _blockers_of(self, pod: Pod, by_chance: Obstacle | None) -> list[BlockedPod]:
@@ -173,7 +172,7 @@ class Unblocker:
             return move_for(pod, self._judges[key], self._stranded, among=among)
 
     def _ways_past(self, obstacle: Obstacle) -> Iterator[tuple[Change, ...]]:
-        """Of budgets that overlap, an operator's is the one that stays."""
+        """Yield changes that could get the pod past its budget. Of budgets that overlap, an operator's is kept."""
         budgets = sorted(budgets_over(obstacle.pod, self._cluster), key=lambda each: not each.is_operated)
         if budgets[1:]:
             if not budgets[1].is_operated:
@@ -191,7 +190,6 @@ class Unblocker:
     ) -> tuple[Move | Obstacle, tuple[Advice, ...]]:
         """Return the move onto a node that was added, adding one if need be. Failing that, let the pod be stranded."""
         cluster, own = self._cluster, self._cluster.nodes[pod.node or ""].node
-        like = as_new(own)
         add = "add a node like this one" + (f", in zone {zone}" if (zone := own.labels.get(ZONE)) else "")
         remedy = (Advice(add if goal.asks_for_nodes else f"give {SCALE_UP} to ask an autoscaler for room, or {add}"),)
         if places_for(replacement_of(pod, cluster), self._added, self._world):
@@ -203,21 +201,22 @@ class Unblocker:
         # The pod that is made before a scale-back can need a node of its own.
         for count in (1, 2) if self._world.policy.surge else () if is_hopeless else (1,):
             with cluster.attempt() as keep:
-                added = union(self._add_node(like, pod) for _ in range(count))
+                added = union(self._add_node(own) for _ in range(count))
                 self._left_on_one_like = {own.name: dict(cluster.nodes.any_of(added).free)}
                 if _lands(found := self._move(pod, goal, supposed, added)):
                     keep()
                     self._added, self._left_on_one_like = self._added | added, {}
-                    self.new_nodes[zone, self._like.setdefault((zone, own.allocatable, like.taints), own.name)] += count
+                    like = self._like.setdefault((zone, own.allocatable, as_new(own).taints), own.name)
+                    self.new_nodes[zone, like] += count
                     return found, remedy
         found = self._move(pod, replace(goal, max_stranded=None), supposed, ~self._added)
         if isinstance(found, Obstacle):
             return found, ()
         return found, (Advice(f"give --max-stranded={self._stranded + max(1, found.stranded)}"),)
 
-    def _add_node(self, like: Node, pod: Pod) -> int:
-        name = unused_name(self._cluster, self._added.bit_count() + 1)
-        changes.add_node(like, name).apply(Case(pod, self._simulator))
+    def _add_node(self, like: Node) -> int:
+        """Add a copy of the node, let pending pods take its room, and return it as a NodeSet."""
+        name = add_copy(like, self._cluster, self._added.bit_count() + 1)
         offer_room(name, self._cluster.pending_by_spec, self._world)
         return self._cluster.nodes[name].bit
 

@@ -37,7 +37,7 @@ _MOST_IN_VAIN = 3  # of those tries
 
 @dataclass(frozen=True, slots=True)
 class NodeForecast:
-    """A node drains if it has no blockers. One that is blocked has no moves."""
+    """One node's moves if it drains, or else its blockers."""
 
     node: str
     moves: tuple[Move, ...] = ()
@@ -77,7 +77,7 @@ class DrainForecast:
 
 
 @dataclass(slots=True)
-class _Draining:
+class _Rehearsal:
     """Drains nodes in a trial, and keeps what came of it."""
 
     goal: Goal
@@ -114,7 +114,7 @@ class _Draining:
         return as_followed([[name for name in wave if name not in stopped] for wave in waves], plan.moves)
 
     def bring_back(self, node: Node) -> None:
-        """A pod that only waited for this node runs again, and so no longer counts as stranded."""
+        """Bring the node back empty. The pods that only waited for it run again, and no longer count as stranded."""
         if placed := {pod.uid for pod in bring_back(node, self.world)}:
             waited = (move for move in self.moves if not move.lands_on and not move.is_waived and not move.doubt)
             self.stranded -= sum(replacement_uid(move.pod) in placed for move in waited)
@@ -126,7 +126,7 @@ def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> Drai
     The nodes are all cordoned at the start, as by `kubectl drain`. If `replacing`, they are cordoned wave by wave, and
     each comes back empty.
     """
-    cluster, run, any_order = world.cluster, _Draining(goal, world), None
+    cluster, run, any_order = world.cluster, _Rehearsal(goal, world), None
     with cluster.trial():
         cordon(() if replacing else goal.vacate, cluster)
         settle(world)
@@ -137,16 +137,16 @@ def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> Drai
             if replacing:  # a node that is cordoned already gives no room until it has had its turn
                 _replace_in_waves(sorted(order, key=lambda name: not cluster.nodes[name].node.cordoned), run)
             else:
-                run.waves = run.vacate(_with_a_trial_first(order, run))
+                run.waves = run.vacate(_safe_start_first(order, run))
             unblocker = Unblocker(goal, world, run.stranded, _if_rearranged(run, replacing=replacing))
             blocked = [_blocked(name, run.stopped[name], unblocker, world) for name in sorted(run.stopped)]
-        afresh = replace(world, steps=Steps(STEP_BUDGET))
+        again = afresh(world)
         if not blocked and any(move.is_chained for move in run.moves):
             any_order = False
         elif not blocked and replacing:
-            any_order = not run.had_to_reorder and all(_can_go_first(name, goal, afresh) for name in order)
+            any_order = not run.had_to_reorder and all(_can_go_first(name, goal, again) for name in order)
         elif not blocked:
-            any_order = can_move_in_turn([move.pod for move in reversed(run.moves)], goal, afresh)
+            any_order = can_move_in_turn([move.pod for move in reversed(run.moves)], goal, again)
     nodes, waves = (*run.drained.values(), *blocked), tuple(map(tuple, run.waves))
     skipped = sorted(
         (pod for pod in pods_on(goal.vacate, cluster) if Mark.LEFT_BY_DRAINS in pod.marks), key=queue_order
@@ -154,14 +154,19 @@ def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> Drai
     return DrainForecast(nodes, waves, unblocker.new_nodes, any_order, replacing, tuple(run.moves), tuple(skipped))
 
 
+def afresh(world: World) -> World:
+    """Return the world with a full allowance of search steps."""
+    return replace(world, steps=Steps(STEP_BUDGET))
+
+
 def skipping_the_blocked(forecast: DrainForecast, others: DrainForecast) -> DrainForecast:
-    """Return it with the forecast of the `others` alone. A skipped node is not cordoned, so pods may land there."""
+    """Return the blocked nodes of `forecast` with `others`, in which those are not cordoned and so can take pods."""
     nodes = (*others.nodes, *forecast.blocked)
     return replace(forecast, nodes=nodes, waves=others.waves, all_moves=others.all_moves, asked_for=others.asked_for)
 
 
 def with_refusals(forecast: DrainForecast, refusals: Mapping[str, str]) -> DrainForecast:
-    """Return the forecast with the nodes blocked where the API server refused a pod's eviction. That is by its UID."""
+    """Return the forecast with each node blocked where an eviction was refused. `refusals` says why, by pod UID."""
     nodes = []
     for each in forecast.nodes:
         pods = (move.pod for move in each.moves if move.pod.uid in refusals)
@@ -182,14 +187,17 @@ def rollouts_in_the_way(forecast: DrainForecast, cluster: Cluster, policy: Polic
     return {each for each in owners if policy.surge and each and obstacle_of(each, policy) == ROLLING_OUT}
 
 
-def _with_a_trial_first(order: Sequence[str], run: _Draining) -> list[str]:
+def _safe_start_first(order: Sequence[str], run: _Rehearsal) -> list[str]:
     """Bring forward a node that has a pod which can be spared, so that the first wave has one."""
     first = next((name for name in order if any(can_be_spared(pod, run.world) for pod in run.pods_on(name))), None)
     return sorted(order, key=lambda name: name != first)
 
 
-def _replace_in_waves(order: Sequence[str], run: _Draining) -> None:
-    """Each wave is up to twice as large as the last that worked. A node that lacks room is tried again at the end."""
+def _replace_in_waves(order: Sequence[str], run: _Rehearsal) -> None:
+    """Cordon, drain and bring back the nodes, wave by wave.
+
+    Each wave is up to twice as large as the last that worked. A node that lacks room is tried again at the end.
+    """
     queue, size, cluster = deque(order), 1, run.world.cluster
     short_of_room: list[str] = []
     drained_by_last_try = 0
@@ -214,7 +222,7 @@ def _replace_in_waves(order: Sequence[str], run: _Draining) -> None:
             run.had_to_reorder = True
 
 
-def _next_wave(queue: deque[str], size: int, run: _Draining) -> list[str]:
+def _next_wave(queue: deque[str], size: int, run: _Rehearsal) -> list[str]:
     """Take from the queue up to so many nodes that do not wait on each other's budgets, and may be down together."""
     wave, total, sizes = list[str](), Load(), dict[str, int]()
     for name in list(islice(queue, size + _LOOK_AHEAD)):
@@ -227,7 +235,7 @@ def _next_wave(queue: deque[str], size: int, run: _Draining) -> list[str]:
     return wave
 
 
-def _if_rearranged(run: _Draining, *, replacing: bool) -> dict[str, Sequence[Move]]:
+def _if_rearranged(run: _Rehearsal, *, replacing: bool) -> dict[str, Sequence[Move]]:
     """Return the moves with which --rearrange would empty each node that lacks room, as far as a short search finds."""
     goal, cluster, found = run.goal, run.world.cluster, dict[str, Sequence[Move]]()
     world, stranded = replace(run.world, steps=Steps(_STEPS_FOR_A_HINT)), run.stranded
@@ -258,7 +266,7 @@ def _blocked(name: str, first: Obstacle, unblocker: Unblocker, world: World) -> 
 
 
 def _can_go_first(name: str, goal: Goal, world: World) -> bool:
-    """The first node has it hardest, since no other has come back empty yet."""
+    """True if the node would drain as the first, which is hardest since no other has come back empty yet."""
     with world.cluster.trial():
         cordon([name], world.cluster)
         pods = pods_to_move(replace(goal, vacate=(name,)), world.cluster)

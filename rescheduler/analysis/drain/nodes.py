@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
 
+from rescheduler.analysis.changes import put_copy, uncordoned
 from rescheduler.analysis.node_loss import goes_with_its_node
 from rescheduler.core.eviction.departures import free_coming_room, horizon, vacate
 from rescheduler.core.eviction.starting import is_starting
@@ -37,7 +38,7 @@ def bring_back(node: Node, world: World) -> list[Pod]:
     cluster = world.cluster
     for pod in [each for each in cluster.nodes[node.name].pods.values() if not goes_with_its_node(each)]:
         vacate(pod, cluster)
-    cluster.put(replace(node, cordoned=False, taints=tuple(each for each in node.taints if each.key != CORDON.key)))
+    cluster.put(uncordoned(node))
     placed = offer_room(node.name, cluster.pending_by_spec, world)
     for pod in placed:
         become_ready(cluster.pods[pod.uid], cluster)
@@ -49,6 +50,8 @@ def as_new(node: Node) -> Node:
     return replace(node, taints=tuple(each for each in node.taints if not each.key.startswith("node.kubernetes.io/")))
 
 
-def unused_name(cluster: Cluster, first: int = 1) -> str:
-    """Return a name for a node that exists only in the forecast."""
-    return next(name for number in count(first) if (name := f"new node {number}") not in cluster.nodes)
+def add_copy(like: Node, cluster: Cluster, first: int = 1) -> str:
+    """Add a copy of the node, as a new one would be. Return its name, with the first unused number from `first`."""
+    name = next(name for number in count(first) if (name := f"new node {number}") not in cluster.nodes)
+    put_copy(as_new(like), name, cluster)
+    return name

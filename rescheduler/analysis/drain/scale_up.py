@@ -3,11 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
-from rescheduler.analysis import changes
-from rescheduler.analysis.changes import Case
-from rescheduler.analysis.drain.forecast import DrainForecast, forecast_drain
-from rescheduler.analysis.drain.nodes import as_new, cordon, unused_name
-from rescheduler.analysis.simulator import Simulator
+from rescheduler.analysis.drain.forecast import DrainForecast, afresh, forecast_drain
+from rescheduler.analysis.drain.nodes import add_copy, cordon
 from rescheduler.core.eviction.owner_response import When, response_to
 from rescheduler.core.eviction.replacement import replacement_of
 from rescheduler.core.eviction.usable_nodes import usable_nodes
@@ -16,7 +13,6 @@ from rescheduler.core.index.node_sets import union
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.planner.vacate_rules import pods_to_move
 from rescheduler.core.plans.goal import Goal
-from rescheduler.core.plans.steps import STEP_BUDGET, Steps
 from rescheduler.core.plans.world import World
 
 MOST_ROUNDS = 3  # of asking. New nodes change where the other pods land, so the first answer can fall short
@@ -30,12 +26,11 @@ def forecast_with_new_nodes(goal: Goal, world: World, *, replacing: bool = False
             forecast = _stranding_nobody(goal, world, replacing)
             if not forecast.new_nodes:
                 break
-            case = Case(_lacking_room(forecast)[0], Simulator(cluster, world.policy, world.now))
             for _, like in forecast.new_nodes.elements():
-                changes.add_node(as_new(cluster.nodes[like].node), unused_name(cluster)).apply(case)
+                add_copy(cluster.nodes[like].node, cluster)
             asked += forecast.new_nodes
         if forecast.blocked:
-            forecast = forecast_drain(goal, _afresh(world), replacing=replacing)
+            forecast = forecast_drain(goal, afresh(world), replacing=replacing)
     return replace(forecast, asked_for=asked)
 
 
@@ -44,7 +39,8 @@ def pods_to_ask_for(goal: Goal, world: World) -> list[Pod]:
 
     Without the second, a placeholder would be bound in that room and ask for nothing.
     """
-    cluster, lacking = world.cluster, _lacking_room(_stranding_nobody(goal, world, False))
+    cluster, blocked = world.cluster, _stranding_nobody(goal, world, False).blocked
+    lacking = [each.pod for node in blocked for each in node.blockers if each.lacks_room]
     with cluster.trial():
         cordon(goal.vacate, cluster)
         usable = usable_nodes(cluster)
@@ -57,13 +53,5 @@ def pods_to_ask_for(goal: Goal, world: World) -> list[Pod]:
 
 
 def _stranding_nobody(goal: Goal, world: World, replacing: bool) -> DrainForecast:
-    """No pod is to wait, or go without its spare, for a node that we could have asked for."""
-    return forecast_drain(replace(goal, max_stranded=0, needs_its_spares=True), _afresh(world), replacing=replacing)
-
-
-def _afresh(world: World) -> World:
-    return replace(world, steps=Steps(STEP_BUDGET))
-
-
-def _lacking_room(forecast: DrainForecast) -> list[Pod]:
-    return [each.pod for node in forecast.blocked for each in node.blockers if each.lacks_room]
+    """Return the forecast in which no pod may be stranded or go without its spare, since a new node would mend both."""
+    return forecast_drain(replace(goal, max_stranded=0, needs_its_spares=True), afresh(world), replacing=replacing)

@@ -40,8 +40,9 @@ class Load:
 
 
 def load_of(pods: Iterable[Pod], cluster: Cluster, sizes: dict[str, int]) -> Load:
-    """A workload with no budget still keeps one pod running, and an ordered StatefulSet moves one at a time.
+    """Return what moving these pods takes of their budgets and workloads.
 
+    With no budget, as many of a workload's pods may go as are Ready, and of an ordered StatefulSet one.
     `sizes` keeps how many may go of each workload, for the next call on the same cluster.
     """
     load = Load()
