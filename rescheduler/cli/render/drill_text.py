@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rescheduler.analysis.drill import Drill, Finding, Kind
 from rescheduler.analysis.simulator import Step, preempted_in, victims_of
-from rescheduler.cli.render import phrases
+from rescheduler.cli.render import drill_phrases, phrases
 from rescheduler.cli.render.plan_text import show_preempted, show_victims
 from rescheduler.cli.render.text import Report, strong, toned
 from rescheduler.core.model.wording import some_of
@@ -23,29 +23,33 @@ def print_drill(drill: Drill, *, wide: bool) -> None:
         report.heading(toned(f"and {hidden} more, none of them worse; -o wide lists them", "plain"))
     if exposed := drill.exposed():
         report.gap()
-        rows = [phrases.exposed_row(each, None if wide else 3) for each in exposed[: None if wide else _MOST_SPOTS]]
-        report.table(tuple(map(str.upper, phrases.EXPOSED_COLUMNS)), rows)
+        rows = [
+            drill_phrases.exposed_row(each, None if wide else 3) for each in exposed[: None if wide else _MOST_SPOTS]
+        ]
+        report.table(tuple(map(str.upper, drill_phrases.EXPOSED_COLUMNS)), rows)
         report.more(len(exposed) - len(rows))
     report.gap()
-    report.table(("SCENARIO", "TRIED", *map(str.upper, phrases.VERDICT_TONES)), phrases.tally_by_kind(drill))
+    report.table(
+        ("SCENARIO", "TRIED", *map(str.upper, drill_phrases.VERDICT_TONES)), drill_phrases.tally_by_kind(drill)
+    )
     listed = (step for spot in shown for step in spot[0].steps) if wide else ()
     report.notes([*drill.notes, *phrases.replacement_note(listed)])
-    report.heading(strong(phrases.drill_summary(drill)))
+    report.heading(strong(drill_phrases.drill_summary(drill)))
     report.print()
 
 
 def _show_spot(report: Report, spot: Sequence[Finding], wide: bool) -> None:
     worst, plan = spot[0], spot[0].worst_step.plan
     most = None if wide else 3
-    verdict = toned(worst.verdict.upper(), phrases.VERDICT_TONES[worst.verdict])
-    report.heading(verdict, "  ", strong(f"if {phrases.spot_title(spot, most)}"))
+    verdict = toned(worst.verdict.upper(), drill_phrases.VERDICT_TONES[worst.verdict])
+    report.heading(verdict, "  ", strong(f"if {drill_phrases.spot_title(spot, most)}"))
     if worst.scenario.kind not in (Kind.ROLLOUT, Kind.REPLICA):
         report.field("At risk", some_of(worst.at_risk, most))
-    report.field("Cost", phrases.spot_cost(spot))
-    report.fields(phrases.spot_harm(spot, most))
+    report.field("Cost", drill_phrases.spot_cost(spot))
+    report.fields(drill_phrases.spot_harm(spot, most))
     if worst.blocked:
         report.field("Why not", phrases.reason(plan))
-        report.fields(phrases.spot_remedy(spot))
+        report.fields(drill_phrases.spot_remedy(spot))
         # A deleted node is no longer a domain, so with topology spread that would be another question.
         if worst.scenario.kind is Kind.NODE and plan.pod.owner and plan.blocker and not plan.pod.spec.spread:
             words = "rescheduler", "explain", plan.pod.key, "--remove-node", worst.scenario.subject

@@ -34,5 +34,5 @@ def harm_line(harms: Iterable[Harm], most: int | None = 3) -> list[tuple[str, st
 
 
 def warnings(harms: Iterable[Harm], most: int | None = 3) -> list[str]:
-    """Return the same line for where there are no labels."""
+    """Return the `harm_line` as a sentence, for an output that has no labels."""
     return [f"Harm: that {said}."] if (said := clause(harms, most)) else []

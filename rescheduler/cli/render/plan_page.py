@@ -7,7 +7,7 @@ from rescheduler.analysis.drill import Drill, DrillVerdict, Finding
 from rescheduler.analysis.node_loss import Displaced
 from rescheduler.analysis.simulate import Simulation
 from rescheduler.analysis.simulator import Step, stranded_in, victims_of
-from rescheduler.cli.render import phrases
+from rescheduler.cli.render import drill_phrases, phrases
 from rescheduler.cli.render.packing import colour_of, draw_packing
 from rescheduler.cli.render.page import Child, badge, facts, page, stylesheet, table, tag, tiles
 from rescheduler.cli.render.phrases import Label
@@ -68,11 +68,11 @@ def simulation_page(simulation: Simulation, title: str = "Simulation", summary: 
 def drill_page(drill: Drill) -> str:
     spots = drill.weak_spots()
     verdicts = [finding.verdict for finding in drill.findings]
-    exposed = [phrases.exposed_row(each, 10) for each in drill.exposed()]
+    exposed = [drill_phrases.exposed_row(each, 10) for each in drill.exposed()]
     drawn_spots = _MOST_DRAWINGS // _MOST_STEPS_OF_A_SPOT
     return page(
         "Drill",
-        phrases.drill_summary(drill),
+        drill_phrases.drill_summary(drill),
         tiles(
             (len(verdicts), "scenarios tried", "plain"),
             (verdicts.count(DrillVerdict.BLOCKED), "block a critical pod", "bad"),
@@ -82,9 +82,11 @@ def drill_page(drill: Drill) -> str:
         ),
         _notes([*drill.notes, *phrases.replacement_note(step for spot in spots for step in spot[0].steps)]),
         tag(
-            "section", table(("Scenario", "Tried", *phrases.VERDICT_TONES), phrases.tally_by_kind(drill)), class_="card"
+            "section",
+            table(("Scenario", "Tried", *drill_phrases.VERDICT_TONES), drill_phrases.tally_by_kind(drill)),
+            class_="card",
         ),
-        tag("section", table(phrases.EXPOSED_COLUMNS, exposed), class_="card") if exposed else None,
+        tag("section", table(drill_phrases.EXPOSED_COLUMNS, exposed), class_="card") if exposed else None,
         *(_spot(spot, drawn=index < drawn_spots) for index, spot in enumerate(spots)),
         style=stylesheet("plans.css"),
     )
@@ -100,16 +102,20 @@ def _spot(spot: Sequence[Finding], drawn: bool) -> Element:
     steps = [first, *(step for step in worst.steps if step is not first)][:_MOST_STEPS_OF_A_SPOT]
     lines = [
         ("At risk", some_of(worst.at_risk, 10)),
-        ("Cost", phrases.spot_cost(spot)),
-        *phrases.spot_harm(spot, 10),
-        *phrases.spot_remedy(spot),
+        ("Cost", drill_phrases.spot_cost(spot)),
+        *drill_phrases.spot_harm(spot, 10),
+        *drill_phrases.spot_remedy(spot),
     ]
     if len(spot) > 1:
         lines.append(("Shown", f"what follows if {worst.scenario}"))
     more = len(worst.steps) - len(steps)
     return tag(
         "section",
-        tag("h2", badge(worst.verdict, phrases.VERDICT_TONES[worst.verdict]), f"If {phrases.spot_title(spot, 5)}"),
+        tag(
+            "h2",
+            badge(worst.verdict, drill_phrases.VERDICT_TONES[worst.verdict]),
+            f"If {drill_phrases.spot_title(spot, 5)}",
+        ),
         facts(lines),
         *(
             tag("details", tag("summary", *_title(s)), *_step(s, drawn), **({"open": ""} if s is first else {}))

@@ -140,7 +140,7 @@ def _label(problem: Problem) -> Text:
 
 
 def _show_advice(report: Report, advice: Advice, wide: bool) -> None:
-    """A command is never wrapped, so that it can be pasted."""
+    """Add the advice and its harms. Its command is never wrapped, so that it can be pasted."""
     text = sentence(advice.text)
     if advice.command is None:
         report.prose(text, _INDENT)
