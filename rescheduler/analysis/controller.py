@@ -33,7 +33,7 @@ class HeldNode(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Controller:
-    """The default is a controller of which nothing is known, which is taken to carry out every plan."""
+    """The installed controller's state. By default nothing is known, and it is taken to carry out every plan."""
 
     presence: Presence = Presence.UNKNOWN
     namespace: str | None = None
@@ -101,7 +101,7 @@ class Controller:
 
     @property
     def why_it_evicts_nobody(self) -> str | None:
-        """A clause, if plans are only what a controller would do."""
+        """A clause on why no plan is carried out, if the controller is in a dry run or absent."""
         return {Presence.DRY_RUN: "the controller is in a dry run", Presence.ABSENT: "no controller is installed"}.get(
             self.presence
         )

@@ -1,4 +1,4 @@
-"""Who has a node's devices, for its picture."""
+"""Which pods use a node's DRA devices, for the drawing of a plan."""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -80,7 +80,7 @@ class Finding:
     placed: int  # critical pods that get a place, with a rescue or without
     steps: tuple[Step, ...]  # in their turn, only those that are blocked or cost a pod its place
     at_risk: tuple[str, ...]  # the workloads that earn the verdict
-    remedy: Advice | None = None  # to the own constraints of the worst step's pod
+    remedy: Advice | None = None  # a change to the scheduling constraints of the worst step's pod
     shortages: tuple[Shortage, ...] = ()  # of other workloads, if those were asked about
 
     @property
@@ -190,7 +190,7 @@ def drill(
         return asked(pod) and not why_not_judged(pod, policy)
 
     def concerns(step: Step) -> bool:
-        """A pod that is never made is blocked whichever scheduler it names."""
+        """True if the step counts in a finding. A pod that is never made does, whichever scheduler it names."""
         if step.critical:
             return judged(step.plan.pod) or (asked(step.plan.pod) and step.blocker == NOT_CREATED)
         return any(map(asked, step.harmed))

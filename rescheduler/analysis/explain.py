@@ -184,7 +184,7 @@ def _confirmed(candidates: list[Changes], case: Case, queue: tuple[Pod, ...]) ->
     for changes in candidates:
         with supposing(case, changes) as changed:
             _go_first(changed, queue)
-            plan = changed.simulator.plan(changed.pod, steps=_STEPS_PER_REMEDY)
+            plan = changed.simulator.plan(changed.pod, search_steps=_STEPS_PER_REMEDY)
             left_out = (each for each in members_of(changed.pod, changed.simulator.cluster) if each.node is None)
             is_for_all = all(each.uid in plan.targets for each in left_out)
         if plan.outcome is not Outcome.BLOCKED and is_for_all:

@@ -47,7 +47,7 @@ _PREVENTED_BY: dict[str, tuple[HarmKind, str | None]] = {
 
 
 def worst_first(harms: Iterable[Harm]) -> Harms:
-    """Return each harm once."""
+    """Return each harm once, the worst first."""
     return tuple(sorted(dict.fromkeys(harms), key=lambda each: (-_RANKS[each.kind], each.subject)))
 
 

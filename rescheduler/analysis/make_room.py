@@ -35,7 +35,7 @@ def forecast_room(pods: Iterable[Pod], simulator: Simulator) -> list[Step]:
     return steps
 
 
-def offer_for(pod: Pod, simulator: Simulator, steps: int, subject: str | None = None) -> Remedy | None:
+def offer_for(pod: Pod, simulator: Simulator, search_steps: int, subject: str | None = None) -> Remedy | None:
     """Return `make-room` as a remedy for an ordinary pod, if it would place that with no flags.
 
     `subject` is what to give the command, if not the pod's own name.
@@ -44,7 +44,7 @@ def offer_for(pod: Pod, simulator: Simulator, steps: int, subject: str | None = 
         return None
     policy = replace(simulator.policy, surge=False, surges_all=False, max_victims=Policy().max_victims)
     command = simulator.for_make_room(_DEFAULT_TERMS, policy)
-    if not (plan := command.plan(pod, steps=steps)).moves:
+    if not (plan := command.plan(pod, search_steps=search_steps)).moves:
         return None
     text = f"make room for it, which moves {counted(len(plan.moves), 'pod')} and strands none"
     line = shlex.join(("rescheduler", "make-room", subject or pod.key))

@@ -16,7 +16,7 @@ from rescheduler.core.model.nodes import Node
 from rescheduler.core.model.pods import POD_INDEX, Mark, Pod
 from rescheduler.core.plans.world import World
 
-_MOST_MENDED = 5  # of one workload. Each is a change, and is planned without
+_MOST_MENDED = 5  # pods of one workload, since the search plans once without each
 
 
 def mendings(victim: Pod, world: World) -> tuple[Change, ...]:
@@ -36,7 +36,7 @@ def mendings(victim: Pod, world: World) -> tuple[Change, ...]:
 
 
 def _ails(pod: Pod, world: World) -> bool:
-    """A pod that a rescue could place is left to that."""
+    """True if the pod will not become Ready without a person. A pending critical pod is left to a rescue."""
     if Mark.EXPECTED in pod.marks:
         return False
     if pod.node is None:
@@ -59,7 +59,7 @@ def _missing(victim: Pod, peers: list[Pod], world: World) -> Iterator[Pod]:
 
 
 def _mend(pod: Pod, text: str, command: str) -> Change:
-    """A pod that lacks a working node is supposed to get one of its own, so that it neither takes nor brings room."""
+    """Return the change that makes the pod Ready. With no working node it gets its own, which changes nobody's room."""
 
     def apply(case: Case) -> Case:
         cluster, node = case.simulator.cluster, pod.node

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from rescheduler.analysis.budgets import budgets_awaited
 from rescheduler.analysis.controller import Presence
 from rescheduler.analysis.harms import harms_in
 from rescheduler.analysis.make_room import offer_for
@@ -149,9 +150,9 @@ def _since(pod: Pod) -> float:
 
 
 def _worst_first(problem: Problem) -> tuple[object, ...]:
-    """Among ordinary workloads, one that has no pod left comes before one that is only short of some.
+    """Return a sort key: critical first, then what needs a person, then by state and by the share of pods affected.
 
-    What we stranded comes before both, so that whoever answers the alert finds it on the first screen.
+    What we stranded comes ahead of any state, so that whoever answers the alert finds it on the first screen.
     """
     finding, share = problem.finding, problem.count / max(problem.count, problem.wanted or 0)
     urgency = not problem.critical, not finding.needs_a_person, not problem.stranded
@@ -263,14 +264,14 @@ class _Examiner:
         return Finding(State.PENDING, "not_rescued", f"{would}, and that has not been done", advice, plan=plan)
 
     def _of_unplanned(self, pod: Pod) -> Finding:
-        """So many critical pods are pending that only some were planned for."""
+        """Judge a critical pod that was not planned for, since so many are pending."""
         if pod.owner and (sibling := self._blocked.get(pod.owner)):
             return self._of_critical(sibling)
         advice = Advice("plan for them all", "rescheduler simulate")
         return Finding(State.PENDING, "queued", "it is behind many other critical pods", advice)
 
     def _of_its_devices(self, pod: Pod) -> Finding | None:
-        """For some of these causes the scheduler leaves the pod with no condition at all."""
+        """Return what is wrong with the pod's device claims, if anything. The scheduler may then set no condition."""
         if (flaw := flaw_in_devices(pod, self._cluster, self._policy.taint_key)) and flaw.cause != UNDECIDED:
             claims = kubectl("-n", pod.namespace, "get", "resourceclaims,resourceclaimtemplates,deviceclasses")
             return Finding(State.PENDING, flaw.cause, flaw.detail, Advice("no eviction helps; mend that", claims))
@@ -294,7 +295,7 @@ class _Examiner:
         if pod.nominated_node:
             reason = f"room is being made for it on {pod.nominated_node}"
             return Finding(State.WAITING, "room", reason, _describe(pod, "it is bound once that is done"), is_late)
-        if (hold := self._simulator.controller.hold_for(pod)) and hold.is_a_live_commands(self._simulator.now):
+        if (hold := self._controller.hold_for(pod)) and hold.is_a_live_commands(self._now):
             reason = f"make-room is making room for it on {hold.nodes[0]}"
             return Finding(State.WAITING, "room", reason, Advice("it is bound once that is done"), False)
         if finding := self._of_its_devices(pod):
@@ -314,12 +315,6 @@ class _Examiner:
             return Finding(State.PENDING, "unschedulable", no_room, self._offer(pod) or _explain(pod))
         advice = _describe(pod, "kube-scheduler should bind it; if not, its Events say why")
         return Finding(State.WAITING, "scheduler", "there is room for it", advice, is_late and bool(pod.created))
-
-
-def budgets_awaited(later: Plan) -> str:
-    """Name the budgets that must recover before this plan can be made."""
-    names = sorted({victim.budget for victim in later.moves if victim.budget})
-    return f"the budget{'s' * (len(names) > 1)} {some_of(names)}"
 
 
 def _why_no_room(pod: Pod, cluster: Cluster, taint_key: str) -> str | None:

@@ -89,7 +89,7 @@ def shortlist(remedies: Iterable[Remedy], most: int) -> list[Remedy]:
 
 
 def own_remedy(case: Case) -> Advice | None:
-    """Return the least harmful change to one of the pod's own constraints that would unblock it, and then the least."""
+    """Return the least harmful, and then the smallest, change to one of the pod's constraints that would unblock it."""
     found = []
     for change in sorted(changes.relaxations(case.pod), key=lambda each: each.extent):
         with supposing(case, [change]) as (pod, simulator):

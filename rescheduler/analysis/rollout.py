@@ -1,4 +1,4 @@
-"""Simulates a rollout in waves, following the workload's strategy. A placed pod is taken to become Ready."""
+"""Simulates a rollout, following the workload's strategy. A placed pod is taken to become Ready."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -92,15 +92,15 @@ def roll(simulator: Simulator, workload: Workload, old: Sequence[Pod], new: Sequ
         # A real rollout would stall at the first few nodes that fail. Going on shows all that would.
         surge = min(1, workload.max_surge)
         for going, coming in _paired(old, new, lambda pod: node_of_daemon(pod) or ""):
-            steps += _waves(simulator, going, coming, surge, unavailable=1 - surge)
+            steps += _replace_pods(simulator, going, coming, surge, unavailable=1 - surge)
     elif workload.kind == "StatefulSet":
         for going, coming in reversed(_paired(old, new, lambda pod: pod.original.name)):
-            steps += _waves(simulator, going, coming, surge=0, unavailable=1)
+            steps += _replace_pods(simulator, going, coming, surge=0, unavailable=1)
             if steps and steps[-1].blocked:
                 break
     else:
         unavailable = workload.max_unavailable or int(not workload.max_surge)
-        steps = _waves(simulator, _in_order_of_removal(old), list(new), workload.max_surge, unavailable)
+        steps = _replace_pods(simulator, _in_order_of_removal(old), list(new), workload.max_surge, unavailable)
     return Rollout(tuple(steps), len(new))
 
 
@@ -128,7 +128,7 @@ def _is_available(pod: Pod) -> bool:
     return pod.node is not None and pod.ready
 
 
-def _waves(simulator: Simulator, old: list[Pod], unmade: list[Pod], surge: int, unavailable: int) -> list[Step]:
+def _replace_pods(simulator: Simulator, old: list[Pod], unmade: list[Pod], surge: int, unavailable: int) -> list[Step]:
     """Remove old pods and place new ones, as far as `surge` and `unavailable` allow, until done or stalled."""
     replicas = len(unmade)
     placed: list[Step] = []
@@ -147,11 +147,11 @@ def _waves(simulator: Simulator, old: list[Pod], unmade: list[Pod], surge: int, 
         room = max(0, replicas + surge - len(old) - len(placed) - len(stuck))
         made, unmade = unmade[:room], unmade[room:]
         turns = (*(step.plan.pod for step in stuck), *made)
-        wave = [simulator.create(pod) or simulator.place(pod) for pod in turns]
-        stuck = [step for step in wave if step.blocked]
-        if len(stuck) == len(wave) and not freed:
+        batch = [simulator.create(pod) or simulator.place(pod) for pod in turns]
+        stuck = [step for step in batch if step.blocked]
+        if len(stuck) == len(batch) and not freed:
             return placed + stuck
-        for step in wave:
+        for step in batch:
             if not step.blocked:
                 recover(step.plan, simulator.world)
                 placed.append(step)

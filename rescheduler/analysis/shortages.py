@@ -23,12 +23,12 @@ class Shortage(NamedTuple):
 
     @property
     def severity(self) -> tuple[float, int]:
-        """Less is worse."""
+        """A sort key that puts the worst first."""
         return self.left / self.had, self.left - self.had
 
 
 class Census:
-    """Counts each workload's pods before any loss. A Job serves nobody, and a DaemonSet's pod only its node."""
+    """Counts each workload's pods before any loss. Jobs and DaemonSets are left out: no loss leaves them short."""
 
     def __init__(self, cluster: Cluster, policy: Policy, namespace: str | None) -> None:
         def counts(pod: Pod) -> bool:

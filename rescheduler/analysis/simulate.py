@@ -34,7 +34,7 @@ class Simulation:
 
     @property
     def blocked(self) -> bool:
-        """True also if a critical pod that is not judged is stuck: that is no all-clear."""
+        """True if a pod is blocked, or a critical pod that is not judged is stuck."""
         return any(step.blocked for step in self.steps) or any(each.is_stuck for each in self.not_judged)
 
 

@@ -106,8 +106,8 @@ class Simulator:
     now: float
     controller: Controller = UNKNOWN
     spent: Counter[Share] = field(default_factory=Counter)  # of the hourly caps, by the plans so far
-    terms: Goal | None = None  # if it plays `make-room`, for any pod, in the controller's place
-    waiting: int = 0  # behind each pod, if it is to search only as long as the controller then would
+    terms: Goal | None = None  # of `make-room`, if it plays that command for any pod instead of the controller
+    waiting: int = 0  # pods in the controller's queue, which shorten its search for each
     stranded: int = 0  # by earlier plans of `make-room`, whose --max-stranded is for all of them together
 
     @property
@@ -151,7 +151,7 @@ class Simulator:
         waiting = filter(self.policy.is_critical, self.cluster.pending.values())
         return sorted((pod for pod in waiting if not why_not_rescuable(pod, self.policy)), key=queue_order)
 
-    def plan(self, pod: Pod, avoid: Collection[str] = (), steps: int = STEP_BUDGET) -> Plan:
+    def plan(self, pod: Pod, avoid: Collection[str] = (), search_steps: int = STEP_BUDGET) -> Plan:
         """Return the pod's plan, and change nothing.
 
         The scheduler preempts for a new pod before we see it. The controller gives victims only to a critical pod.
@@ -160,7 +160,7 @@ class Simulator:
         if by_scheduler := self.preemptions_for([pod]):
             return by_scheduler[0]
         if goal := self.goal_for(pod):
-            world = replace(self.world, others=self.controller.history_for(pod, self.now), steps=Steps(steps))
+            world = replace(self.world, others=self.controller.history_for(pod, self.now), steps=Steps(search_steps))
             goal = replace(goal, chain_limit=min(goal.chain_limit, self._left_for_a_chain(pod)))
             if self.waiting:
                 brief, few = hurried(goal, self.waiting)
@@ -177,7 +177,7 @@ class Simulator:
         return replace(plan, reason=reason, blocker=Blocker.NOT_RESCUABLE, proven=True)
 
     def _held_for_others(self, pod: Pod) -> list[str]:
-        """The controller would wait for such a hold to lift, and a command does not."""
+        """Return the nodes that `make-room` must keep off, being held for other pods. The controller waits instead."""
         nodes = self.cluster.nodes
         own = {each.uid for each in (pod, *members_of(pod, self.cluster))}
         holds = (each for each in nodes.by_taint if each.key == self.policy.taint_key and each.value not in own)
@@ -197,7 +197,7 @@ class Simulator:
         return left - sum(most for _ in islice(behind, max(0, left)))
 
     def preemptions_for(self, pods: Iterable[Pod], known: KnownWays | None = None) -> list[Plan]:
-        """Return the scheduler's own plans, if it preempts, for pods that are only expected. It has tried any other."""
+        """Return kube-scheduler's preemptions for pods that do not exist yet. It has tried the others already."""
         new = [
             pod
             for pod in pods
@@ -238,7 +238,7 @@ class Simulator:
             yield from self._place_each(left.values())
 
     def _place_each(self, pods: Iterable[Pod]) -> Iterator[Step]:
-        """Pods that are alike share the answer that they are blocked, until the cluster changes.
+        """Yield each pod's step. Pods that are alike are blocked by one search, until the cluster changes.
 
         A search that runs out of steps takes seconds, and the cluster only gets fuller. So after one has, later pods of
         the same spec get a place only if they need no victim.
@@ -253,7 +253,7 @@ class Simulator:
             if like := blocked.get(likeness := _likeness(pod)):
                 yield replace(like, plan=replace(like.plan, goal=replace(like.plan.goal, place=(pod,))))
                 continue
-            plan = self.plan(pod, steps=0 if pod.spec in exhausted else STEP_BUDGET)
+            plan = self.plan(pod, search_steps=0 if pod.spec in exhausted else STEP_BUDGET)
             *members, step = self._carry_out_by_pod(plan)
             placed.update(each.plan.pod.uid for each in (*members, step))
             yield from members
@@ -319,13 +319,8 @@ class Simulator:
         if plan.outcome is Outcome.BLOCKED:
             return Step(plan, critical, stop=stop, scheduler_could_preempt=could_preempt)
         self.spent[share] += len(plan.moves)
-        names = [
-            plan.node,
-            *plan.targets.values(),
-            *(each.node for each in plan.lost),
-            *(each.lands_on for each in plan.moves),
-        ]
-        names += [each.lands_on for each in plan.preempted]
+        names = [plan.node, *plan.targets.values(), *(each.node for each in plan.lost)]
+        names += [each.lands_on for each in plan.moves] + [each.lands_on for each in plan.preempted]
         states = [state for state in map(self.cluster.nodes.get, dict.fromkeys(names)) if state]
         before = [with_devices_in_use(state.pods.values(), self.cluster, plan) for state in states]
         apply(plan, self.world)

@@ -75,7 +75,7 @@ def status(
 
 
 def _with_harms(fault: Fault, steps: Sequence[Step]) -> Fault:
-    """Mending a fault lets the plans that it holds back go ahead, so its advice does their harm."""
+    """Return the fault with the harm of the plans that it holds back, since mending it lets those go ahead."""
     held_back = (step.stop.plan for step in steps if step.stop and step.stop.plan and step.stop.cause == fault.cause)
     return fault._replace(advice=fault.advice._replace(harms=harms_in(*held_back)))
 

@@ -14,7 +14,7 @@ _BUG = 70
 
 
 def report(error: BaseException, *, least_code: int = 1) -> int:
-    """Prints what the user needs to know of the error, and returns the exit code."""
+    """Print what the user needs to know of the error, and return the exit code."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     match error:

@@ -78,7 +78,7 @@ def implied_command(program: str, arguments: Sequence[str], *, unattended_in_pod
 
 
 def invoke(arguments: Sequence[str], *, program: str = "rescheduler") -> int:
-    """Runs one command line and returns its exit code."""
+    """Run one command line and return its exit code."""
     try:
         result = _root().main(
             list(arguments) or ["--help"],

@@ -184,7 +184,7 @@ def with_settings(command: Command, every_setting: Callable[[], Iterable[Setting
 
 
 def rewrite_go_booleans(arguments: list[str], switches: Mapping[str, str | None]) -> list[str]:
-    """Respells `--flag=true` and `--flag=false`. `switches` gives each switch's opposite, if it has one."""
+    """Respell `--flag=true` and `--flag=false`. `switches` gives each switch's opposite, if it has one."""
     end = arguments.index("--") if "--" in arguments else len(arguments)
     rewritten = []
     for argument in arguments[:end]:

@@ -17,7 +17,7 @@ def drop_unwritable_output() -> None:
 
 @contextmanager
 def whoever_reads() -> Iterator[None]:
-    """Ctrl-C may have ended `tee` too. The exit code must still tell how the command ended."""
+    """Ignore a failure to print. Ctrl-C may have ended `tee` too, and the exit code must still tell what happened."""
     try:
         yield
         sys.stdout.flush()
