@@ -1,9 +1,11 @@
 """Keeps the ledger's vacancies up to date, and the gauge of stranded victims with them."""
 
 import math
+from collections.abc import Sequence
 
 from rescheduler.controller.context import Context
 from rescheduler.core.model.pods import Pod
+from rescheduler.core.rescue.ledger import Vacancy
 from rescheduler.core.rescue.vacancies import review_vacancies, stranded
 
 _INTERVAL = 1.0
@@ -22,12 +24,13 @@ class StrandedVictims:
         return self._looked_at + _INTERVAL if ledger and (ledger.vacancies or self._count) else math.inf
 
     def see(self, before: Pod | None, after: Pod | None) -> None:
-        """Look at once if this may be a replacement that has landed, since it could be gone again by the next look."""
+        """Forget at once the vacancy that this pod may have filled, since it could be gone again by the next look."""
         ledger = self._context.store.ledger
         is_further = after and after.node and not (before and before.node and before.ready >= after.ready)
         owner = after.owner if after and is_further else None
-        if ledger and owner and any(each.owner_uid == owner.uid for each in ledger.vacancies):
-            self.look()
+        groups = {each.group for each in ledger.vacancies if each.owner_uid == owner.uid} if ledger and owner else ()
+        if ledger and groups and self._context.is_current():
+            self._forget_the_filled([each for each in ledger.vacancies if each.group in groups])
 
     def look(self) -> None:
         """Set the gauge and forget what is filled. With a stale watch or an unreadable ledger, both stay as is."""
@@ -37,6 +40,10 @@ class StrandedVictims:
             return
         self._count = len(stranded(ledger, context.view.cluster, now))
         context.report.metrics.stranded_now.set(self._count)
+        self._forget_the_filled(ledger.vacancies)
+
+    def _forget_the_filled(self, vacancies: Sequence[Vacancy]) -> None:
+        context = self._context
         under_way = {node.hold.rescue for node in context.view.held.values() if node.hold}
-        if change := review_vacancies(ledger, under_way, context.view.cluster, now):
+        if change := review_vacancies(vacancies, under_way, context.view.cluster, context.clock()):
             context.store.later(change)

@@ -71,7 +71,7 @@ def next_action(execution: Execution) -> Action | None:
 
 
 def send(execution: Execution, now: float, *, side_by_side: bool = False) -> Execution:
-    """Mark the next action as sent. Evictions go one at a time, unless the first try may go `side_by_side`."""
+    """Mark the next action as sent. Evictions go one at a time, unless first tries may go `side_by_side`."""
     action, remaining = next_action(execution), execution.remaining
     execution = replace(execution, in_flight=action, sent_at=now, sending=remaining)
     if action is Action.SURGE:
@@ -79,7 +79,8 @@ def send(execution: Execution, now: float, *, side_by_side: bool = False) -> Exe
     if action is Action.READ:
         return replace(execution, sending=tuple(move for move in remaining if move.pod.uid in execution.in_doubt))
     if action is Action.EVICT:
-        sending = remaining if side_by_side and not execution.results else remaining[:1]
+        is_a_retry = any(move.pod.uid in execution.results for move in remaining)
+        sending = remaining if side_by_side and not is_a_retry else remaining[:1]
         unknown = {move.pod.uid: EvictionResult.UNKNOWN for move in sending}
         return replace(execution, sending=sending, results=FrozenMap(execution.results | unknown))
     return execution

@@ -1,5 +1,6 @@
 """Whether a rescue under way should go on, judged on the cluster as it is now."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
@@ -32,7 +33,7 @@ from rescheduler.core.scheduler.kubelet import refusing_nodes
 
 class Rechecked(NamedTuple):
     why_stop: str | None = None  # in words that name no pod. None: it should go on
-    side_by_side: bool = False  # it may send all its evictions at once
+    side_by_side: bool = False  # it may send its remaining evictions at once
 
 
 def recheck(
@@ -142,7 +143,7 @@ def _needs_a_hard_hold(plan: Plan, world: World) -> bool:
     return isinstance(reservation, Reservation) and not reservation.soft
 
 
-def _is_among(pod: Pod, pods: list[Pod]) -> bool:
+def _is_among(pod: Pod, pods: Iterable[Pod]) -> bool:
     return any(each.uid == pod.uid for each in pods)
 
 
@@ -210,14 +211,13 @@ def _why_worse(plan: Plan, victim_set: VictimSet, valid: SafeSet) -> str | None:
 
 
 def _could_go_together(plan: Plan, victim_set: VictimSet, cluster: Cluster) -> bool:
-    """True if no victim has gone yet, each was said to land, and they share no budget or Job.
+    """True if several victims remain, each was said to land, and they share no budget or Job.
 
     None may be stranded, since the others are gone by the time that one is refused.
     """
     victims = victim_set.victims
-    if len(victims) < max(2, len(plan.moves)):
-        return False
-    if any(each.surge or each.after or not each.lands_on for each in plan.moves):
+    remaining = (each for each in plan.moves if _is_among(each.pod, victims))
+    if len(victims) < 2 or any(each.surge or each.after or not each.lands_on for each in remaining):
         return False
     shared = [budget.key for each in victims for budget in cluster.budgets_of(each)]
     shared += [job.uid for each in victims if (job := job_of(each, cluster))]

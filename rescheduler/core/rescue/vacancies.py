@@ -74,21 +74,21 @@ def unfilled_after(rescue_id: str, ledger: Ledger, cluster: Cluster) -> list[Unf
 
 
 def review_vacancies(
-    ledger: Ledger, under_way: Container[str], cluster: Cluster, now: float
+    vacancies: Sequence[Vacancy], under_way: Container[str], cluster: Cluster, now: float
 ) -> Callable[[Ledger], Ledger] | None:
-    """Return the change that forgets the vacancies that are filled, or whose eviction was never sent.
+    """Return the change that forgets those of the vacancies that are filled, or whose eviction was never sent.
 
-    `under_way` has the ids of the rescues that hold a node. None: there is nothing to change.
+    Give all of a workload's or none. `under_way` has the ids of the rescues that hold a node. None: nothing changes.
     """
     kept = {
         each.victim_uid: each
-        for each in ledger.vacancies
+        for each in vacancies
         if each.rescue in under_way and not has_departed(each.victim_uid, cluster)
     }
-    for vacancy, replacement in _unfilled(ledger.vacancies, cluster):
+    for vacancy, replacement in _unfilled(vacancies, cluster):
         if vacancy.workload_uid or replacement or now < vacancy.time + REMEMBERED:
             kept[vacancy.victim_uid] = vacancy
-    changed = {(each.rescue, each.victim_uid) for each in ledger.vacancies if kept.get(each.victim_uid) != each}
+    changed = {(each.rescue, each.victim_uid) for each in vacancies if kept.get(each.victim_uid) != each}
 
     def reviewed(ledger: Ledger) -> Ledger:
         updated = (kept.get(v.victim_uid) if (v.rescue, v.victim_uid) in changed else v for v in ledger.vacancies)

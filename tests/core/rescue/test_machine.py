@@ -286,6 +286,12 @@ class TestSideBySide:
             {"web-1"},
         )
 
+    def test_the_rest_may_go_together_once_the_first_has_gone_alone(self):
+        three = replace(TWO, pod=replace(TWO.pod, uid="job-2", name="job-2"))
+        rescue = half_way()
+        rescue = replace(rescue, execution=replace(rescue.execution, remaining=(TWO, three)))
+        assert len(step(rescue, replace(CALM, side_by_side=True), NOW)[0].execution.sending) == 2
+
     def test_after_no_answer_they_go_one_at_a_time(self):
         rescue = self.after(SILENCE, SILENCE)
         assert step(rescue, replace(CALM, side_by_side=True), rescue.not_before)[0].execution.sending == (ONE,)

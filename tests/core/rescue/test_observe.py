@@ -132,3 +132,13 @@ def test_evictions_go_side_by_side_if_they_share_nothing_and_land_in_any_order(m
     plan = plan_for(POD, cluster, Policy(), NOW)
     rescue = with_moves(replace(EVICTING, plan=plan), remaining=plan.moves)
     assert (len(plan.moves), recheck_rescue(rescue, [], Landings(), cluster, Policy(), NOW)) == (2, (None, may))
+
+
+def test_the_rest_go_side_by_side_once_the_stranded_victim_has_gone():
+    pods = pod("web-1", 1000, "a"), pod("api-1", 500, "a"), pod("job-1", 500, "a")
+    cluster = Cluster([node("a", 2000), POD, *pods, node("b", 500), node("c", 500)])
+    plan = plan_for(POD, cluster, Policy(), NOW)
+    rescue = with_moves(replace(EVICTING, plan=plan), remaining=plan.moves)
+    assert not recheck_rescue(rescue, [], Landings(), cluster, Policy(), NOW).side_by_side
+    cluster.remove(Pod, "web-1")
+    assert recheck_rescue(rescue, [], Landings(), cluster, Policy(), NOW) == (None, True)

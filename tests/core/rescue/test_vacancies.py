@@ -48,7 +48,7 @@ class Story:
         for value in values:
             self.cluster.put(value)
         found = stranded(self.ledger, self.cluster, now)
-        if change := review_vacancies(self.ledger, under_way, self.cluster, now):
+        if change := review_vacancies(self.ledger.vacancies, under_way, self.cluster, now):
             assert change(change(self.ledger)) == change(self.ledger)
             self.ledger = read_ledger(write_ledger(change(self.ledger)))
         assert len(stranded(self.ledger, self.cluster, now)) == len(found)
