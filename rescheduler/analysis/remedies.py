@@ -6,6 +6,7 @@ changes that could prevent it.
 """
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -28,6 +29,7 @@ from rescheduler.analysis.obstacles import (
 from rescheduler.analysis.routes import routes_past_protection
 from rescheduler.analysis.stops import Advice
 from rescheduler.core.eviction.protection import why_protected
+from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import CPU, PODS, format_amount
 from rescheduler.core.plans.plan import Outcome, Plan
@@ -176,6 +178,7 @@ class _Search:
         yield from ((each,) for each in relaxations)
         yield relaxations
         yield self._within_limits(())
+        yield self._budgets_of_a_chain() if simulator.terms else ()
         for miss in self._misses:
             node = simulator.cluster.nodes[miss.node].node
             way_in = (*relaxations, *changes.openings(pod, node, simulator.policy))
@@ -187,6 +190,17 @@ class _Search:
             yield (changes.add_node(simulator.cluster.nodes[like].node),)
         for promotion in () if simulator.terms else changes.promotions(pod, simulator.policy):
             yield from self._promoted(promotion)
+
+    def _budgets_of_a_chain(self) -> Changes:
+        """Return the changes to the budgets that alone forbid a chain. No near miss has the pods of its links."""
+        simulator = self._case.simulator
+        budgets = {key: each for key, each in simulator.cluster.all(Budget).items() if changes.may_be_changed(each)}
+        lifted = tuple(changes.relax_budget(each, simulator.policy.max_victims) for each in budgets.values())
+        if not (lifted and (plan := self.plan(lifted)) and any(move.makes_room_for for move in plan.moves)):
+            return ()
+        spent = Counter(move.budget for move in plan.moves)
+        short = ((each, spent[key] - each.allowed) for key, each in budgets.items())
+        return tuple(changes.relax_budget(each, more) for each, more in short if more > 0)
 
     def _promoted(self, promotion: Changes) -> Iterator[Changes]:
         """Yield the promotion with whatever else it needs: higher limits, or a way past protections."""

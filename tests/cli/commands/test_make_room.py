@@ -3,7 +3,7 @@
 import pytest
 
 from simulations import objects as o
-from tests.cli.asking import STUCK, ask, resident, written
+from tests.cli.asking import STUCK, ask, resident, spent_budget, written
 
 
 def pending(name, cpu, owner="model", **more):
@@ -63,6 +63,17 @@ def test_it_names_the_flag_that_would_let_a_pod_go(scattered, residents, flag):
 
     assert (refused.code, flag in refused.out) == (1, True)
     assert ask("make-room", "model-1", "-f", file, flag).code == 0
+
+
+def test_it_names_the_budget_that_alone_forbids_a_chain(tmp_path):
+    nodes, api = [o.node("a", "4"), o.node("b", "2"), o.node("c", "1")], resident("api", "1", "b")
+    api["metadata"]["labels"] = {"app": "api"}
+    items = *nodes, resident("web", "2", "a"), api, pending("model-1", "4")
+
+    refused = ask("make-room", "model-1", "-f", written(tmp_path / "c.json", *items, spent_budget("api")))
+
+    assert (refused.code, "Let the budget default/api allow 1 more disruption" in refused.out) == (1, True)
+    assert ask("make-room", "model-1", "-f", written(tmp_path / "c.json", *items)).code == 0
 
 
 def test_a_pod_that_has_a_node_needs_nothing(scattered):
