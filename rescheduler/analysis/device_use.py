@@ -18,6 +18,8 @@ def with_devices_in_use(pods: Iterable[Pod], cluster: Cluster, plan: Plan) -> tu
     Planning counts only what a pod's own claims ask for by number. A shared claim is shown with one of its pods,
     which stays if any does.
     """
+    if not cluster.devices.by_holder:
+        return tuple(pods)
     found, shown, lost = list[Pod](), set[str](), {each.uid for each in plan.lost}
     for pod in sorted(pods, key=lambda each: (each.uid in lost, each.key)):
         held = Counter[str]()

@@ -92,7 +92,7 @@ class Replacements(dict[str, Loss]):
                 if current and (loss.replacement is None or current.node):
                     loss.since = now
                 loss.replacement = current
-                if current:
+                if current and current.uid not in loss.known:
                     for each in self.values():
                         each.known.add(current.uid)
 
