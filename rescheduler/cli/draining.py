@@ -34,9 +34,7 @@ class Emptied:
     @property
     def succeeded(self) -> bool:
         result = self.result
-        return result is not None and not (
-            result.stopped_because or result.still_raised or result.still_held or self.forecast.blocked
-        )
+        return result is not None and result.is_tidy and not (result.stopped_because or self.forecast.blocked)
 
 
 class Draining(Mover):

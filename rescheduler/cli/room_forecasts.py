@@ -58,7 +58,7 @@ class Room:
 
     @property
     def succeeded(self) -> bool:
-        is_tidy = not any(each.still_raised or each.still_held for each in self.results)
+        is_tidy = all(each.is_tidy for each in self.results)
         return len(self.placed) == len(self.asked.pending) and not self.stopped_because and is_tidy
 
 

@@ -41,6 +41,11 @@ class DrainResult:
     uncordoned: list[str] = field(default_factory=list)
     placed: list[str] = field(default_factory=list)  # UIDs of the pods to place that were seen on a node
 
+    @property
+    def is_tidy(self) -> bool:
+        """True if it has left no workload scaled up and no node held."""
+        return not (self.still_raised or self.still_held)
+
     def stop(self, because: str | None) -> None:
         self.stopped_because, self.was_interrupted = because, False
 

@@ -151,4 +151,4 @@ def _undo(draining: "Draining", nodes: Sequence[str], output: OutputOrPage) -> i
         console.print_data({"version": VERSION, "result": result_document(result)}, output)
     else:
         print_undone(result)
-    return int(bool(result.still_raised))
+    return int(not result.is_tidy)

@@ -70,7 +70,7 @@ def command(
             console.print_data({"version": VERSION, "released": nodes, "result": result_document(result)}, output)
         else:
             print_undone(nodes, result)
-        return int(bool(result.still_raised))
+        return int(not result.is_tidy)
     return _show(making.forecast(asked) if only_forecasts else making.make(asked, partial(_announce, output)), output)
 
 
