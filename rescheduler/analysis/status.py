@@ -121,9 +121,10 @@ def _brake_faults(controller: Controller, breakers: Sequence[str]) -> Iterator[F
 
 def _leftovers(controller: Controller, surges: Sequence[Surge], now: float) -> Iterator[Fault]:
     if overdue := [each for each in controller.holds if each.hold is None or now > each.hold.deadline]:
-        is_make_rooms = all(each.hold and (each.hold.owner or "").startswith("make-room") for each in overdue)
+        commands = [each.hold.owner or "" if each.hold else "" for each in overdue]
+        is_make_rooms = all(each.startswith("make-room") for each in commands)
         advice = Advice("lift it", f"rescheduler {'make-room --undo' if is_make_rooms else 'run --release-holds'}")
-        nodes, maker = some_of([each.node for each in overdue]), "command" if is_make_rooms else "rescue"
+        nodes, maker = some_of([each.node for each in overdue]), "command" if all(commands) else "rescue"
         yield Fault("hold_overdue", f"a hold on {nodes} has outlived its {maker}", advice)
     if raised := [each.workload for each in surges if 0 < each.record.deadline < now]:
         advice = Advice("get every pod of it Ready, or set its size yourself")

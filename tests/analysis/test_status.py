@@ -132,6 +132,20 @@ def test_holds_and_surges_need_a_person_only_when_overdue(deadline, faults):
     assert ([each.cause for each in result.faults], result.surges[0].workload) == (faults, "ReplicaSet default/web")
 
 
+@pytest.mark.parametrize(
+    ("owner", "maker", "command"),
+    [
+        (None, "rescue", "rescheduler run --release-holds"),
+        ("drain", "command", "rescheduler run --release-holds"),
+        ("make-room for Deployment default/web", "command", "rescheduler make-room --undo"),
+    ],
+)
+def test_an_overdue_hold_is_put_down_to_whatever_placed_it(owner, maker, command):
+    hold = Hold("r1", "uid", "key", ("a",), (), False, NOW - 60, NOW - 1, owner=owner)
+    (fault,) = found(*FULL, controller=replace(LIVE, holds=(HeldNode("a", hold),))).faults
+    assert (fault.text, fault.advice.command) == (f"a hold on a has outlived its {maker}", command)
+
+
 def test_of_many_critical_pods_some_of_each_workload_are_planned_for():
     many = [critical(2000, f"big-{index}") for index in range(200)]
     result = found(*FULL, *many, replace(DNS, created=1))
