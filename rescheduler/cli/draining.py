@@ -12,11 +12,13 @@ from rescheduler.cli.drain_forecasts import forecast_by_flags
 from rescheduler.cli.moving import Mover, tell_of_wait
 from rescheduler.cli.subjects import known_nodes
 from rescheduler.core.planner.vacate_rules import pods_to_move
-from rescheduler.drain.connection import DrainOrder, Progress, refusals
+from rescheduler.drain.dry_runs import refusals
 from rescheduler.drain.journal import DrainResult
+from rescheduler.drain.order import DrainOrder, Progress
 from rescheduler.drain.run import rollouts_ended, scale_back_leftovers
 from rescheduler.drain.scale_up import ScaleUp, ask_for_room, remove_placeholders
 from rescheduler.errors import Failure
+from rescheduler.schema.settings.drain import DrainSettings
 
 
 @dataclass
@@ -38,6 +40,13 @@ class Emptied:
 
 
 class Draining(Mover):
+    settings: DrainSettings
+
+    def order(self, nodes: Sequence[str], forecast: DrainForecast | None = None) -> DrainOrder:
+        moves, waves = (forecast.moves, forecast.waves) if forecast else ((), ())
+        given = self.connection, self.settings, self.policy, self.snapshot.cluster
+        return DrainOrder(*given, nodes, moves, waves, self.controller_namespace, self.deadline)
+
     def forecast(self, nodes: Sequence[str], *, replacing: bool = False, has_asked: bool = False) -> DrainForecast:
         """Return the forecast on the latest snapshot, with whatever the API server will tell."""
         names = known_nodes(nodes, self.snapshot.cluster)

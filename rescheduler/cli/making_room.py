@@ -13,11 +13,11 @@ from rescheduler.core.drain.record import LAPSE
 from rescheduler.core.eviction.groups import group_key
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.plan import Plan
-from rescheduler.drain.connection import DrainOrder, RoomOrder, refusals
-from rescheduler.drain.journal import DrainResult
+from rescheduler.drain.dry_runs import refusals
+from rescheduler.drain.journal import INTERRUPTED, DrainResult
 from rescheduler.drain.make_room import COMMAND, check_rights, leftovers, why_not_ready
+from rescheduler.drain.order import Order, RoomOrder
 from rescheduler.schema.settings.common import ConnectionSettings
-from rescheduler.schema.settings.drain import DrainSettings
 from rescheduler.schema.settings.installed import ControllerSettings
 from rescheduler.snapshots.snapshot import Snapshot
 
@@ -33,9 +33,10 @@ class MakingRoom:
         controller_namespace: str | None,
         snapshot: Snapshot,
     ) -> None:
-        settings = DrainSettings.model_construct(**dict(forecaster.settings))  # with a drain's own flags left unset
         self._forecaster = forecaster
-        self._mover = Mover(settings, forecaster.policy, connection, installed, controller_namespace, snapshot)
+        self._mover = Mover(
+            forecaster.settings, forecaster.policy, connection, installed, controller_namespace, snapshot
+        )
 
     def forecast(self, asked: Asked) -> Room:
         dry_runs = self._forecaster.settings.dry_run == "server"
@@ -54,7 +55,7 @@ class MakingRoom:
             while self._are_ready(room.placed, room, room_order) and room.succeeded and self._has_made_more(room):
                 self._place_each(room, room_order, on_plan, is_stale=False)
         except KeyboardInterrupt:
-            room.stopped_because, room.was_interrupted = "it was interrupted", True
+            room.stopped_because, room.was_interrupted = INTERRUPTED, True
         if left and (unused := self._nodes_left_by(room_order)):
             room.results.append(self._mover.undo(self._order(unused, RoomOrder(room_order.owner))))
         return room
@@ -152,10 +153,12 @@ class MakingRoom:
             if each.owner == room_order.owner
         ]
 
-    def _order(self, nodes: Sequence[str], room_order: RoomOrder) -> DrainOrder:
-        return replace(self._mover.order(nodes), room=room_order)
+    def _order(self, nodes: Sequence[str], room_order: RoomOrder) -> Order:
+        mover = self._mover
+        given = mover.connection, mover.settings, mover.policy, mover.snapshot.cluster
+        return Order(*given, nodes, (), (), mover.controller_namespace, mover.deadline, room_order)
 
-    def _order_for(self, plan: Plan, room_order: RoomOrder) -> DrainOrder:
+    def _order_for(self, plan: Plan, room_order: RoomOrder) -> Order:
         """Return the order that carries the plan out. A pod that fits takes over an earlier run's hold on its node."""
         cluster, targets = self._mover.snapshot.cluster, tuple(dict.fromkeys(plan.targets.values()))
         holds = set(map(self._forecaster.policy.hold_taint, plan.goal.place))

@@ -11,17 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rescheduler.analysis.drain.forecast import DrainForecast
 from rescheduler.cli import console
 from rescheduler.cli.snapshot_input import load_snapshot
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import Policy
-from rescheduler.drain.connection import DrainOrder, Progress, ask_admission
+from rescheduler.drain.dry_runs import ask_admission
 from rescheduler.drain.journal import DrainResult
+from rescheduler.drain.order import Order, Progress
 from rescheduler.drain.run import drain, undo
 from rescheduler.kube.lifetime import until_signalled
 from rescheduler.schema.settings.common import ConnectionSettings
-from rescheduler.schema.settings.drain import DrainSettings
+from rescheduler.schema.settings.drain import MoveSettings
 from rescheduler.schema.settings.installed import ControllerSettings
 from rescheduler.snapshots.snapshot import Snapshot
 from rescheduler.telemetry.logs import configure_logs
@@ -33,7 +33,7 @@ T = TypeVar("T")
 class Mover:
     """Runs a command's requests, each batch in an event loop of its own, and shows their progress."""
 
-    settings: DrainSettings
+    settings: MoveSettings
     policy: Policy
     connection: ConnectionSettings
     installed: ControllerSettings
@@ -41,11 +41,6 @@ class Mover:
     snapshot: Snapshot  # the latest
     deadline: float = math.inf  # set once the clock of --timeout has started
     _log: Path | None = None
-
-    def order(self, nodes: Sequence[str], forecast: DrainForecast | None = None) -> DrainOrder:
-        moves, waves = (forecast.moves, forecast.waves) if forecast else ((), ())
-        given = self.connection, self.settings, self.policy, self.snapshot.cluster
-        return DrainOrder(*given, nodes, moves, waves, self.controller_namespace, self.deadline)
 
     def refresh(self) -> None:
         self.snapshot = load_snapshot(None, None, self.connection, self.installed)
@@ -65,7 +60,7 @@ class Mover:
             console.warn(f"{risk}, since we did not ask the API server about {each}")
         return True
 
-    def move(self, order: DrainOrder) -> DrainResult:
+    def move(self, order: Order) -> DrainResult:
         """Carry out the order's moves, and return how that ended, also after a signal."""
         result = DrainResult()
         try:
@@ -76,7 +71,7 @@ class Mover:
                 raise
         return result
 
-    def undo(self, order: DrainOrder) -> DrainResult:
+    def undo(self, order: Order) -> DrainResult:
         result = DrainResult()
         with self.logging():
             asyncio.run(undo(order, result, Progress(waiting=tell_of_wait)))

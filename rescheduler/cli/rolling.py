@@ -13,7 +13,8 @@ from rescheduler.cli.subjects import no_node_matches
 from rescheduler.core.drain.roll import Stage
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.drain import roll
-from rescheduler.drain.connection import Progress
+from rescheduler.drain.journal import INTERRUPTED
+from rescheduler.drain.order import Progress
 from rescheduler.errors import Failure
 from rescheduler.schema.stored.base import format_time
 
@@ -47,7 +48,7 @@ class Rolling:
             self._carry_on()
             self._roll(on_forecast)
         except KeyboardInterrupt:
-            result.stopped_because, result.was_interrupted = "it was interrupted", True
+            result.stopped_because, result.was_interrupted = INTERRUPTED, True
         except Failure as error:
             if not self._has_written:
                 raise

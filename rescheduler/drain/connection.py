@@ -1,109 +1,46 @@
-"""What a drain acts through: its permissions, its watches, and the writers that share them."""
+"""What a drain acts through: its watches, and the writers that share them."""
 
 import asyncio
-import math
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import structlog
 
 from rescheduler.core.drain.record import running_drains
-from rescheduler.core.eviction.hand_over import asked_by_evicting
 from rescheduler.core.eviction.rules import Rule
-from rescheduler.core.eviction.surge import autoscaler_of
 from rescheduler.core.execution.backlog import Outside
-from rescheduler.core.execution.replies import ReplyStatus
-from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.admission import Answer
-from rescheduler.core.model.devices import DeviceClass
-from rescheduler.core.model.pods import Pod
-from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.workloads import Workload
-from rescheduler.core.plans.goal import Goal
-from rescheduler.core.plans.move import Move
-from rescheduler.core.plans.plan import Plan
 from rescheduler.core.plans.world import World
 from rescheduler.core.rescue.hold import Hold
 from rescheduler.core.rescue.ledger import Ledger
 from rescheduler.drain.holds import KeptHolds
 from rescheduler.drain.nodes import ClaimedNodes
+from rescheduler.drain.order import Order
+from rescheduler.drain.rights import kinds_to_watch, rights_to_watch
 from rescheduler.drain.surges import ClaimedSurges
-from rescheduler.kube.client import Client, connect
+from rescheduler.kube.client import Client
 from rescheduler.kube.errors import KubeError
 from rescheduler.kube.permissions import Permission, missing_permissions, require_permissions
 from rescheduler.kube.watch import Watch
-from rescheduler.kube.writes import all_of
-from rescheduler.live.dry_runs import ask_about_replacements
 from rescheduler.live.execution.evictions import Evictor
 from rescheduler.live.ledger_store import LedgerStore
 from rescheduler.live.machines import MachineCheckedActions
 from rescheduler.live.node_holds import NodeTaints
-from rescheduler.live.surge.preflight import permissions_to_surge
 from rescheduler.live.view import View
-from rescheduler.schema.durations import format_duration
-from rescheduler.schema.kubernetes.kinds import Kind, planning_kinds, source_of
-from rescheduler.schema.settings.common import ConnectionSettings
-from rescheduler.schema.settings.drain import DrainSettings
+from rescheduler.schema.kubernetes.kinds import source_of
 from rescheduler.schema.stored.ledger import STATE_NAME
 
 WATCH_TIMEOUT = 30.0
-_NODE_RIGHTS = [Permission("get", "nodes"), Permission("patch", "nodes")]
 
 log = structlog.get_logger()
-
-
-class RoomOrder(NamedTuple):
-    """What `make-room` adds to an order."""
-
-    owner: str  # as its holds and records name it
-    pods: Collection[str] = ()  # UIDs. What an earlier run has held for these stays held
-    plan: Plan | None = None  # None: it only takes over what an earlier run left
-
-
-@dataclass(frozen=True)
-class DrainOrder:
-    """What to drain or to make room for, and on what terms."""
-
-    connection: ConnectionSettings
-    settings: DrainSettings
-    policy: Policy
-    snapshot: Cluster  # on which the forecast was made
-    nodes: Sequence[str]
-    moves: Sequence[Move]  # as forecast, in their order
-    waves: Sequence[Sequence[str]]
-    controller_namespace: str | None
-    deadline: float = math.inf  # of --timeout, by the monotonic clock
-    room: RoomOrder | None = None  # of `make-room`, which only claims the nodes
-
-    @property
-    def goal(self) -> Goal:
-        return self.settings.goal(() if self.room else self.nodes)
-
-    @property
-    def evictions(self) -> list[Move]:
-        return [move for move in self.moves if not move.is_awaited]
-
-    @property
-    def too_late(self) -> str:
-        return f"--timeout of {format_duration(self.settings.timeout)} has passed"
-
-
-class Progress(NamedTuple):
-    """Tells the user how a drain is getting on."""
-
-    moved: Callable[[int, int], None] = lambda *_: None  # the pods that have moved, and all of them
-    waiting: Callable[[str], None] = lambda _: None  # for what
 
 
 class WatchedCluster:
     """The watched state, with the claim, the holds and the actions that write through it."""
 
-    def __init__(
-        self, client: Client, order: DrainOrder, view: View, ledger: LedgerStore, watches: Mapping[str, Watch]
-    ):
+    def __init__(self, client: Client, order: Order, view: View, ledger: LedgerStore, watches: Mapping[str, Watch]):
         """`ledger` is the controller's."""
         settings, self._policy = order.settings, order.policy
         self.view, self._ledger, self._watches = view, ledger, watches
@@ -160,45 +97,12 @@ def hold_of_a_rescue(node: NodeTaints | None) -> Hold | None:
     return hold if hold and not hold.owner and time.time() < hold.deadline else None
 
 
-async def rights_to_move(client: Client, order: DrainOrder) -> list[Permission]:
-    """Return the rights to evict the order's pods, to let pods into their holds, and to scale for their spares."""
-    surged = {move.surge for move in order.moves if move.surge}
-    scaling = await all_of(permissions_to_surge(client, each, autoscaler_of(each, order.snapshot)) for each in surged)
-    let_in = [move.pod for move in order.moves if move.is_chained]
-    let_in += [order.room.plan.pod] if order.room and order.room.plan else []
-    to_tolerate = (Permission("patch", "pods", "", each) for each in sorted({pod.namespace for pod in let_in}))
-    return [*_eviction_rights(order), *to_tolerate, *(right for each in scaling for right in each)]
-
-
-def _eviction_rights(order: DrainOrder) -> list[Permission]:
-    namespaces = sorted({move.pod.namespace for move in order.evictions})
-    return [Permission("create", "pods/eviction", "", each) for each in namespaces]
-
-
-def _kinds_to_watch(order: DrainOrder) -> list[Kind]:
-    """Return the kinds that a plan reads, without DRA's if there is no DeviceClass.
-
-    No device can then be allocated, so the user needs no right to them.
-    """
-    return planning_kinds(surge=order.policy.surge, dra=bool(order.snapshot.all(DeviceClass)))
-
-
-def rights_to_watch(order: DrainOrder) -> list[Permission]:
-    kinds = _kinds_to_watch(order)
-    return [
-        *_NODE_RIGHTS,
-        *(Permission(verb, each.resource, each.group) for each in kinds for verb in ("list", "watch")),
-    ]
-
-
 @asynccontextmanager
-async def watching(
-    client: Client, order: DrainOrder, rights: Sequence[Permission] = ()
-) -> AsyncIterator[WatchedCluster]:
+async def watching(client: Client, order: Order, rights: Sequence[Permission] = ()) -> AsyncIterator[WatchedCluster]:
     """Check the permissions, start the watches and wait for them. Nothing is written yet."""
-    kinds = _kinds_to_watch(order)
+    kinds = kinds_to_watch(order)
     await require_permissions(client, dict.fromkeys([*rights, *rights_to_watch(order)]))
-    view = View(order.snapshot.minor_version, order.policy.taint_key)
+    view = View(order.cluster.minor_version, order.policy.taint_key)
     watches, ledger = view.watches(client, kinds, WATCH_TIMEOUT), LedgerStore(client, order.controller_namespace or "")
     if order.controller_namespace:
         to_watch = (Permission(verb, "configmaps", "", ledger.namespace, STATE_NAME) for verb in ("list", "watch"))
@@ -208,10 +112,10 @@ async def watching(
             watches["configmaps"] = ledger.watch(WATCH_TIMEOUT)
     async with _running(watches.values()):
         await _until_synced(watches, order)
-        for owner in order.snapshot.all(Workload).values():
+        for owner in order.cluster.all(Workload).values():
             if not source_of(owner.api_version, owner.kind):  # a custom resource, which no watch shows
                 view.show_owner(owner.uid, owner)
-        for answer in order.snapshot.all(Answer).values():
+        for answer in order.cluster.all(Answer).values():
             view.cluster.put(answer)
         yield WatchedCluster(client, order, view, ledger, watches)
 
@@ -229,37 +133,7 @@ async def _running(watches: Iterable[Watch]) -> AsyncIterator[None]:
         raise group.exceptions[0] from None
 
 
-async def ask_admission(
-    connection: ConnectionSettings, pods: Iterable[Pod], cluster: Cluster, progress: Callable[[int, int], None]
-) -> list[str]:
-    """Put into the cluster what the API server says of the replacements. Return what it was not asked about."""
-    async with connect(connection, read_only=False) as client:
-        asked = await ask_about_replacements(client, pods, cluster, progress)
-    for answer in asked.answers:
-        cluster.put(answer)
-    return asked.not_asked
-
-
-async def refusals(order: DrainOrder) -> dict[str, str]:
-    """Send each eviction as a dry run, and return by UID what admission refuses.
-
-    Budgets are for the forecast, and an operator that moves a pod itself is meant to refuse.
-    """
-    async with connect(order.connection, read_only=False) as client:
-        await require_permissions(client, _eviction_rights(order))
-        view = View(order.snapshot.minor_version, order.policy.taint_key)
-        evictor, seconds, found = Evictor(client, view, WATCH_TIMEOUT, time.time), order.connection.request_timeout, {}
-        for node in order.nodes:
-            moves = (move for move in order.evictions if move.frees == node)
-            pods = [move.pod for move in moves if not asked_by_evicting(move.pod, move.hand_over)]
-            replies = await all_of(evictor.dry_run(pod, order.settings.grace_period_of(pod), seconds) for pod in pods)
-            for pod, reply in zip(pods, replies, strict=True):
-                if reply.status is not ReplyStatus.DONE and "disruption budget" not in reply.detail:
-                    found[pod.uid] = reply.detail
-        return found
-
-
-async def _until_synced(watches: Mapping[str, Watch], order: DrainOrder) -> None:
+async def _until_synced(watches: Mapping[str, Watch], order: Order) -> None:
     """Wait for every first list. Raise KubeError after --timeout, or --request-timeout if that is longer."""
     seconds = order.settings.timeout and max(order.settings.timeout, order.connection.request_timeout)
     with suppress(TimeoutError):

@@ -12,7 +12,9 @@ from rescheduler.core.eviction.starting import why_failing
 from rescheduler.core.execution.replacements import GIVE_UP
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.wording import roughly
-from rescheduler.drain.connection import DrainOrder, hold_of_a_rescue, rights_to_move, rights_to_watch
+from rescheduler.drain.connection import hold_of_a_rescue
+from rescheduler.drain.order import Order
+from rescheduler.drain.rights import rights_to_move, rights_to_watch
 from rescheduler.errors import Failure
 from rescheduler.kube.client import Client, connect
 from rescheduler.kube.permissions import require_permissions
@@ -34,7 +36,7 @@ class Leftover(NamedTuple):
     is_running: bool  # or was until a moment ago
 
 
-async def leftovers(order: DrainOrder, pods: Collection[Pod] = ()) -> list[Leftover]:
+async def leftovers(order: Order, pods: Collection[Pod] = ()) -> list[Leftover]:
     """Return what runs of `make-room` have on nodes. Raise `Failure` if the controller is rescuing one of the pods."""
     async with connect(order.connection, read_only=True) as client:
         nodes = [each async for each in client.items(NODE.path)]
@@ -52,28 +54,28 @@ async def leftovers(order: DrainOrder, pods: Collection[Pod] = ()) -> list[Lefto
     return found
 
 
-async def check_rights(orders: Collection[DrainOrder]) -> None:
+async def check_rights(orders: Collection[Order]) -> None:
     """Raise unless the user may do all that these orders need."""
     async with connect(next(iter(orders)).connection, read_only=False) as client:
         rights = [right for each in orders for right in (*await rights_to_move(client, each), *rights_to_watch(each))]
         await require_permissions(client, dict.fromkeys(rights))
 
 
-async def why_not_ready(order: DrainOrder, pods: Collection[Pod]) -> str | None:
+async def why_not_ready(order: Order, pods: Collection[Pod]) -> str | None:
     """Wait until the pods are Ready or have finished. Return why one is not, once waiting is no more use."""
     async with connect(order.connection, read_only=True) as client:
         reasons = await all_of(_why_not_ready(pod, client, order) for pod in pods)
     return next(filter(None, reasons), None)
 
 
-async def _why_not_ready(pod: Pod, client: Client, order: DrainOrder) -> str | None:
+async def _why_not_ready(pod: Pod, client: Client, order: Order) -> str | None:
     began, failing_since, seconds = time.monotonic(), math.inf, order.settings.start_timeout
     while True:
         found = await persistently(partial(read_pod, client, pod))
         phase, now = found and found["status"].get("phase"), time.monotonic()
         if phase == "Succeeded":
             return None
-        current = POD.parse(found, order.snapshot.minor_version)[0] if found else None
+        current = POD.parse(found, order.cluster.minor_version)[0] if found else None
         if not isinstance(current, Pod) or current.terminating:
             return f"{pod.key} {'failed' if phase == 'Failed' else 'was deleted'} before it was Ready"
         if current.node and current.ready:

@@ -11,7 +11,7 @@ from functools import partial
 from rescheduler.core.drain.placeholders import Placeholder
 from rescheduler.core.model.pods import PLACEHOLDER
 from rescheduler.drain import placeholder_objects as objects
-from rescheduler.drain.connection import DrainOrder
+from rescheduler.drain.order import DrainOrder
 from rescheduler.errors import BadInput
 from rescheduler.kube.client import Client
 from rescheduler.kube.errors import ApiError, Conflict, KubeError, NotFound, is_transient

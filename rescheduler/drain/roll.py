@@ -19,8 +19,10 @@ from rescheduler.core.execution.wholeness import Owed, Wholeness
 from rescheduler.core.model.wording import some_of
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.planner.vacate_rules import pods_on
-from rescheduler.drain.connection import DrainOrder, Progress, WatchedCluster, rights_to_move, rights_to_watch, watching
+from rescheduler.drain.connection import WatchedCluster, watching
+from rescheduler.drain.order import DrainOrder, Progress
 from rescheduler.drain.placeholders import Placeholders
+from rescheduler.drain.rights import rights_to_move, rights_to_watch
 from rescheduler.drain.roll_records import RollRecords
 from rescheduler.errors import Failure
 from rescheduler.kube.client import Client, connect
@@ -72,7 +74,7 @@ async def check_rights(order: DrainOrder) -> None:
 async def begin(order: DrainOrder, command: Command) -> None:
     """Record what the wave's nodes run. An earlier attempt's record knows more, since pods may have left since."""
     async with connect(order.connection, read_only=False) as client:
-        records, cluster = RollRecords(client, order), order.snapshot
+        records, cluster = RollRecords(client, order), order.cluster
         earlier = await records.read()
         for name in order.nodes:
             pods = list(pods_on([name], cluster))
@@ -140,7 +142,7 @@ class _Wave:
 
         A signal lets it finish, since half an upgrade is worse than a whole one.
         """
-        node = await persistently(partial(self.client.get, f"/api/v1/nodes/{name}"), self.order.settings.wait_timeout)
+        node = await persistently(partial(self.client.get, f"/api/v1/nodes/{name}"), self.order.wait_timeout)
         if time.monotonic() > self.order.deadline:
             return self.order.too_late
         if not node["spec"].get("unschedulable"):
@@ -194,7 +196,7 @@ class _Wave:
                         return None
             return f"{name} is not back"
 
-        await self._poll(awaited, self.order.settings.wait_timeout + self.order.settings.restart_wait, "--wait-timeout")
+        await self._poll(awaited, self.order.wait_timeout + self.order.settings.restart_wait, "--wait-timeout")
 
     async def _heartbeat_of(self, name: str) -> str:
         """Return when the node's kubelet last renewed its Lease, or nothing if it has none."""

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rescheduler.core.drain.roll import ROLL_ANNOTATION, RollRecord, Stage
-from rescheduler.drain.connection import DrainOrder
+from rescheduler.drain.order import DrainOrder
 from rescheduler.errors import BadInput
 from rescheduler.kube.client import Client
 from rescheduler.kube.errors import NotFound
@@ -42,7 +42,7 @@ class RollRecords:
         patch = {"metadata": {"annotations": {ROLL_ANNOTATION: record and write_roll(record)}}}
         with suppress(NotFound):
             attempt = partial(self._client.patch, f"/api/v1/nodes/{name}", patch)
-            await persistently(attempt, self._order.settings.wait_timeout)
+            await persistently(attempt, self._order.wait_timeout)
 
     async def clear(self) -> None:
         marked = {name async for name, each in self._all() if ROLL_ANNOTATION in each.get("annotations", {})}

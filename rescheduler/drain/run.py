@@ -18,9 +18,11 @@ from rescheduler.core.model.wording import some_of
 from rescheduler.core.model.workloads import ROLLING_OUT, Workload
 from rescheduler.core.plans.goal import Goal
 from rescheduler.core.plans.world import World
-from rescheduler.drain.connection import DrainOrder, Progress, WatchedCluster, rights_to_move, watching
+from rescheduler.drain.connection import WatchedCluster, watching
 from rescheduler.drain.journal import INTERRUPTED, NOT_YET, DrainResult, Journal
+from rescheduler.drain.order import DrainOrder, Order, Progress
 from rescheduler.drain.placeholders import Placeholders
+from rescheduler.drain.rights import rights_to_move
 from rescheduler.drain.roll_records import RollRecords
 from rescheduler.errors import BadInput, Failure
 from rescheduler.kube.client import connect
@@ -34,7 +36,7 @@ _SPARES_GONE_SECONDS = 30.0
 _STATUS_SECONDS = 10.0  # for a workload's status to follow a scale-back
 
 
-async def drain(order: DrainOrder, result: DrainResult, progress: Progress) -> None:
+async def drain(order: Order, result: DrainResult, progress: Progress) -> None:
     """Drain the nodes, and fill in the result. Being cancelled stops it like a surprise."""
     async with connect(order.connection, read_only=False) as client:
         rights = await rights_to_move(client, order)
@@ -46,21 +48,21 @@ async def drain(order: DrainOrder, result: DrainResult, progress: Progress) -> N
             run.journal.finished()
 
 
-async def undo(order: DrainOrder, result: DrainResult, progress: Progress) -> None:
+async def undo(order: Order, result: DrainResult, progress: Progress) -> None:
     """Put back the sizes that a drain of these nodes raised, and the cordons that were its own, and remove the rest."""
     async with connect(order.connection, read_only=False) as client, watching(client, order) as watched:
         known = {*watched.view.nodes, *(each.copy_of for each in watched.view.drain_records)}
         if unknown := [name for name in order.nodes if name not in known]:
             raise BadInput(f"there is no node {some_of(unknown)}, and no drain has left anything to undo for it")
         await _Run(order, watched, result, progress).scale_back(is_settled=True)
-        if order.room:
+        if not isinstance(order, DrainOrder):
             return
         result.uncordoned = await watched.claim.uncordon(order.nodes)
         await Placeholders(client, order).remove_all()
         await RollRecords(client, order).clear()
 
 
-async def scale_back_leftovers(order: DrainOrder, result: DrainResult, progress: Progress) -> bool:
+async def scale_back_leftovers(order: Order, result: DrainResult, progress: Progress) -> bool:
     """Undo the surges and holds that a killed drain of these nodes left, and let its spares go. False if none."""
     async with connect(order.connection, read_only=False) as client:
         nodes = await all_of(client.get(f"/api/v1/nodes/{name}") for name in order.nodes)
@@ -79,7 +81,7 @@ async def scale_back_leftovers(order: DrainOrder, result: DrainResult, progress:
     return True
 
 
-async def rollouts_ended(order: DrainOrder, workloads: Collection[Workload], seconds: float) -> bool:
+async def rollouts_ended(order: Order, workloads: Collection[Workload], seconds: float) -> bool:
     """Wait until none of the workloads is rolling out, and return whether that came to pass. Writes nothing.
 
     It waits for long only while another drain or the controller has one scaled up, since a real rollout may be stuck.
@@ -101,7 +103,7 @@ async def rollouts_ended(order: DrainOrder, workloads: Collection[Workload], sec
 class _Run:
     """One run of the command, from the claim to the nodes until their release."""
 
-    def __init__(self, order: DrainOrder, watched: WatchedCluster, result: DrainResult, progress: Progress) -> None:
+    def __init__(self, order: Order, watched: WatchedCluster, result: DrainResult, progress: Progress) -> None:
         self._order, self._watched, self._result, self._progress = order, watched, result, progress
         self._claim, self._cluster = watched.claim, watched.view.cluster
         self._target = order.room.plan if order.room else None
@@ -125,7 +127,7 @@ class _Run:
                 raise
             self._result.stop(str(error))
         else:
-            schedule = Schedule(order.moves, order.waves, order.settings.wait_timeout, self._target, inherited)
+            schedule = Schedule(order.moves, order.waves, order.wait_timeout, self._target, inherited)
             executor = self._executor(order.goal, schedule, wholeness)
             try:
                 await self._execute(executor, order.deadline)

@@ -15,9 +15,11 @@ from rescheduler.core.execution.replacements import GIVE_UP
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.wording import counted, roughly
 from rescheduler.core.planner.vacate_rules import pods_on, pods_to_move
-from rescheduler.drain.connection import DrainOrder, Progress, WatchedCluster, rights_to_move, watching
+from rescheduler.drain.connection import WatchedCluster, watching
 from rescheduler.drain.journal import INTERRUPTED
+from rescheduler.drain.order import DrainOrder, Progress
 from rescheduler.drain.placeholders import Placeholders
+from rescheduler.drain.rights import rights_to_move
 from rescheduler.errors import Failure
 from rescheduler.kube.client import connect
 

@@ -19,6 +19,7 @@ from rescheduler.schema.settings.common import SURGE_ALL, Namespace, SelectorTex
 from rescheduler.schema.settings.selectors import parse_selector
 from rescheduler.schema.settings.types import Duration, Flag, Names, PositiveDuration, Settings, SignedDuration
 
+WAIT_TIMEOUT = 600.0  # the default of --wait-timeout, which `make-room` has no flag to change
 _ACTION, _ROOM, _PACE = "What to do", "Spares and room", "Pace and time limits"
 _SWITCHED = {"true": "client", "false": "none"}
 
@@ -123,7 +124,8 @@ class DrainSettings(MoveSettings):
     force: bool = Field(default=False, description="Evict pods that have no controller. Nothing replaces them.")
     pod_selector: SelectorText = Field(default="", description="Move only the pods that match.")
     wait_timeout: PositiveDuration = Field(
-        default=600.0, description="Stop after only waiting for this long, as for a Job, an operator or a reboot."
+        default=WAIT_TIMEOUT,
+        description="Stop after only waiting for this long, as for a Job, an operator or a reboot.",
     )
     wait_for_operators: bool = Field(
         default=False, description="Also wait for operators that we do not know to relax their own budgets."
