@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from rescheduler.core.eviction.candidates import work_lost
 from rescheduler.core.eviction.departures import is_on_a_ready_node, vacate
-from rescheduler.core.eviction.groups import UPSETS_KUEUE, assigned_by_kueue, lost_with, upsets_kueue
+from rescheduler.core.eviction.groups import lost_with
+from rescheduler.core.eviction.kueue import UPSETS_KUEUE, assigned_by_kueue, upsets_kueue
 from rescheduler.core.eviction.owner_response import When, response_to
 from rescheduler.core.eviction.protection import protection_of_webhook
 from rescheduler.core.eviction.replacement import replacement_of

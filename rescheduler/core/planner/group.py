@@ -12,13 +12,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 
-from rescheduler.core.eviction.groups import (
-    UPSETS_KUEUE,
-    assigned_by_kueue,
-    members_of,
-    upsets_kueue,
-    why_not_all_there,
-)
+from rescheduler.core.eviction.groups import members_of, why_not_all_there
+from rescheduler.core.eviction.kueue import UPSETS_KUEUE, assigned_by_kueue, upsets_kueue
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.forecast.apply import apply
 from rescheduler.core.index.cluster import Cluster

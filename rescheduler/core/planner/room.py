@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from rescheduler.core.eviction.allowances import budgets_over
 from rescheduler.core.eviction.departures import free_coming_room, horizon, is_overdue, time_to_leave
-from rescheduler.core.eviction.groups import assigned_by_kueue, group_key, lost_with, upsets_kueue
+from rescheduler.core.eviction.groups import group_key, lost_with
+from rescheduler.core.eviction.kueue import assigned_by_kueue, upsets_kueue
 from rescheduler.core.eviction.owner_response import When
 from rescheduler.core.eviction.usable_nodes import targets_for, usable_nodes, why_no_target
 from rescheduler.core.forecast.scheduling import likeliest_node, why_placed
