@@ -72,7 +72,7 @@ class Scenario:
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class DrillFinding:
     """What happens to the critical pods in one scenario."""
 
     scenario: Scenario
@@ -125,14 +125,14 @@ class _Played(NamedTuple):
 class Drill:
     """The result of a drill."""
 
-    findings: tuple[Finding, ...]  # every scenario, worst first
+    findings: tuple[DrillFinding, ...]  # every scenario, worst first
     notes: tuple[str, ...]
     not_judged: tuple[NotJudged, ...]  # critical pods that no scenario says anything about
-    worse: Sequence[Finding] | None = None  # those that the change is to blame for, if that was asked
+    worse: Sequence[DrillFinding] | None = None  # those that the change is to blame for, if that was asked
     of_all_workloads: bool = False
 
     @property
-    def weak(self) -> tuple[Finding, ...]:
+    def weak(self) -> tuple[DrillFinding, ...]:
         """The findings in which a critical pod needs evictions or is blocked."""
         return tuple(finding for finding in self.findings if finding.verdict is not DrillVerdict.FITS)
 
@@ -153,12 +153,12 @@ class Drill:
             found.append(Exposed(most, worst, len(suffered) - len(worst)))
         return sorted(found, key=lambda each: (each.shortage.severity, each.worst[0].kind, each.shortage.workload))
 
-    def weak_spots(self) -> list[list[Finding]]:
+    def weak_spots(self) -> list[list[DrillFinding]]:
         """Group the weak findings that show the same problem, worst first.
 
         For example, 40 nodes whose loss blocks the same workload make one group.
         """
-        spots: dict[object, list[Finding]] = {}
+        spots: dict[object, list[DrillFinding]] = {}
         for finding in self.weak:
             problem = finding.scenario.kind, finding.verdict, finding.at_risk, finding.worst_step.blocker
             spots.setdefault(problem, []).append(finding)
@@ -195,7 +195,7 @@ def drill(
             return judged(step.plan.pod) or (asked(step.plan.pod) and step.blocker == NOT_CREATED)
         return any(map(asked, step.harmed))
 
-    def finding(scenario: Scenario, steps: Sequence[Step]) -> Finding:
+    def finding(scenario: Scenario, steps: Sequence[Step]) -> DrillFinding:
         return _with_remedy(_finding(scenario, list(filter(concerns, steps)), cluster), simulator)
 
     with Simulator(cluster, policy, now, controller).trial() as simulator:
@@ -237,10 +237,10 @@ def drill(
     return Drill(tuple(findings), tuple(notes), not_judged, of_all_workloads=all_workloads)
 
 
-def made_worse(after: Drill, before: Drill) -> list[Finding]:
+def made_worse(after: Drill, before: Drill) -> list[DrillFinding]:
     """Return the findings in which more critical pods are blocked after a change, or a workload lacks more pods."""
 
-    def lacking(finding: Finding) -> Counter[str]:
+    def lacking(finding: DrillFinding) -> Counter[str]:
         return Counter({"": finding.blocked} | {each.workload: each.had - each.left for each in finding.shortages})
 
     already = {finding.scenario: lacking(finding) for finding in before.findings}
@@ -254,7 +254,7 @@ def _not_created(simulator: Simulator, what_if: WhatIf) -> Iterator[Step]:
             yield simulator.refused(each.pod, each.refusal)
 
 
-def _with_remedy(finding: Finding, simulator: Simulator) -> Finding:
+def _with_remedy(finding: DrillFinding, simulator: Simulator) -> DrillFinding:
     """Add a remedy if the pod is blocked by a rule about its own replicas. Call it while the scenario stands."""
     step = finding.worst_step if finding.blocked else None
     if step is None or step.blocker is not Blocker.NO_NODE or not looks_across_nodes(step.plan.pod.spec):
@@ -303,14 +303,14 @@ def _grow(simulator: Simulator, workload: Workload, pods: list[Pod]) -> _Played:
     return _Played([simulator.create(new) or simulator.place(new)])
 
 
-def _finding(scenario: Scenario, steps: Sequence[Step], cluster: Cluster) -> Finding:
+def _finding(scenario: Scenario, steps: Sequence[Step], cluster: Cluster) -> DrillFinding:
     """Judge a scenario by its critical pods, and by the harm that the scheduler does for any other."""
     costly = tuple(step for step in steps if step.harmed or (step.critical and (step.blocked or step.plan.lost)))
     verdict = min(map(_verdict, costly), key=_rank, default=DrillVerdict.FITS)
     decisive = (step for step in costly if _verdict(step) is verdict)
     pods = (pod for step in decisive for pod in ([step.plan.pod] if step.critical else step.harmed))
     placed = sum(step.critical and not step.blocked for step in steps)
-    return Finding(scenario, verdict, placed, costly, tuple(sorted({workload_name(pod, cluster) for pod in pods})))
+    return DrillFinding(scenario, verdict, placed, costly, tuple(sorted({workload_name(pod, cluster) for pod in pods})))
 
 
 def _verdict(costly: Step) -> DrillVerdict:
@@ -323,6 +323,6 @@ def _rank(verdict: DrillVerdict) -> int:
     return list(DrillVerdict).index(verdict)
 
 
-def _worst_first(finding: Finding) -> tuple[int | str, ...]:
+def _worst_first(finding: DrillFinding) -> tuple[int | str, ...]:
     harm = -finding.blocked, -finding.harmed, -finding.stranded, -finding.victims - finding.preempted
     return _rank(finding.verdict), *harm, list(Kind).index(finding.scenario.kind), finding.scenario.subject

@@ -76,7 +76,7 @@ class WorkloadName(NamedTuple):
         )
 
 
-class Finding(NamedTuple):
+class PodFinding(NamedTuple):
     """What is the matter with one pod."""
 
     state: State
@@ -93,7 +93,7 @@ class Problem:
 
     workload: WorkloadName
     critical: bool
-    finding: Finding
+    finding: PodFinding
     pods: tuple[Pod, ...]  # none if they were never made
     count: int
     wanted: int | None  # by the workload in all
@@ -112,7 +112,7 @@ def problems_of(
     cluster, examiner = simulator.cluster, _Examiner(simulator, steps)
     pods = [pod for pod in cluster.pods.values() if (pod.node is None or pod.trouble) and not pod.terminating]
     pods += (step.plan.pod for step in steps if step.blocked and step.plan.pod.uid not in cluster.pods)
-    groups: dict[Hashable, list[tuple[Pod, Finding]]] = {}
+    groups: dict[Hashable, list[tuple[Pod, PodFinding]]] = {}
     for pod in sorted(filter(is_asked, pods), key=lambda pod: (_since(pod), pod.key)):
         if finding := examiner.finding_for(pod):
             groups.setdefault((WorkloadName.of(pod, cluster), finding.state, finding.cause), []).append((pod, finding))
@@ -121,7 +121,7 @@ def problems_of(
     for each in (each for each in lacking if is_asked(each.pod)):
         lack, reason = each.refusal
         state = State.FAILING if lack is Lack.REJECTED else State.NOT_CREATED
-        finding = Finding(state, lack, reason, advice_on_lack(lack, each.pod, simulator.policy))
+        finding = PodFinding(state, lack, reason, advice_on_lack(lack, each.pod, simulator.policy))
         owners = {owner.uid for owner in lineage(each.pod, cluster)}
         unmade = tuple(lost for lost in stranded if not lost.replacement and lost.vacancy.workload_uid in owners)
         problem = _problem([(each.pod, finding)], simulator, ())
@@ -129,7 +129,7 @@ def problems_of(
     return sorted(problems, key=_worst_first)
 
 
-def _problem(group: list[tuple[Pod, Finding]], simulator: Simulator, stranded: Sequence[Unfilled]) -> Problem:
+def _problem(group: list[tuple[Pod, PodFinding]], simulator: Simulator, stranded: Sequence[Unfilled]) -> Problem:
     cluster, (first, finding) = simulator.cluster, group[0]
     pods, plans = tuple(pod for pod, _ in group), [each.plan for _, each in group if each.plan]
     if finding.state is State.BLOCKED:  # so following the advice is what lets those plans happen
@@ -179,34 +179,34 @@ class _Examiner:
         self._no_room: dict[Hashable, str | None] = {}
         self._out_of_service = out_of_service(self._cluster)
 
-    def finding_for(self, pod: Pod) -> Finding | None:
+    def finding_for(self, pod: Pod) -> PodFinding | None:
         if not pod.started and pod.unschedulable_since is None and (rejected := why_rejected(pod, self._cluster)):
-            return Finding(State.FAILING, Lack.REJECTED, rejected, advice_on_lack(Lack.REJECTED, pod, self._policy))
+            return PodFinding(State.FAILING, Lack.REJECTED, rejected, advice_on_lack(Lack.REJECTED, pod, self._policy))
         if pod.node:
             return self._of_bound(pod)
         step = self._steps.get(pod.uid)
         if step and step.stop and step.blocker == NOT_CREATED:
-            return Finding(State.NOT_CREATED, NOT_CREATED, step.stop.reason, step.stop.advice)
+            return PodFinding(State.NOT_CREATED, NOT_CREATED, step.stop.reason, step.stop.advice)
         if pod.spec.gates:
             reason = f"it has scheduling gates: {', '.join(pod.spec.gates)}"
-            return Finding(State.WAITING, "gated", reason, _describe(pod, "see whose they are"), False)
+            return PodFinding(State.WAITING, "gated", reason, _describe(pod, "see whose they are"), False)
         if unknown := why_not_judged(pod, self._policy):
             cause = "gang" if self._policy.is_for_kube_scheduler(pod) else "other_scheduler"
             reason = f"it waits for a node, and is not judged, since {unknown}"
-            return Finding(State.PENDING, cause, reason, _describe(pod), waits_in_vain(pod, self._now))
+            return PodFinding(State.PENDING, cause, reason, _describe(pod), waits_in_vain(pod, self._now))
         if step and step.critical and (step.blocked or step.plan.holds):
             return self._of_critical(step)
         if step is None and self._policy.is_critical(pod) and pod.unschedulable_since is not None:
             return self._of_unplanned(pod)
         if step and step.plan.preempted and not step.blocked:
             reason = f"kube-scheduler would preempt {counted(len(step.plan.preempted), 'pod')} for it"
-            return Finding(State.WAITING, "room", reason, _explain(pod), False, step.plan)
+            return PodFinding(State.WAITING, "room", reason, _explain(pod), False, step.plan)
         return self._of_pending(pod)
 
     def _has_waited(self, pod: Pod, seconds: float) -> bool:
         return Mark.EXPECTED not in pod.marks and self._now > _since(pod) + seconds
 
-    def _of_bound(self, pod: Pod) -> Finding | None:
+    def _of_bound(self, pod: Pod) -> PodFinding | None:
         trouble, node = pod.trouble, self._cluster.nodes.named([pod.node])
         if trouble is None:
             return None
@@ -214,71 +214,73 @@ class _Examiner:
             return self._of_resizing(pod, trouble.resize)
         if state := next((each for each in (LOST, NOT_READY) if self._out_of_service[each] & node), None):
             advice = Advice("look at the node", kubectl("describe", "node", pod.node or ""))
-            return Finding(State.FAILING, "node", f"its node {pod.node} is {state}", advice)
+            return PodFinding(State.FAILING, "node", f"its node {pod.node} is {state}", advice)
         if is_starting(pod, self._now):
-            return Finding(
+            return PodFinding(
                 State.STARTING, "starting", "it is bound, and starting", Advice("it should soon be Ready"), False
             )
         if trouble.waiting or not pod.started:
             reason = f"it is bound, and {'does not stay up' if pod.started else 'has not started'}"
             detail = f" ({trouble.waiting})" if trouble.waiting else ""
-            return Finding(State.FAILING, trouble.waiting or "not_started", reason + detail, _describe(pod))
+            return PodFinding(State.FAILING, trouble.waiting or "not_started", reason + detail, _describe(pod))
         is_lasting = self._has_waited(pod, STARTUP_SECONDS)
-        unready = Finding(State.FAILING, "not_ready", "it runs, and is not Ready", _describe(pod), is_lasting)
+        unready = PodFinding(State.FAILING, "not_ready", "it runs, and is not Ready", _describe(pod), is_lasting)
         return None if pod.spec.runs_once else unready
 
-    def _of_resizing(self, pod: Pod, verdict: str | None) -> Finding:
+    def _of_resizing(self, pod: Pod, verdict: str | None) -> PodFinding:
         if verdict == "Infeasible":
             advice = _describe(pod, "ask for less, or replace the pod")
-            return Finding(State.RESIZE, "infeasible", "its resize is Infeasible, and will not be tried again", advice)
+            return PodFinding(
+                State.RESIZE, "infeasible", "its resize is Infeasible, and will not be tried again", advice
+            )
         advice = _describe(pod, "nobody is evicted for a resize: free room on that node, or replace the pod")
-        return Finding(State.RESIZE, "deferred", f"its resize is Deferred, since {pod.node} lacks the room", advice)
+        return PodFinding(State.RESIZE, "deferred", f"its resize is Deferred, since {pod.node} lacks the room", advice)
 
-    def _of_critical(self, step: Step) -> Finding:
+    def _of_critical(self, step: Step) -> PodFinding:
         plan, pod, controller = step.plan, step.plan.pod, self._controller
         if step.later:
             reason = f"it waits only for {budgets_awaited(step.later)} to recover"
             is_late = self._has_waited(pod, STARTUP_SECONDS)
-            return Finding(State.WAITING, "budget", reason, _explain(pod), is_late, step.later)
+            return PodFinding(State.WAITING, "budget", reason, _explain(pod), is_late, step.later)
         if step.blocked:
             advice, held_back = (step.stop.advice, step.stop.plan) if step.stop else (_explain(pod), None)
             reason = plan.reason.removeprefix("no plan: ")
             flawed = self._of_its_devices(pod) if step.blocker is Blocker.NO_NODE else None
-            return Finding(
+            return PodFinding(
                 State.BLOCKED, flawed.cause if flawed else step.blocker or "", reason, advice, plan=held_back
             )
         if not plan.moves:
             advice = Advice(f"it is bound once {some_of([each.key for each in plan.awaits]) or 'that'} has gone")
-            return Finding(State.WAITING, "room", f"room is being freed on {plan.node}", advice, False)
+            return PodFinding(State.WAITING, "room", f"room is being freed on {plan.node}", advice, False)
         would = f"evicting {counted(len(plan.moves), 'pod')} would make room on {plan.node}"
         if waiting := [each.key for each in begins_by_waiting(plan, self._cluster)]:
             would += f", once a peer of {some_of(waiting)} is Available"
         if why := controller.why_it_evicts_nobody:
             advice = Advice("see whom to evict", _explain(pod).command)
-            return Finding(State.BLOCKED, controller.presence, f"{would}, but {why}", advice, plan=plan)
+            return PodFinding(State.BLOCKED, controller.presence, f"{would}, but {why}", advice, plan=plan)
         is_prompt = bool(controller.hold_for(pod)) or not self._has_waited(pod, STARTUP_SECONDS)
         if controller.presence is Presence.LEADING and is_prompt:
             advice = Advice("the controller waits for that peer" if waiting else "the controller is about to do that")
-            return Finding(State.WAITING, "rescue", would, advice, False, plan)
+            return PodFinding(State.WAITING, "rescue", would, advice, False, plan)
         advice = _describe(pod, "its Events say what holds the controller back, if that is running")
-        return Finding(State.PENDING, "not_rescued", f"{would}, and that has not been done", advice, plan=plan)
+        return PodFinding(State.PENDING, "not_rescued", f"{would}, and that has not been done", advice, plan=plan)
 
-    def _of_unplanned(self, pod: Pod) -> Finding:
+    def _of_unplanned(self, pod: Pod) -> PodFinding:
         """Judge a critical pod that was not planned for, since so many are pending."""
         if pod.owner and (sibling := self._blocked.get(pod.owner)):
             return self._of_critical(sibling)
         advice = Advice("plan for them all", "rescheduler simulate")
-        return Finding(State.PENDING, "queued", "it is behind many other critical pods", advice)
+        return PodFinding(State.PENDING, "queued", "it is behind many other critical pods", advice)
 
-    def _of_its_devices(self, pod: Pod) -> Finding | None:
+    def _of_its_devices(self, pod: Pod) -> PodFinding | None:
         """Return what is wrong with the pod's device claims, if anything. The scheduler may then set no condition."""
         if (flaw := flaw_in_devices(pod, self._cluster, self._policy.taint_key)) and flaw.cause != UNDECIDED:
             claims = kubectl("-n", pod.namespace, "get", "resourceclaims,resourceclaimtemplates,deviceclasses")
-            return Finding(State.PENDING, flaw.cause, flaw.detail, Advice("no eviction helps; mend that", claims))
+            return PodFinding(State.PENDING, flaw.cause, flaw.detail, Advice("no eviction helps; mend that", claims))
         unmade = [e.template for e in pod.spec.device_claims if e.template and e.name not in pod.made_claims]
         if unmade and pod.unschedulable_since is None and pod.created and self._has_waited(pod, _SCHEDULER_LAG):
             reason = f"no claim has been made for it from the template {unmade[0]}, as when a quota refuses one"
-            return Finding(State.PENDING, "claim_not_made", reason, _describe(pod))
+            return PodFinding(State.PENDING, "claim_not_made", reason, _describe(pod))
         return None
 
     def _offer(self, pod: Pod) -> Advice | None:
@@ -290,31 +292,31 @@ class _Examiner:
             self._offers[name] = remedy.changes[0].advice._replace(harms=remedy.harms) if remedy else None
         return self._offers.get(name)
 
-    def _of_pending(self, pod: Pod) -> Finding:
+    def _of_pending(self, pod: Pod) -> PodFinding:
         is_late = self._has_waited(pod, STARTUP_SECONDS)
         if pod.nominated_node:
             reason = f"room is being made for it on {pod.nominated_node}"
-            return Finding(State.WAITING, "room", reason, _describe(pod, "it is bound once that is done"), is_late)
-        if (hold := self._controller.hold_for(pod)) and hold.is_a_live_commands(self._now):
+            return PodFinding(State.WAITING, "room", reason, _describe(pod, "it is bound once that is done"), is_late)
+        if (hold := self._controller.hold_for(pod)) and hold.has_a_live_owner(self._now):
             reason = f"make-room is making room for it on {hold.nodes[0]}"
-            return Finding(State.WAITING, "room", reason, Advice("it is bound once that is done"), False)
+            return PodFinding(State.WAITING, "room", reason, Advice("it is bound once that is done"), False)
         if finding := self._of_its_devices(pod):
             return finding
         if pod.unschedulable_since is None and self._has_waited(pod, _SCHEDULER_LAG) and pod.created:
             advice = _describe(pod, "check that kube-scheduler runs")
-            return Finding(
+            return PodFinding(
                 State.PENDING, "not_tried", "kube-scheduler has not marked it unschedulable, nor bound it", advice
             )
         if pod.unschedulable_since is not None and (need := unmodelled_need(pod, self._cluster)):
-            return Finding(State.PENDING, "unmodelled", f"it has {need}, which we do not model", _describe(pod))
+            return PodFinding(State.PENDING, "unmodelled", f"it has {need}, which we do not model", _describe(pod))
         if (shape := shape_of(pod)) not in self._no_room:
             self._no_room[shape] = _why_no_room(pod, self._cluster, self._policy.taint_key)
         if no_room := self._no_room[shape]:
             if self._policy.asks_to_be_critical(pod) and not self._policy.is_critical(pod):
                 no_room += "; it is not rescued, since its namespace is not trusted"
-            return Finding(State.PENDING, "unschedulable", no_room, self._offer(pod) or _explain(pod))
+            return PodFinding(State.PENDING, "unschedulable", no_room, self._offer(pod) or _explain(pod))
         advice = _describe(pod, "kube-scheduler should bind it; if not, its Events say why")
-        return Finding(State.WAITING, "scheduler", "there is room for it", advice, is_late and bool(pod.created))
+        return PodFinding(State.WAITING, "scheduler", "there is room for it", advice, is_late and bool(pod.created))
 
 
 def _why_no_room(pod: Pod, cluster: Cluster, taint_key: str) -> str | None:

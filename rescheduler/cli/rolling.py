@@ -10,7 +10,7 @@ from rescheduler.cli import console
 from rescheduler.cli.draining import Draining, Emptied
 from rescheduler.cli.moving import tell_of_wait
 from rescheduler.cli.subjects import no_node_matches
-from rescheduler.core.drain.roll import Stage
+from rescheduler.core.drain.roll import RollStage
 from rescheduler.core.model.wording import counted, some_of
 from rescheduler.drain import roll
 from rescheduler.drain.journal import INTERRUPTED
@@ -69,13 +69,13 @@ class Rolling:
         if not ours:
             return
         result.can_carry_on = True
-        is_all_done = any(each.stage is Stage.ALL_DONE for each in ours.values())
+        is_all_done = any(each.stage is RollStage.ALL_DONE for each in ours.values())
         result.done = [
-            name for name in result.nodes if is_all_done or (name in ours and ours[name].stage is Stage.DONE)
+            name for name in result.nodes if is_all_done or (name in ours and ours[name].stage is RollStage.DONE)
         ]
         began = format_time(min(each.began for each in ours.values()))
         console.notice("carrying on", f"the run of {began}, with {self._tally()}; --undo would start afresh")
-        if ran := [name for name in result.left if name in ours and ours[name].stage is Stage.RAN]:
+        if ran := [name for name in result.left if name in ours and ours[name].stage is RollStage.RAN]:
             self._restart(ran)
             draining.refresh()
 

@@ -200,7 +200,7 @@ class Loop:
         pace = Pace(
             now, self._first_rescue_at, context.is_current(), [e for e in self._rescues if not e.is_link], limit
         )
-        holds = (node.hold for node in context.view.held.values() if node.hold and node.hold.is_a_live_commands(now))
+        holds = (node.hold for node in context.view.held.values() if node.hold and node.hold.has_a_live_owner(now))
         pods = context.view.cluster.pods
         commanded = {group_key(pods[hold.pod_uid]): hold for hold in holds if hold.pod_uid in pods}
         dropped_ahead = None  # a first plan keeps its place in the queue when it is dropped

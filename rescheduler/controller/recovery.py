@@ -133,4 +133,4 @@ class Recovery:
 
 def _is_in_other_hands(hold: Hold | None, now: float) -> bool:
     """True for a chain's room, which `Links` sees to, and for the hold of a command that still runs."""
-    return hold is not None and (hold.room is not None or hold.is_a_live_commands(now))
+    return hold is not None and (hold.room is not None or hold.has_a_live_owner(now))

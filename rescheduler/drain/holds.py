@@ -5,7 +5,7 @@ import time
 from collections.abc import Container
 from contextlib import suppress
 
-from rescheduler.core.execution.rooms import Rooms, Wanted
+from rescheduler.core.execution.rooms import Rooms, WantedHold
 from rescheduler.core.rescue.hold import COMMAND_LAPSE, Hold
 from rescheduler.drain.nodes import ClaimedNodes
 from rescheduler.errors import Refused
@@ -65,23 +65,25 @@ class KeptHolds:
         self._written -= {name for name, node in held if node.hold and node.hold.pod_uid in but_for}
         await persistently(lambda: self._lift(set(self._written)))
 
-    async def take_over(self, runs: Container[str], pods: Container[str]) -> dict[str, Wanted]:
+    async def take_over(self, runs: Container[str], pods: Container[str]) -> dict[str, WantedHold]:
         """Make the holds of these dead runs, and for these pods' UIDs, this run's own. Lift any other dead run's."""
 
         def is_dead(node: NodeTaints) -> bool:
             if node.hold is None or node.hold.owner is None:
                 return False
             has_a_record = any(each.drain == node.hold.rescue for each in self._view.drains.values())
-            return node.hold.rescue in runs or not (has_a_record and node.hold.is_a_live_commands(time.time()))
+            return node.hold.rescue in runs or not (has_a_record and node.hold.has_a_live_owner(time.time()))
 
         dead = {name: node.hold for name, node in self._view.held.items() if node.hold and is_dead(node)}
-        ours = {name: Wanted(e.pod_uid, e.soft) for name, e in dead.items() if e.rescue in runs or e.pod_uid in pods}
+        ours = {
+            name: WantedHold(e.pod_uid, e.soft) for name, e in dead.items() if e.rescue in runs or e.pod_uid in pods
+        }
         await persistently(lambda: self._holds.lift_where(dead.keys() - ours.keys(), is_dead))
         with suppress(Refused, NotFound):
             await persistently(lambda: all_of(self._write(name, wanted) for name, wanted in ours.items()))
         return ours
 
-    async def _hold(self, name: str, wanted: Wanted, rooms: Rooms) -> None:
+    async def _hold(self, name: str, wanted: WantedHold, rooms: Rooms) -> None:
         if wanted.lets_in and wanted.pod_uid not in self._let_in:
             try:
                 await self._holds.tolerate(wanted.lets_in, wanted.taint(self._taint_key))
@@ -91,7 +93,7 @@ class KeptHolds:
             self._let_in.add(wanted.pod_uid)
         await self._write(name, wanted)
 
-    async def _write(self, name: str, wanted: Wanted) -> None:
+    async def _write(self, name: str, wanted: WantedHold) -> None:
         now, node = time.time(), self._view.nodes.get(name)
         hold = Hold(
             self._claim.id,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import structlog
 
-from rescheduler.core.drain.roll import RollRecord, Stage, ready_agents, sizes_of, unready_agents
+from rescheduler.core.drain.roll import RollRecord, RollStage, ready_agents, sizes_of, unready_agents
 from rescheduler.core.execution.wholeness import Owed, Wholeness
 from rescheduler.core.model.wording import some_of
 from rescheduler.core.model.workloads import Workload
@@ -82,10 +82,10 @@ async def begin(order: DrainOrder, command: Command) -> None:
             began = time.time()
             if before := earlier.get(name):
                 began = before.began if before.command == command.digest else began
-                if before.command == command.digest and before.stage is not Stage.BEGUN:
+                if before.command == command.digest and before.stage is not RollStage.BEGUN:
                     raise Failure(f"another run has reached {name}; let it finish")
                 sizes, agents = sizes | Counter(before.sizes), agents.union(before.agents)
-            record = RollRecord(command.digest, Stage.BEGUN, began, sizes, tuple(sorted(agents)))
+            record = RollRecord(command.digest, RollStage.BEGUN, began, sizes, tuple(sorted(agents)))
             await records.write(name, record)
 
 
@@ -100,7 +100,7 @@ async def restart(order: DrainOrder, command: str, progress: Progress, on_done: 
             records = await store.read()
             back = await _Wave(order, client, watched, store, records, progress).run(command)
         for name in back:  # only now, since no later run looks at a node that is done
-            await store.write(name, replace(records[name], stage=Stage.DONE, sizes={}, agents=()))
+            await store.write(name, replace(records[name], stage=RollStage.DONE, sizes={}, agents=()))
             state = watched.view.cluster.nodes.get(name)
             on_done(name, state is not None and state.node.cordoned)
 
@@ -122,10 +122,10 @@ class _Wave:
     async def run(self, command: str) -> list[str]:
         """Return the nodes that are back. If a command fails, those before it are still uncordoned."""
         failure = None
-        for name in (each for each in self.order.nodes if self._is_at(each, Stage.BEGUN)):
+        for name in (each for each in self.order.nodes if self._is_at(each, RollStage.BEGUN)):
             if failure := await self._execute(command, name):
                 break
-        ran = [name for name in self.order.nodes if self._is_at(name, Stage.RAN)]
+        ran = [name for name in self.order.nodes if self._is_at(name, RollStage.RAN)]
         if ran:
             self.progress.waiting(f"{some_of(ran)} to be back")
             await all_of(map(self._uncordon_once_back, ran))
@@ -134,7 +134,7 @@ class _Wave:
         await self._until_whole(ran)
         return ran
 
-    def _is_at(self, name: str, stage: Stage) -> bool:
+    def _is_at(self, name: str, stage: RollStage) -> bool:
         return name in self.records and self.records[name].stage is stage
 
     async def _execute(self, command: str, name: str) -> str | None:
@@ -155,7 +155,7 @@ class _Wave:
             code = await process.wait()
             log.info("command_ended", node=name, exitCode=code)
             if not code:
-                self.records[name] = replace(self.records[name], stage=Stage.RAN, boot=_boot_of(node))
+                self.records[name] = replace(self.records[name], stage=RollStage.RAN, boot=_boot_of(node))
                 await self.store.write(name, self.records[name])
             return code
 

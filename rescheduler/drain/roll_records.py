@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from rescheduler.core.drain.roll import ROLL_ANNOTATION, RollRecord, Stage
+from rescheduler.core.drain.roll import ROLL_ANNOTATION, RollRecord, RollStage
 from rescheduler.drain.order import DrainOrder
 from rescheduler.errors import BadInput
 from rescheduler.kube.client import Client
@@ -51,8 +51,8 @@ class RollRecords:
     async def finish(self) -> None:
         """Remove the records so that a kill halfway cannot make a node seem to be waiting its turn."""
         records = await self.read()
-        if last := max(records, key=lambda name: records[name].stage is Stage.ALL_DONE, default=None):
-            await self.write(last, replace(records[last], stage=Stage.ALL_DONE))
+        if last := max(records, key=lambda name: records[name].stage is RollStage.ALL_DONE, default=None):
+            await self.write(last, replace(records[last], stage=RollStage.ALL_DONE))
             await all_of(self.write(name, None) for name in records if name != last)
             await self.write(last, None)
 

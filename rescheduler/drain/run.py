@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from rescheduler.core.drain.record import deleted_with_a_surge, has_a_spare, raised_by
 from rescheduler.core.execution.executor import Executor, Schedule
-from rescheduler.core.execution.rooms import Wanted
+from rescheduler.core.execution.rooms import WantedHold
 from rescheduler.core.execution.wholeness import Owed, Wholeness, newest_creation
 from rescheduler.core.index.owners import workload_uid_of
 from rescheduler.core.model.wording import some_of
@@ -178,7 +178,7 @@ class _Run:
         await self._watched.holds.lift_all(but_for=to_come & self._cluster.pending.keys())
         await self._claim.release(is_settled=self._is_settled or self._order.room is not None)
 
-    async def _take_holds_over(self) -> dict[str, Wanted]:
+    async def _take_holds_over(self) -> dict[str, WantedHold]:
         return await self._watched.holds.take_over(self._handled, self._order.room.pods if self._order.room else ())
 
     async def _cordon(self) -> Wholeness:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from simulations.control_plane import ControlPlane
 from simulations.drains.cases import Case
-from simulations.drains.order import out_of_wave, without_a_trial
+from simulations.drains.order import out_of_wave, without_a_canary
 from simulations.objects import Json
 from simulations.outages import Outage, hasty_removals, outages
 from simulations.outcomes.disruptions import EVICTED, PREEMPTED, disruption_reason
@@ -49,7 +49,7 @@ class Judge:
             *self._hasty(evicted, records),
             *self._jobs_cut_short(evicted),
             *out_of_wave(evicted, self._waves),
-            *without_a_trial(evicted, records),
+            *without_a_canary(evicted, records),
             *self.harm(),
         ]
 

@@ -1,4 +1,4 @@
-"""Whether a real drain began with a trial, and kept to the waves of its forecast."""
+"""Whether a real drain began with a canary, and kept to the waves of its forecast."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -17,7 +17,7 @@ def out_of_wave(evicted: Sequence[Json], waves: Sequence[Sequence[str]]) -> Iter
             yield f"{key_of(pod)} went before its wave"
 
 
-def without_a_trial(evicted: Sequence[Json], records: Mapping[str, Record]) -> Iterator[str]:
+def without_a_canary(evicted: Sequence[Json], records: Mapping[str, Record]) -> Iterator[str]:
     """Yield a fault unless the first Ready pod to go could be spared, and a new one was Ready before the next went.
 
     Every case has a pod that can be spared and fits anywhere, so no landing can need another order.

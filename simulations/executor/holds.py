@@ -7,7 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 from rescheduler.core.execution.replies import Reply, ReplyStatus
-from rescheduler.core.execution.rooms import Rooms, Wanted
+from rescheduler.core.execution.rooms import Rooms, WantedHold
 from rescheduler.core.model.nodes import NO_SCHEDULE, Taint
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import DEFAULT_TAINT_KEY
@@ -77,11 +77,13 @@ class ModelHolds:
             yield _RETRY_AFTER
         return True
 
-    def take_over(self, run: str) -> dict[str, Wanted]:
+    def take_over(self, run: str) -> dict[str, WantedHold]:
         """Make what earlier runs have left this run's own."""
         self.placed = {name: hold._replace(run=run) for name, hold in self.placed.items()}
         self._tally.update("left to a later run" for _ in self.placed)
-        return {name: Wanted(hold.taint.value, hold.taint.effect != NO_SCHEDULE) for name, hold in self.placed.items()}
+        return {
+            name: WantedHold(hold.taint.value, hold.taint.effect != NO_SCHEDULE) for name, hold in self.placed.items()
+        }
 
 
 class Keeper:
@@ -124,7 +126,7 @@ class Keeper:
         unwanted = self._written.keys() - self._rooms.wanted.keys()
         return partial(self._lift, unwanted) if unwanted else None
 
-    def _let_it_in(self, pod: Pod, wanted: Wanted) -> Task[bool]:
+    def _let_it_in(self, pod: Pod, wanted: WantedHold) -> Task[bool]:
         reply = yield from self._holds.tolerate(pod, wanted.taint(DEFAULT_TAINT_KEY))
         if reply is _DONE:
             self._let_in.add(pod.uid)

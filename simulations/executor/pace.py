@@ -1,4 +1,4 @@
-"""How fast one run of the drain may go: a trial first, then ever more at once, and wave by wave."""
+"""How fast one run of the drain may go: a canary first, then ever more at once, and wave by wave."""
 
 from collections.abc import Iterator
 

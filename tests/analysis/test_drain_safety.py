@@ -37,7 +37,7 @@ def test_unless_the_landings_need_another_order():
     assert (order(result), landings(result)) == (["only-1", "web-1"], {"only-1": "y", "web-1": "z"})
 
 
-def test_the_moves_follow_the_waves_and_the_first_wave_has_a_trial():
+def test_the_moves_follow_the_waves_and_the_first_wave_has_a_canary():
     pods = pod("only-1", 2000, "a"), pod("web-1", 100, "b"), pod("web-2", 100, "z")
     assert forecast("ab", A, B, ROOM, *pods).waves == (("a", "b"),)
     capped = forecast("ab", A, B, ROOM, *pods, max_parallel=1)

@@ -7,7 +7,7 @@ from simulations.control_plane import starts
 from simulations.drains.cases import Case, case
 from simulations.drains.comparison import Pace, compare
 from simulations.drains.judge import Judge
-from simulations.drains.order import out_of_wave, without_a_trial
+from simulations.drains.order import out_of_wave, without_a_canary
 from simulations.outcomes.scenario import Scenario
 from simulations.outcomes.set_up import CONTROLLERS, set_up
 from simulations.outcomes.workloads import Workload
@@ -114,7 +114,7 @@ def test_a_pod_that_goes_before_its_wave_is_found():
         ("Job", [("a", "b")], [f"it began with {SHOP}/a, which could not be spared"]),
     ],
 )
-def test_the_first_move_must_be_a_trial(kind, ready, faults):
+def test_the_first_move_must_be_a_canary(kind, ready, faults):
     changes = tuple(Change(at, pod_on("old", uid), frozenset(left), False) for at, (uid, left) in enumerate(ready))
     records = {f"{kind} {SHOP}/web": Record(frozenset("abc"), changes, 60)}
-    assert list(without_a_trial([pod_on("old", uid) for uid in "ab"], records)) == faults
+    assert list(without_a_canary([pod_on("old", uid) for uid in "ab"], records)) == faults

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from rescheduler.analysis.drill import Drill, DrillVerdict, Exposed, Finding, Kind
+from rescheduler.analysis.drill import Drill, DrillFinding, DrillVerdict, Exposed, Kind
 from rescheduler.analysis.not_judged import NotJudged
 from rescheduler.analysis.simulator import preempted_in
 from rescheduler.cli.render.harm_phrases import warnings
@@ -64,7 +64,7 @@ def _left_out(not_judged: Sequence[NotJudged]) -> str:
     return f"Not judged: {counted(len(not_judged), 'critical pod')}{now}. " if not_judged else ""
 
 
-def spot_title(spot: Sequence[Finding], most: int | None = 3) -> str:
+def spot_title(spot: Sequence[DrillFinding], most: int | None = 3) -> str:
     """Name the scenario of a weak spot, or up to `most` of the scenarios that share it.
 
     Only losses of a node or zone can share one: the other scenarios each have their own workload at risk.
@@ -76,7 +76,7 @@ def spot_title(spot: Sequence[Finding], most: int | None = 3) -> str:
     return f"any of {len(spot)} {scenario.kind}s is lost: {subjects}"
 
 
-def spot_cost(spot: Sequence[Finding]) -> str:
+def spot_cost(spot: Sequence[DrillFinding]) -> str:
     """Describe the blocked pods, the victims and the preempted pods of a weak spot's worst scenario."""
     worst = spot[0]
     parts = [f"{counted(worst.blocked, 'critical pod')} blocked"] if worst.blocked else []
@@ -86,21 +86,21 @@ def spot_cost(spot: Sequence[Finding]) -> str:
     return "; ".join(parts) + (f" (at worst, if {worst.scenario})" if varies else "")
 
 
-def spot_harm(spot: Sequence[Finding], most: int | None = 3) -> list[tuple[str, str]]:
+def spot_harm(spot: Sequence[DrillFinding], most: int | None = 3) -> list[tuple[str, str]]:
     """Return a (label, text) line each on whom the plans take down, and what preemption breaks, in any scenario."""
     done = harm_done(_preempted_in_any(spot), most)
     down = outage(sorted({name for each in spot for step in each.steps for name in step.plan.goes_down}), most)
     return down + [("Harm", f"preemption {done}{' (across these scenarios)' * (len(spot) > 1)}")] * bool(done)
 
 
-def spot_remedy(spot: Sequence[Finding]) -> list[tuple[str, str]]:
+def spot_remedy(spot: Sequence[DrillFinding]) -> list[tuple[str, str]]:
     worst = spot[0]
     stop = worst.worst_step.stop
     advice = worst.remedy or (stop.remedy if stop else None)
     return [("Remedy", " ".join([sentence(advice.text), *warnings(advice.harms)]))] if advice else []
 
 
-def _preempted_in_any(findings: Iterable[Finding]) -> list[Preempted]:
+def _preempted_in_any(findings: Iterable[DrillFinding]) -> list[Preempted]:
     return preempted_in(step for finding in findings for step in finding.steps)
 
 

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from rescheduler.analysis.drill import Drill, Finding, Kind
+from rescheduler.analysis.drill import Drill, DrillFinding, Kind
 from rescheduler.analysis.simulator import Step, preempted_in, victims_of
 from rescheduler.cli.render import drill_phrases, phrases
 from rescheduler.cli.render.plan_text import show_preempted, show_victims
@@ -38,7 +38,7 @@ def print_drill(drill: Drill, *, wide: bool) -> None:
     report.print()
 
 
-def _show_spot(report: Report, spot: Sequence[Finding], wide: bool) -> None:
+def _show_spot(report: Report, spot: Sequence[DrillFinding], wide: bool) -> None:
     worst, plan = spot[0], spot[0].worst_step.plan
     most = None if wide else 3
     verdict = toned(worst.verdict.upper(), drill_phrases.VERDICT_TONES[worst.verdict])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rescheduler.analysis.drill import Drill, Exposed, Finding
+from rescheduler.analysis.drill import Drill, DrillFinding, Exposed
 from rescheduler.analysis.explain import Diagnosis, Exposure
 from rescheduler.analysis.harms import Harms
 from rescheduler.analysis.not_judged import NotJudged
@@ -139,7 +139,7 @@ def _harms(harms: Harms) -> list[Document]:
     return [{"kind": each.kind, "subject": each.subject, "text": clause([each])} for each in harms]
 
 
-def _finding(finding: Finding) -> Document:
+def _finding(finding: DrillFinding) -> Document:
     return {
         "kind": finding.scenario.kind,
         "subject": finding.scenario.subject or None,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from rescheduler.analysis.drill import Drill, DrillVerdict, Finding
+from rescheduler.analysis.drill import Drill, DrillFinding, DrillVerdict
 from rescheduler.analysis.node_loss import Displaced
 from rescheduler.analysis.simulate import Simulation
 from rescheduler.analysis.simulator import Step, stranded_in, victims_of
@@ -96,7 +96,7 @@ def _with_anchors(steps: Sequence[Step]) -> Iterator[tuple[str, Step]]:
     return ((f"plan-{number}", step) for number, step in enumerate(steps, start=1))
 
 
-def _spot(spot: Sequence[Finding], drawn: bool) -> Element:
+def _spot(spot: Sequence[DrillFinding], drawn: bool) -> Element:
     worst = spot[0]
     first = worst.worst_step
     steps = [first, *(step for step in worst.steps if step is not first)][:_MOST_STEPS_OF_A_SPOT]

@@ -13,7 +13,7 @@ from rescheduler.core.model.pods import Mark, Pod
 ROLL_ANNOTATION = "rescheduler.io/roll"
 
 
-class Stage(StrEnum):
+class RollStage(StrEnum):
     """How far a node has come. The values are stored."""
 
     BEGUN = "begun"
@@ -25,7 +25,7 @@ class Stage(StrEnum):
 @dataclass(frozen=True)
 class RollRecord:
     command: str  # a digest, since the text may hold a secret
-    stage: Stage
+    stage: RollStage
     began: float
     sizes: Mapping[str, int] = EMPTY  # the Ready pods that each of the node's workloads had, by its UID
     agents: tuple[str, ...] = ()  # the `agent_key` of each of its own pods that was Ready

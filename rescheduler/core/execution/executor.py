@@ -22,7 +22,7 @@ from rescheduler.core.execution.move import Action, Execution
 from rescheduler.core.execution.pacing import Circumstances, next_round
 from rescheduler.core.execution.replacements import SETTLE, Fate, Loss, Replacements, has_left_its_node
 from rescheduler.core.execution.replies import EvictionResult, Reply, ReplyStatus
-from rescheduler.core.execution.rooms import Rooms, Wanted, spares_first
+from rescheduler.core.execution.rooms import Rooms, WantedHold, spares_first
 from rescheduler.core.execution.trust import Trust
 from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.execution.wholeness import Homeless, Setback, Wholeness, is_owed_a_pod
@@ -60,7 +60,7 @@ class Schedule(NamedTuple):
     waves: Sequence[Sequence[str]] = ()
     wait_timeout: float = math.inf
     target: Plan | None = None  # if the moves make room for a pending pod
-    inherited: Mapping[str, Wanted] = EMPTY  # the holds that it has taken over from a dead run, by node
+    inherited: Mapping[str, WantedHold] = EMPTY  # the holds that it has taken over from a dead run, by node
 
 
 class Executor:

@@ -26,7 +26,7 @@ from rescheduler.core.eviction.uptime import (
 )
 from rescheduler.core.eviction.usable_nodes import open_nodes
 from rescheduler.core.execution.move import Action
-from rescheduler.core.execution.trust import Gate, Trust
+from rescheduler.core.execution.trust import Throttle, Trust
 from rescheduler.core.execution.under_way import UnderWay
 from rescheduler.core.forecast.apply import expect_eviction, expect_spare
 from rescheduler.core.forecast.judge import Judge
@@ -81,7 +81,7 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
     if any(each.move.preempts and each.wants_room for each in given.under_way):
         return Round([], dict.fromkeys((pod.uid for pod in queue), "the scheduler is preempting for another pod"), {})
     unbound, queued = _on_their_way(given.under_way, world), {pod.uid for pod in queue}
-    gate = Gate(given.trust, goal.max_parallel, queue, given.planned, [each.move for each in given.under_way])
+    throttle = Throttle(given.trust, goal.max_parallel, queue, given.planned, [each.move for each in given.under_way])
     passed: dict[Hashable, Pod] = {}  # one replacement of each shape, of the pods ahead that must wait
     busy_nodes = _nodes_with_other_pods(queue, goal, world, given)
     with cluster.trial():
@@ -94,7 +94,7 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
         places = Places(open_nodes(cluster, world.policy), world, judge.broken)
         moving = [_Moving(each.move, each.workload_uid, each.execution.in_flight) for each in given.under_way]
         for pod in queue:
-            is_its_turn = not gate.is_shut and gate.admits_its_node(pod)
+            is_its_turn = not throttle.is_shut and throttle.admits_its_node(pod)
             if has_departed(pod.uid, cluster) or not (is_its_turn or _keeps_a_disk_from_another(pod, cluster)):
                 continue
             if len(unbound) >= MOST_UNBOUND:
@@ -114,12 +114,12 @@ def next_round(queue: Sequence[Pod], goal: Goal, world: World, given: Circumstan
             elif reason := _why_not_evicted_yet(move, moving, world, given):
                 found.waiting[pod.uid] = reason
                 continue
-            elif is_its_turn and not gate.admits(move):
+            elif is_its_turn and not throttle.admits(move):
                 pass
             elif _takes_no_landing(move, unbound, passed.values(), places, cluster):
                 for begun in (move, *move.together):
                     found.moves.append(begun)
-                    gate.begin(begun)
+                    throttle.begin(begun)
                     moving.append(_Moving(begun, workload_uid_of(begun.pod, cluster), Action.EVICT))
                     _expect(begun, world)
                 if move.preempts or move.together:

@@ -28,7 +28,7 @@ from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.fit import Fit
 
 
-class Wanted(NamedTuple):
+class WantedHold(NamedTuple):
     """The hold that a node should have."""
 
     pod_uid: str
@@ -50,7 +50,9 @@ class _Room:
 
 
 class Rooms:
-    def __init__(self, moves: Sequence[Move], target: Plan | None, goal: Goal, inherited: Mapping[str, Wanted]) -> None:
+    def __init__(
+        self, moves: Sequence[Move], target: Plan | None, goal: Goal, inherited: Mapping[str, WantedHold]
+    ) -> None:
         """`target` is the plan for a pending pod, if the moves are that plan's. A dead run left the `inherited`."""
         self.wanted = self._inherited = inherited  # by node, as of the last look
         self.kept_out: set[str] = set()  # likewise: UIDs of the replacements that their own room has yet to let in
@@ -96,7 +98,7 @@ class Rooms:
     ) -> str | None:
         """Bring `wanted` up to date. Return why a room will not be had, if that has become clear."""
         cluster, moving = world.cluster, {each.move.pod.uid: each for each in under_way}
-        unfinished, wanted, reasons = {*queued, *moving}, dict[str, Wanted](), []
+        unfinished, wanted, reasons = {*queued, *moving}, dict[str, WantedHold](), []
         self.kept_out = set()
         if self._target and (pod := self.awaited(cluster)):
             reasons.append(self._look_at_the_target(self._target, pod, under_way, wanted, world))
@@ -113,7 +115,7 @@ class Rooms:
                 each.loss.counts_from = world.now
                 if world.now > each.loss.since + GIVE_UP:
                     reasons.append(f"the hold on {room.nodes[0]} could not be opened for {new.key}")
-            own = self._letting_in(new) if new and not room.is_soft else Wanted(room.pod.uid, room.is_soft)
+            own = self._letting_in(new) if new and not room.is_soft else WantedHold(room.pod.uid, room.is_soft)
             wanted.setdefault(room.nodes[0], own)
         spoken_for = {name: each for name, each in self._inherited.items() if each.pod_uid in cluster.pending}
         others = {name: each for name, each in self._inherited.items() if name not in spoken_for}
@@ -137,7 +139,7 @@ class Rooms:
         return {}
 
     def _look_at_the_target(
-        self, plan: Plan, pod: Pod, under_way: Iterable[UnderWay], wanted: dict[str, Wanted], world: World
+        self, plan: Plan, pod: Pod, under_way: Iterable[UnderWay], wanted: dict[str, WantedHold], world: World
     ) -> str | None:
         """Add the pending pod's holds to `wanted`, and return why it will not get its room.
 
@@ -146,7 +148,7 @@ class Rooms:
         in_the_way = (*self._own, *(each.uid for each in plan.awaits))
         is_free = not any(uid in world.cluster.pods for uid in in_the_way)
         is_free &= not any(each.wants_room and each.move.lands_on not in (None, *plan.holds) for each in under_way)
-        wanted |= dict.fromkeys(plan.holds, self._letting_in(pod) if is_free else Wanted(pod.uid))
+        wanted |= dict.fromkeys(plan.holds, self._letting_in(pod) if is_free else WantedHold(pod.uid))
         if not is_free:
             self._free_since.clear()
         elif world.now > self._free_since.setdefault(pod.uid, world.now) + GIVE_UP:
@@ -169,12 +171,14 @@ class Rooms:
                     return why
         return None
 
-    def _for_the_homeless(self, held: Mapping[str, Wanted], homeless: Homeless, world: World) -> dict[str, Wanted]:
+    def _for_the_homeless(
+        self, held: Mapping[str, WantedHold], homeless: Homeless, world: World
+    ) -> dict[str, WantedHold]:
         """Return the holds that pending replacements may need, each opened to one that is stuck and fits there.
 
         A node that is held for a pending pod is given away last.
         """
-        cluster, kept, left = world.cluster, dict[str, Wanted](), {pod.uid: pod for pod in homeless.pods}
+        cluster, kept, left = world.cluster, dict[str, WantedHold](), {pod.uid: pod for pod in homeless.pods}
         in_order = sorted(
             held.items(), key=lambda each: (each[1].pod_uid not in left, each[1].pod_uid in cluster.pending)
         )
@@ -187,8 +191,8 @@ class Rooms:
                 kept[name] = wanted._replace(lets_in=None)
         return kept
 
-    def _letting_in(self, pod: Pod) -> Wanted:
-        return Wanted(pod.uid, soft=True) if pod.uid in self._refused else Wanted(pod.uid, lets_in=pod)
+    def _letting_in(self, pod: Pod) -> WantedHold:
+        return WantedHold(pod.uid, soft=True) if pod.uid in self._refused else WantedHold(pod.uid, lets_in=pod)
 
 
 def spares_first(moves: Sequence[Move]) -> list[Move]:

@@ -33,7 +33,7 @@ class Trust(NamedTuple):
         return self._replace(proven=self.proven + 1, risked=risked, good_nodes=self.good_nodes | {node})
 
 
-class Gate:
+class Throttle:
     """Says which moves may begin in one round. Tell it of each that does."""
 
     def __init__(

@@ -44,7 +44,7 @@ class Hold:
     room: RoomOfChain | None = None  # until a replacement has been made, `pod_uid` is then its victim's
     owner: str | None = None  # the command that holds the node, and renews `deadline`. None: the controller
 
-    def is_a_live_commands(self, now: float) -> bool:
+    def has_a_live_owner(self, now: float) -> bool:
         """True if a command has renewed it lately. Clocks differ, but no record keeps a node for long by itself."""
         return self.owner is not None and now < self.deadline <= now + 3 * COMMAND_LAPSE
 

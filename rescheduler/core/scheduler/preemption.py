@@ -13,7 +13,7 @@ from rescheduler.core.model.budgets import Budget
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.resources import Resources
 from rescheduler.core.scheduler.fit import Fit
-from rescheduler.core.scheduler.preemption_on_node import Outranked, Preemption, Room, outranked_on
+from rescheduler.core.scheduler.preemption_on_node import Headroom, Outranked, Preemption, outranked_on
 from rescheduler.core.scheduler.profile import is_helped_by, looks_across_nodes
 
 _SAMPLE_NODES, _SAMPLE_PERCENT = 100, 10
@@ -61,7 +61,7 @@ def could_preempt_at_all(pod: Pod, cluster: Cluster) -> bool:
 
 def can_preempt(pod: Pod, fit: Fit, state: NodeState) -> bool:
     """True if the pod would fit on the node without the pods of lower priority."""
-    return Room.without(outranked_on(state, pod.spec.priority), fit.refusals(state)) is not None
+    return Headroom.without(outranked_on(state, pod.spec.priority), fit.refusals(state)) is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +141,7 @@ class Preemptor:
         rooms = ((outranked, room) for _, outranked, room in self._rooms(nodes) if room)
         return (outranked.ways(room, self.earlier_budgets, self.is_harmful) for outranked, room in rooms)
 
-    def _rooms(self, nodes: NodeSet, start: int = 0) -> Iterator[tuple[NodeState, Outranked, Room | None]]:
+    def _rooms(self, nodes: NodeSet, start: int = 0) -> Iterator[tuple[NodeState, Outranked, Headroom | None]]:
         pod, lacking_only_room = self.pod, self.fit.lacking_only_room()
         may_need_partners = looks_across_nodes(pod.spec)
         for state in self.cluster.nodes.by_name(nodes, start):
@@ -149,11 +149,11 @@ class Preemptor:
             if not outranked.pods:
                 room = None
             elif not lacking_only_room >> state.slot & 1:
-                room = Room.without(outranked.pods, self.fit.refusals(state))
+                room = Headroom.without(outranked.pods, self.fit.refusals(state))
             elif pod.requests in outranked.rooms:
                 room = outranked.rooms[pod.requests]
             else:
-                room = outranked.rooms[pod.requests] = Room.without(outranked.pods, self.fit.refusals(state))
+                room = outranked.rooms[pod.requests] = Headroom.without(outranked.pods, self.fit.refusals(state))
             is_lonely = room and may_need_partners and not self._keeps_its_partners(outranked.pods, state)
             yield state, outranked, None if is_lonely else room
 

@@ -42,14 +42,14 @@ class Preemption(NamedTuple):
     score: Score
 
 
-class Room(NamedTuple):
+class Headroom(NamedTuple):
     """What the preemptor has left over on a node, for each of its demands, once all the outranked pods are gone."""
 
     slack: tuple[int, ...]
     taken: tuple[tuple[int, ...], ...]  # by each of those pods
 
     @staticmethod
-    def without(pods: Sequence[Pod], refusals: Sequence[Refusal]) -> "Room | None":
+    def without(pods: Sequence[Pod], refusals: Sequence[Refusal]) -> "Headroom | None":
         """Return None if taking these pods away is not enough."""
         slack, columns = [], []
         for refusal in refusals:
@@ -58,7 +58,7 @@ class Room(NamedTuple):
             freed = {pod.uid: amount for pod, amount in refusal.demand.freed_by}
             columns.append([freed.get(pod.uid, 0) for pod in pods])
             slack.append(sum(columns[-1]) - refusal.demand.amount)
-        return Room(tuple(slack), tuple(zip(*columns, strict=True))) if min(slack, default=0) >= 0 else None
+        return Headroom(tuple(slack), tuple(zip(*columns, strict=True))) if min(slack, default=0) >= 0 else None
 
     def left_out(self, order: Sequence[int]) -> Iterator[int]:
         """Put the pods back in this order, and yield those that no longer fit."""
@@ -96,7 +96,7 @@ class Outranked:
         self._node, self._budgets = state.name, cluster.all(Budget)
         self.all_pods = dict(state.pods)
         self.pods = outranked_on(state, priority)
-        self.rooms: dict[Resources, Room | None] = {}  # for preemptors that lack only these
+        self.rooms: dict[Resources, Headroom | None] = {}  # for preemptors that lack only these
         self._importance = [(-pod.spec.priority, _start_of(pod)) for pod in self.pods]
         self._covered: dict[str, tuple[int, ...]] = {}  # by the key of the budget
         for index, pod in enumerate(self.pods):
@@ -107,12 +107,14 @@ class Outranked:
         self._orders: dict[frozenset[int], list[list[int]]] = {}  # by the harmful ones among the tied pods
         self._ways: dict[Hashable, list[Preemption]] = {}
 
-    def one_way(self, room: Room) -> Preemption:
+    def one_way(self, room: Headroom) -> Preemption:
         """Return the way that the scheduler takes if its budgets are current and ties go by name."""
         order = sorted(range(len(self.pods)), key=lambda index: (self._importance[index], self.pods[index].name))
         return self._way(room, order, self._allowances(EMPTY))
 
-    def ways(self, room: Room, earlier: Mapping[str, Budget], is_harmful: Callable[[Pod], bool]) -> list[Preemption]:
+    def ways(
+        self, room: Headroom, earlier: Mapping[str, Budget], is_harmful: Callable[[Pod], bool]
+    ) -> list[Preemption]:
         """Return every way that the scheduler might take, whether it sees the budgets as they are or as `earlier`."""
         views = [self._allowances(EMPTY)]
         if not self._covered.keys().isdisjoint(earlier):
@@ -155,7 +157,7 @@ class Outranked:
             keys = [(rank, index in last, direction * size_of(pod.requests), pod.key) for index, (rank, pod) in pods]
             yield sorted(range(len(pods)), key=keys.__getitem__)
 
-    def _way(self, room: Room, by_importance: list[int], allowances: Sequence[_Allowance]) -> Preemption:
+    def _way(self, room: Headroom, by_importance: list[int], allowances: Sequence[_Allowance]) -> Preemption:
         violating: set[int] = set()
         for allowed, counted in allowances:
             violating.update(sorted(counted, key=by_importance.index)[allowed:])

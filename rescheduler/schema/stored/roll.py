@@ -4,14 +4,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from rescheduler.core.drain.roll import RollRecord, Stage
+from rescheduler.core.drain.roll import RollRecord, RollStage
 from rescheduler.schema.stored.base import Stored, Time, read_stored
 
 
 class _RollRecord(Stored):
     version: Literal[1]
     command: str
-    stage: Stage
+    stage: RollStage
     began: Time
     sizes: dict[str, int] = Field(default_factory=dict)
     agents: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rescheduler.core.drain.roll import RollRecord, Stage
+from rescheduler.core.drain.roll import RollRecord, RollStage
 from rescheduler.schema.stored.roll import read_roll, write_roll
 from simulations import objects as o
 from tests.cli.asking import ask, stuck, written
@@ -58,7 +58,7 @@ def test_exec_needs_replace_and_a_live_cluster(words):
 
 def test_format_1_of_a_rolling_runs_record_is_still_read_and_written():
     text = (Path(__file__).parents[2] / "fixtures" / "roll-v1.json").read_text().strip()
-    record = RollRecord("b5bea41b6c623f7c", Stage.RAN, 1780920000.0, {"web": 2}, ("agent",), "uid/boot")
+    record = RollRecord("b5bea41b6c623f7c", RollStage.RAN, 1780920000.0, {"web": 2}, ("agent",), "uid/boot")
     assert (read_roll(text), write_roll(record)) == (record, text)
 
 

@@ -1,6 +1,6 @@
 """How many moves may begin, by what the moves so far have shown."""
 
-from rescheduler.core.execution.trust import Gate, Trust
+from rescheduler.core.execution.trust import Throttle, Trust
 from rescheduler.core.plans.move import Move
 from tests.core.build import pod
 
@@ -13,11 +13,11 @@ def only_replicas(nodes):
 
 
 def begun(moves, **trust):
-    gate = Gate(Trust(**trust), None, [move.pod for move in moves], {move.pod.uid: move for move in moves}, [])
+    throttle = Throttle(Trust(**trust), None, [move.pod for move in moves], {move.pod.uid: move for move in moves}, [])
     found = []
     for move in moves:
-        if not gate.is_shut and gate.admits(move):
-            gate.begin(move)
+        if not throttle.is_shut and throttle.admits(move):
+            throttle.begin(move)
             found.append(move)
     return found
 
