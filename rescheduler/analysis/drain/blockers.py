@@ -17,7 +17,7 @@ from rescheduler.core.eviction.departures import is_on_a_ready_node
 from rescheduler.core.eviction.hand_over import hand_over_of, name_of_operator
 from rescheduler.core.eviction.owner_response import response_to, unknown_owner
 from rescheduler.core.eviction.refusals import why_replacement_is_refused
-from rescheduler.core.eviction.replacement import answer_for, replacement_of, replacement_spec, replacement_uid
+from rescheduler.core.eviction.replacement import answer_for, replacement_of, replacement_spec
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.forecast.judge import Judge
 from rescheduler.core.forecast.places import places_for
@@ -75,7 +75,7 @@ class Unblocker:
         self._goal, self._world, self._cluster, self._stranded = goal, world, world.cluster, stranded
         self._simulator = Simulator(world.cluster, world.policy, world.now)
         self._added = 0  # a NodeSet
-        self._waiting: set[str] = set()  # the UIDs of the stranded replacements
+        self._moves: list[Move] = []  # that have been played out
         self._like: dict[object, str] = {}  # by zone, size and taints: the first such node, which names them all
         self._left_on_one_like: dict[str, Mapping[str, int]] = {}  # by the node copied: what pending pods leave free
         self._judges: dict[tuple[Goal, Policy], Judge] = {}
@@ -97,8 +97,7 @@ class Unblocker:
         return found
 
     def bring_back(self, node: Node) -> None:
-        """Bring the node back empty. The pods that only waited for it run again, and no longer count as stranded."""
-        self._stranded -= len(self._waiting.intersection(pod.uid for pod in bring_back(node, self._world)))
+        self._stranded -= bring_back(node, self._moves, self._world)
         self._judges.clear()
 
     def _advice_on_terminating(self, pod: Pod) -> Advice:
@@ -137,7 +136,7 @@ class Unblocker:
         ]
         if isinstance(found, Move):
             self._stranded += found.stranded
-            self._waiting |= {replacement_uid(pod)} if found.stranded else set()
+            self._moves.append(found)
             for move in (found, *found.together):
                 play_out(move, self._world)
             if outdates_the_judge(found):

@@ -9,7 +9,6 @@ from itertools import islice
 from rescheduler.analysis.drain.blockers import BlockedPod, Unblocker
 from rescheduler.analysis.drain.nodes import bring_back, cordon, settle
 from rescheduler.analysis.drain.waves import Load, as_followed, in_waves, load_of, may_restart_together
-from rescheduler.core.eviction.replacement import replacement_uid
 from rescheduler.core.eviction.rules import Rule
 from rescheduler.core.eviction.surge import obstacle_of
 from rescheduler.core.index.cluster import Cluster
@@ -114,10 +113,7 @@ class _Rehearsal:
         return as_followed([[name for name in wave if name not in stopped] for wave in waves], plan.moves)
 
     def bring_back(self, node: Node) -> None:
-        """Bring the node back empty. The pods that only waited for it run again, and no longer count as stranded."""
-        if placed := {pod.uid for pod in bring_back(node, self.world)}:
-            waited = (move for move in self.moves if not move.lands_on and not move.is_waived and not move.doubt)
-            self.stranded -= sum(replacement_uid(move.pod) in placed for move in waited)
+        self.stranded -= bring_back(node, self.moves, self.world)
 
 
 def forecast_drain(goal: Goal, world: World, *, replacing: bool = False) -> DrainForecast:

@@ -7,13 +7,14 @@ from itertools import count
 from rescheduler.analysis.changes import put_copy, uncordoned
 from rescheduler.analysis.node_loss import goes_with_its_node
 from rescheduler.core.eviction.departures import free_coming_room, horizon, vacate
+from rescheduler.core.eviction.replacement import replacement_uid
 from rescheduler.core.eviction.starting import is_starting
 from rescheduler.core.forecast.recovery import become_ready
 from rescheduler.core.forecast.scheduling import offer_room, schedule
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.model.nodes import Node
-from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.policy import queue_order
+from rescheduler.core.plans.move import Move
 from rescheduler.core.plans.world import World
 from rescheduler.core.scheduler.filters.node_unschedulable import CORDON
 
@@ -33,8 +34,11 @@ def cordon(names: Iterable[str], cluster: Cluster) -> None:
         cluster.put(replace(node, cordoned=True, taints=tuple(dict.fromkeys((*node.taints, CORDON)))))
 
 
-def bring_back(node: Node, world: World) -> list[Pod]:
-    """Put a fresh node with the same labels in a drained one's place. Return the pending pods that take its room."""
+def bring_back(node: Node, moves: Iterable[Move], world: World) -> int:
+    """Put a fresh node with the same labels in a drained one's place, and let pending pods take its room.
+
+    Return how many of the moves are no longer stranded: their replacements lacked only room, and now run there.
+    """
     cluster = world.cluster
     for pod in [each for each in cluster.nodes[node.name].pods.values() if not goes_with_its_node(each)]:
         vacate(pod, cluster)
@@ -42,7 +46,9 @@ def bring_back(node: Node, world: World) -> list[Pod]:
     placed = offer_room(node.name, cluster.pending_by_spec, world)
     for pod in placed:
         become_ready(cluster.pods[pod.uid], cluster)
-    return placed
+    uids = {pod.uid for pod in placed}
+    waited = (move for move in moves if not (move.lands_on or move.is_waived or move.doubt))
+    return sum(replacement_uid(move.pod) in uids for move in waited) if uids else 0
 
 
 def as_new(node: Node) -> Node:
