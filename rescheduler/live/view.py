@@ -249,9 +249,9 @@ class View:
             self._show(Pod, uid, pod)
 
     def _charge(self, victim: Pod, until: float) -> None:
-        pod = self.cluster.pods.get(victim.uid)
-        for budget in self.cluster.budgets_of(pod) if pod else ():
-            assert pod
+        if (pod := self.cluster.pods.get(victim.uid)) is None:
+            return
+        for budget in self.cluster.budgets_of(pod):
             charges = self._charges.setdefault(budget.key, _Charges(budget))
             charges.pods[pod.uid] = pod, until
             self._show(Budget, budget.key, charges.shown)

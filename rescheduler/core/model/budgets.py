@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from rescheduler.core.model.pods import Owner, Pod
+from rescheduler.core.model.quantity import scaled
 from rescheduler.core.model.selectors import Selector
 
 
@@ -59,12 +60,9 @@ class Budget:
     def counting(self, healthy: int, expected: int) -> "Budget":
         """Return the budget with the status that the disruption controller would give it for these pods."""
         if self.max_unavailable is not None:
-            desired = max(0, expected - _scaled(self.max_unavailable, expected))
+            desired = max(0, expected - scaled(self.max_unavailable, expected, round_up=True))
         else:
-            desired = self.desired if self.min_available is None else _scaled(self.min_available, expected)
+            desired = (
+                self.desired if self.min_available is None else scaled(self.min_available, expected, round_up=True)
+            )
         return replace(self, healthy=healthy, expected=expected, desired=desired, allowed=max(0, healthy - desired))
-
-
-def _scaled(rule: int | str, total: int) -> int:
-    """Return a number of pods, or a percentage of `total` rounded up."""
-    return rule if isinstance(rule, int) else -(-int(rule.removesuffix("%")) * total // 100)

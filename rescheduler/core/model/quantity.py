@@ -22,6 +22,13 @@ def parse_quantity(text: str) -> Fraction:
     return Fraction(number) * scale
 
 
+def scaled(rule: int | str, total: int, *, round_up: bool) -> int:
+    """Return a count, or a percentage of `total`, as a number of pods."""
+    if isinstance(rule, int):
+        return rule
+    return (int(rule.removesuffix("%")) * total + 99 * round_up) // 100
+
+
 def format_millicores(millicores: int) -> str:
     return str(millicores // 1000) if millicores % 1000 == 0 else f"{millicores}m"
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from rescheduler.core.eviction.usable_nodes import usable_nodes
 from rescheduler.core.index.cluster import Cluster
-from rescheduler.core.index.owners import controller_of, is_owned_by
+from rescheduler.core.index.owners import controller_of, is_owned_by, workload_name
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.rescue.ledger import PROBATION, Ledger, Probation, Strike, share_of
-from rescheduler.core.rescue.machine import Ending, Rescue
+from rescheduler.core.rescue.machine import THWARTED, Ending, Rescue
 
 Change = Callable[[Ledger], Ledger]
 
@@ -23,10 +23,7 @@ def breaker_key(pod: Pod, node: str, cluster: Cluster) -> str:
 
     One bad node must not stop a DaemonSet's rescues on all the others.
     """
-    owner = cluster.top_owner(pod)
-    if owner is None:
-        return f"Pod {pod.key}"
-    workload = f"{owner.kind} {pod.namespace}/{owner.name}"
+    workload = workload_name(pod, cluster)
     return f"{workload} on {node}" if pod.owner and pod.owner.kind == "DaemonSet" else workload
 
 
@@ -96,7 +93,7 @@ def _as_first_seen(probation: Probation, ledger: Ledger) -> Probation:
 
 def _has_failed(rescue: Rescue, *, is_repeat: bool) -> bool:
     """A plan that something got in the way of is made again at once, so it counts only from the pod's second."""
-    if rescue.ending in (Ending.REFUSED, Ending.INVALIDATED, Ending.INTERRUPTED):
+    if rescue.ending in THWARTED:
         return is_repeat
     return rescue.ending in (Ending.TIMED_OUT, Ending.MISPREDICTED)
 

@@ -23,7 +23,7 @@ def kept_out(cluster: Cluster, taint_key: str) -> Iterator[tuple[Workload, str]]
 
 
 def _not_bound(cluster: Cluster, taint_key: str) -> Iterator[tuple[Workload, str]]:
-    held = (taint for taint, nodes in cluster.nodes.by_taint.items() if taint.key == taint_key and nodes)
+    held = (taint for taint in cluster.nodes.by_taint if taint.key == taint_key)
     nominees = [
         pod for hold in held if (pod := cluster.pending.get(hold.value)) and pod.nominated_node in cluster.nodes
     ]
@@ -39,7 +39,7 @@ def _not_bound(cluster: Cluster, taint_key: str) -> Iterator[tuple[Workload, str
 
 def _not_made(cluster: Cluster, taint_key: str) -> Iterator[tuple[Workload, str]]:
     by_taint = cluster.nodes.by_taint
-    holds = [taint for taint in by_taint if taint.key == taint_key and taint.effect == NO_SCHEDULE and by_taint[taint]]
+    holds = [taint for taint in by_taint if taint.key == taint_key and taint.effect == NO_SCHEDULE]
     daemon_sets = [each for each in cluster.all(Workload).values() if each.kind == "DaemonSet"] if holds else []
     for hold in holds:
         for state in cluster.nodes.states(by_taint[hold]):

@@ -71,6 +71,9 @@ class Ending(StrEnum):
     INTERRUPTED = "interrupted"  # by a stop, a pause, a stale watch or no reply, or to make way for another plan
 
 
+THWARTED = (Ending.REFUSED, Ending.INVALIDATED, Ending.INTERRUPTED)  # something got in the way of the plan
+
+
 @dataclass(frozen=True, slots=True)
 class Rescue:
     """The state of one rescue. It is immutable: each transition returns a new one."""

@@ -13,7 +13,7 @@ from itertools import dropwhile
 from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.brakes import Brake
-from rescheduler.core.rescue.machine import Ending, Rescue
+from rescheduler.core.rescue.machine import THWARTED, Ending, Rescue
 from rescheduler.core.rescue.waits import WaitsFor
 from rescheduler.core.rescue.wakeups import ChangeKind, Wakeup
 from rescheduler.core.scheduler.filters.node_affinity import names_its_nodes
@@ -24,7 +24,6 @@ _LONGEST_BACKOFF = 60.0
 # After a misprediction, more victims on that node would not help. After a pod that hung there, they may.
 _AVOID_SECONDS = {Ending.MISPREDICTED: 600.0, Ending.TIMED_OUT: 120.0}
 _MISPREDICTION_BACKOFF = 30.0
-_FAILURES = (Ending.REFUSED, Ending.INVALIDATED, Ending.INTERRUPTED)
 
 
 @dataclass(slots=True)
@@ -188,7 +187,7 @@ class Queue:
         if rescue.ending in _AVOID_SECONDS:
             stuck.avoided[rescue.hold.nodes[0]] = now + _AVOID_SECONDS[rescue.ending]
             stuck.back_off(now, _MISPREDICTION_BACKOFF if rescue.ending is Ending.MISPREDICTED else 0.0)
-        elif rescue.ending in _FAILURES:
+        elif rescue.ending in THWARTED:
             stuck.blocked = Brake.REFUSED if rescue.ending is Ending.REFUSED else None
             stuck.back_off(now)
 

@@ -8,12 +8,12 @@ from math import log
 from rescheduler.core.index.cluster import Cluster
 from rescheduler.core.index.node_sets import NodeSet, slots_in, union
 from rescheduler.core.index.nodes import NodeState
+from rescheduler.core.index.owners import controller_of
 from rescheduler.core.index.topology import by_crowding, by_domain, selected_by, tally_for, terms_selecting
 from rescheduler.core.model.nodes import HOSTNAME, PREFER_NO_SCHEDULE, ZONE, tolerates
 from rescheduler.core.model.pods import Pod, SpreadConstraint
 from rescheduler.core.model.policy import Policy
 from rescheduler.core.model.resources import CPU, MEMORY, Resources
-from rescheduler.core.model.workloads import Workload
 from rescheduler.core.scheduler.filters.interface import FilterInput
 from rescheduler.core.scheduler.filters.pod_topology_spread import eligible_nodes
 
@@ -159,7 +159,7 @@ def _pod_affinity(pod: Pod, cluster: Cluster, states: list[NodeState]) -> _Score
 
 def _default_spread(pod: Pod, cluster: Cluster) -> Iterable[SpreadConstraint]:
     """Return the constraints that the scheduler applies to a pod that has none of its own."""
-    owner = cluster.all(Workload).get(pod.owner.uid) if pod.owner and not pod.spec.spread else None
+    owner = None if pod.spec.spread else controller_of(pod, cluster)
     if owner is None or owner.selector is None or owner.kind not in _SPREAD_BY_DEFAULT:
         return ()
     return SpreadConstraint(owner.selector, HOSTNAME, 3), SpreadConstraint(owner.selector, ZONE, 5)

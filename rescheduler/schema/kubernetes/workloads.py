@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from rescheduler.core.model.frozen import shared
 from rescheduler.core.model.pods import Mark
+from rescheduler.core.model.quantity import scaled
 from rescheduler.core.model.selectors import Selector
 from rescheduler.core.model.workloads import PAUSED, ROLLING_OUT, Template, Workload
 from rescheduler.schema.kubernetes.annotations import PodAnnotations, marks_of
@@ -140,13 +141,6 @@ def _built_in(api_version: str, kind: str, workload: WorkloadJson | ControllerJs
     failure = failure_in(status.get("conditions", ()))
     min_ready = workload.get("spec", NOTHING).get("minReadySeconds", 0)
     return replace(bare, create_failure=failure, counts_pods=counts_pods, min_ready=min_ready)
-
-
-def scaled(rule: int | str, total: int, round_up: bool) -> int:
-    """Return a count, or a percentage of `total`, as a number of pods."""
-    if isinstance(rule, int):
-        return rule
-    return (int(rule.removesuffix("%")) * total + 99 * round_up) // 100
 
 
 def _replica_keeper(
