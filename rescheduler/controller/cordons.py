@@ -36,7 +36,7 @@ class _Spare:
 
 
 class CordonSurges:
-    """A surge that is cancelled, or whose leader dies, is scaled back by housekeeping like any other."""
+    """Runs a task for each spare. Housekeeping scales back one that is cancelled, or whose leader dies."""
 
     def __init__(self, context: Context, spares: Spares) -> None:
         self.under_way: dict[str, _Spare] = {}  # by the surge's id
@@ -108,7 +108,7 @@ class CordonSurges:
         raise Refused("nobody evicted the pod within --surge-timeout")
 
     async def _until_unpinned(self, uid: str) -> None:
-        """A pause ends it too."""
+        """Wait until the pod no longer stalls a drain, or the controller is paused."""
         view = self._context.view
         while await view.when_readable() and self._is_pinned(uid) and not self._context.store.paused:
             await view.changed(LOOK_EVERY)

@@ -136,7 +136,10 @@ async def _run(
 
 
 def _actions(config: Configuration, client: Client, context: Context, lease_left: Callable[[], float]) -> RescueActions:
-    """An eviction needs the Lease, current watches and the pause switch off. No request may outlast the Lease."""
+    """Return what a rescue writes through.
+
+    An eviction needs the Lease, current watches and the pause switch off. No request may outlast the Lease.
+    """
     view, store, clock, policy = context.view, context.store, context.clock, context.policy
 
     def why_gated() -> str | None:

@@ -226,7 +226,7 @@ class View:
                 self.listener(before, self.cluster.all(kind).get(key))
 
     def _remember(self, rejected: Rejections) -> None:
-        """A rejection outlives its pod, since some owners delete that at once."""
+        """Store a recent rejection apart from its pod, since some owners delete that at once."""
         if time.time() < rejected.latest + REJECTIONS_COUNT_FOR:
             self._set(Rejections, rejected.name, with_rejection(rejected, self.cluster))
 

@@ -179,7 +179,7 @@ class Cluster:
         return owner
 
     def _put_with_devices(self, node: Node) -> bool:
-        """Which devices reach a node can depend on its labels, so those are stored first."""
+        """Store a node with its devices counted. Its labels go first, since they can decide which devices reach it."""
         before = self._values[Node].get(node.name)
         if before is None or before.labels != node.labels:
             self._set(Node, node.name, node)

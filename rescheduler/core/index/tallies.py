@@ -14,7 +14,7 @@ _Kind = tuple[str, Selector]  # a namespace, and which of its pods
 
 class Tally:
     def __init__(self, slots: Iterable[int]) -> None:
-        """`slots` has that of each pod's node."""
+        """`slots` has, for each pod, the slot of its node."""
         self._by_slot = Counter(slots)
         self.by_count: NodeGroups[int] = NodeGroups()  # the nodes that have just so many, if any
         for slot, count in self._by_slot.items():

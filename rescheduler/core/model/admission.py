@@ -1,4 +1,4 @@
-"""The objects that decide whether a new pod is created: LimitRanges, and the webhooks that fail closed."""
+"""What tells whether a new pod is created: LimitRanges, webhooks that fail closed, and dry runs."""
 
 from dataclasses import dataclass
 from fractions import Fraction

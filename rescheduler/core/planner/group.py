@@ -132,7 +132,7 @@ class _GroupSearch:
         self._steps = min(world.steps.left, max(_FEWEST_STEPS, world.steps.left // len(goal.place)))
 
     def run(self, allowed: NodeSet) -> _Planning:
-        """The first member's best node picks a domain. If the others do badly there, its best of the rest is next."""
+        """Return the best plan of a few domains. Each is that of the first member's best node among those untried."""
         cluster, plans = self._cluster, list[Plan]()
         terms = (term for pod in self._goal.place for term in pod.spec.affinity)
         keys = {term.topology_key for term in terms if any(selects(term, pod, cluster) for pod in self._goal.place)}
@@ -167,7 +167,10 @@ class _GroupSearch:
         return self._best_of(plans), first
 
     def _on_their_nodes(self, chosen: Sequence[Plan]) -> _Planning:
-        """Unless that ends badly, the smallest place is freed first: a member may tolerate any hold."""
+        """Plan each member again for its chosen node, with all those nodes held.
+
+        The smallest place is freed first, unless that ends badly, because a member may tolerate any hold.
+        """
         world, nodes = self._world, self._cluster.nodes
         held = {*world.others.held, *(name for part in chosen for name in (part.node or "", *part.holds))}
         world = replace(world, others=replace(world.others, held=held))
@@ -239,7 +242,7 @@ class _GroupSearch:
         return Plan(goal, Outcome.BLOCKED, f"no plan: {why_not}", blocker=Blocker.UNSAFE) if why_not else plan
 
     def _best_of(self, plans: Sequence[Plan]) -> Plan:
-        """If all are blocked, the first says why."""
+        """Return the plan that costs least or, if all are blocked, the first."""
         found = [each for each in plans if not each.blocker]
         if free := [each for each in found if each.cost is None]:
             return free[0]
@@ -255,7 +258,7 @@ def _ends_badly(plan: Plan) -> bool:
 
 
 def _with_a_hold(part: Plan, world: World) -> Plan:
-    """A member that fits needs its room kept too, while that of the others is made."""
+    """Return the part with a hold even if its member fits, since that room must be kept while the others' is made."""
     if part.node is None or part.holds:
         return part
     kept = Evaluator(part.goal, world).reserve(VictimSet(world.cluster.nodes[part.node], ()))

@@ -46,7 +46,7 @@ TOLERATED = Rejection("a pod that tolerates the hold could take the room")
 
 
 def may_hold_softly(pod: Pod, target: NodeState, world: World) -> bool:
-    """A soft hold rests on the nomination, and that keeps no device."""
+    """True if the policy allows a soft hold, and the pod needs no device: a nomination keeps none."""
     return world.policy.may_hold_softly(pod) and not is_given_devices(pod, target, world.cluster)
 
 

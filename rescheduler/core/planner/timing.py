@@ -40,7 +40,7 @@ def _time_awaited(plan: Plan, now: float) -> float:
 
 
 def _time_to_evict(plan: Plan, policy: Policy) -> float:
-    """The victims that make room in a chain leave first, or else after the pod has its own."""
+    """Return how long the victims may take to leave, with those of a chain that the others must wait for."""
     own = time_to_evict((each.pod for each in plan.moves if not each.makes_room_for), policy)
     first = {uid for each in plan.moves for uid in each.after}
     return own + time_to_evict(

@@ -18,6 +18,7 @@ def stranding_weight(pod: Pod) -> int:
 
 
 def weight_of(size: int) -> int:
+    """Return the `stranding_weight` of a pod whose requests have this `size_of`."""
     return max(1, -(-size // _ONE_CORE))
 
 

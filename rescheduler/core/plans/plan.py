@@ -73,9 +73,7 @@ class Plan:
     stuck_because: str = ""  # "3 nodes: 2 not enough CPU, 1 untolerated taint"
     cost: Cost | None = None
     runner_up: RunnerUp | None = None
-    preempted: tuple[
-        Preempted, ...
-    ] = ()  # for the pod to place or for any replacement, in the order in which it happens
+    preempted: tuple[Preempted, ...] = ()  # for the pod to place or any replacement, in the order in which it happens
     proven: bool = True  # False: the search ran out of steps, so a better plan may exist
     parts: tuple["Plan", ...] = ()  # of a group's plan: one for each member, each made after those before it
     turns: tuple[tuple[Pod, ...], ...] = ()  # likewise: the order in which a hard hold lets them in
@@ -97,6 +95,7 @@ class Plan:
 
     @property
     def let_in(self) -> tuple[tuple[Pod, ...], ...]:
+        """The pods to place, in the turns in which a hard hold lets them in."""
         return self.turns or (self.goal.place,)
 
     @property
@@ -106,7 +105,7 @@ class Plan:
 
     @property
     def node(self) -> str | None:
-        """That pod's target, or None if it is blocked."""
+        """The target of `pod`, or None if it is blocked."""
         return self.targets.get(self.pod.uid)
 
     @property

@@ -92,7 +92,7 @@ def _as_first_seen(probation: Probation, ledger: Ledger) -> Probation:
 
 
 def _has_failed(rescue: Rescue, *, is_repeat: bool) -> bool:
-    """A plan that something got in the way of is made again at once, so it counts only from the pod's second."""
+    """True if the ending earns a strike. A thwarted plan is made again at once, so only a pod's second does."""
     if rescue.ending in THWARTED:
         return is_repeat
     return rescue.ending in (Ending.TIMED_OUT, Ending.MISPREDICTED)

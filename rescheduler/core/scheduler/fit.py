@@ -175,7 +175,7 @@ def _outranks(nominee: Pod, pod: Pod) -> bool:
 
 
 def _without_devices(nominee: Pod, state: NodeState) -> Pod:
-    """A nomination keeps no device."""
+    """Return the nominee without its devices, since a nomination keeps none."""
     if not (nominee.spec.device_claims or state.node.by_dra):
         return nominee
     requests = {name: n for name, n in without_device_counts(nominee.requests).items() if name not in state.node.by_dra}

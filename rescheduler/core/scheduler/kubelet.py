@@ -55,7 +55,10 @@ def with_rejection(rejected: Rejections, cluster: Cluster) -> Rejections:
 
 
 def _rejections(pod: Pod, cluster: Cluster) -> list[Rejections]:
-    """One rejection may be a race for room. A sibling that has since started on the node shows that it is over."""
+    """Return the rejections of the pod's siblings that still stand.
+
+    One alone may be a race for room, and a sibling that has since started on the node shows that it is over.
+    """
     standing = []
     for each in cluster.rejections.members(pod.owner.uid) if pod.owner else ():
         there = (other for other in siblings_of(pod, cluster) if other.node == each.node and not other.replaces)
@@ -75,7 +78,7 @@ def _missing_drivers(pod: Pod, cluster: Cluster) -> Iterator[tuple[str, NodeSet]
 
 
 def _of_another_os(pod: Pod, cluster: Cluster) -> NodeSet:
-    """The kubelet reads both `spec.os.name` and the pod's own OS label."""
+    """Return the nodes whose OS differs from `spec.os.name` or from the pod's own label. The kubelet reads both."""
     by_label, nodes = cluster.nodes.by_label, 0
     for name in filter(None, (pod.spec.os, pod.labels.get(OS))):
         nodes |= by_label.having(OS) & ~by_label.domains(OS).get(name, 0)

@@ -175,7 +175,7 @@ def outranked_on(state: NodeState, priority: int) -> list[Pod]:
 
 
 def _start_of(pod: Pod) -> float:
-    """A pod that has not started counts as starting now. Older snapshots lack start times, so creation stands in."""
+    """Return when the pod started, or infinity if it has not. Older snapshots lack that, so creation stands in."""
     if pod.start_time is not None:
         return pod.start_time
     return pod.created if pod.started and Mark.EXPECTED not in pod.marks else math.inf
