@@ -85,7 +85,6 @@ class NodesByAmount:
     def __init__(self, free_by_slot: dict[int, int]) -> None:
         self._sorted_with = free_by_slot
         self._changed: dict[int, int] = {}
-        self._answers: dict[int, NodeSet] = {}  # by amount; a cache, cleared by any change
         self._sort()
 
     def _sort(self) -> None:
@@ -98,23 +97,18 @@ class NodesByAmount:
 
     def update(self, slot: int, free: int) -> None:
         """Record how much the node in this slot has free now."""
-        if self._changed.get(slot, self._sorted_with.get(slot)) != free:
-            self._answers.clear()
         if self._sorted_with.get(slot) == free:
             self._changed.pop(slot, None)
         else:
             self._changed[slot] = free
 
     def at_least(self, amount: int) -> NodeSet:
-        if amount in self._answers:
-            return self._answers[amount]
         if len(self._changed) > self.MOST_CHANGES:
             self._sort()
         nodes = self._at_least[bisect_left(self._amounts, amount)]
         for slot, free in self._changed.items():
             if (free >= amount) != (self._sorted_with.get(slot, 0) >= amount):
                 nodes ^= 1 << slot
-        self._answers[amount] = nodes
         return nodes
 
     def most(self, among: NodeSet) -> int:

@@ -7,7 +7,6 @@ and 2 victims. Once two plans with one victim that lands are known, this node is
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import accumulate
 from operator import neg
 
 from rescheduler.core.index.nodes import NodeState
@@ -16,7 +15,7 @@ from rescheduler.core.model.policy import Policy, Prefer
 from rescheduler.core.model.resources import ONE_POD, worth
 from rescheduler.core.planner.search.bound_cache import EvictablePods, evictable_on, keep, shortfall
 from rescheduler.core.planner.search.landing_room import LandingRoom
-from rescheduler.core.plans.cost import Cost, Rank, weight_of
+from rescheduler.core.plans.cost import Cost, Rank
 
 _LOWEST_PRIORITY = -(2**31)
 
@@ -63,44 +62,10 @@ def _bound(
             fewest = _cover(evictable, priority, short, policy.max_victims, None)
             if fewest and (landing is None or fewest[0] < landing[0]):
                 weight, cover = 1, fewest
-                if largest and not evictable.resizing and policy.prefer is Prefer.LANDING:
-                    stranded, victims = _least_stranding(evictable, priority, short, policy.max_victims, largest)
-                    lightest, weight = _least_weight(evictable, priority, short, policy.max_victims, largest)
-                    if weight <= stranded * lightest:
-                        weight, cover = stranded * lightest, max(fewest, (victims, 0))
         if cover:
             ready = max(0, cover[0] - evictable.unready) if largest else 0
             return Cost(priority, 0, 0, cover[0], 0, cover[1], ready, stranded_weight=weight).rank(policy.prefer)
     return None
-
-
-def _least_stranding(
-    evictable: EvictablePods, priority: int, short: dict[str, int], most: int, largest: dict[str, int]
-) -> tuple[int, int]:
-    """Return how few victims can be stranded where some must be, and how few victims it then takes."""
-    columns = [(evictable.column(priority, name).amounts, largest[name], missing) for name, missing in short.items()]
-    for stranded in range(1, most + 1):
-        victims = 0
-        for amounts, ceiling, missing in columns:
-            too_large = bisect_left(amounts, -ceiling, key=neg)
-            sums = list(accumulate(amounts[: min(stranded, too_large)] + amounts[too_large : too_large + most]))
-            victims = max(victims, bisect_left(sums, missing) + 1 if sums and sums[-1] >= missing else most + 1)
-        if victims <= most:
-            return stranded, victims
-    return most, most
-
-
-def _least_weight(
-    evictable: EvictablePods, priority: int, short: dict[str, int], most: int, largest: dict[str, int]
-) -> tuple[int, int]:
-    """Return the weight of the lightest pod that is too large to land, and the least that such victims must weigh."""
-    sizes, weight = [], 0
-    for name, missing in short.items():
-        column = evictable.column(priority, name)
-        if too_large := bisect_left(column.amounts, -largest[name], key=neg):
-            sizes.append(column.sizes[too_large - 1])
-            weight = max(weight, weight_of((missing - sum(column.amounts[too_large:][:most])) * worth(name)))
-    return weight_of(min(sizes, default=0)), weight
 
 
 def _cover(
