@@ -44,6 +44,7 @@ class Controller:
     paused: bool = False
     ledger: Ledger | None = field(default_factory=Ledger)  # None: it cannot be read
     hourly_cap: int | None = None
+    pending_for: float = 0.0
     holds: tuple[HeldNode, ...] = ()
 
     def stop_for(self, plan: Plan, cluster: Cluster, now: float, promised: int) -> Stop | None:

@@ -21,11 +21,12 @@ from rescheduler.core.index.owners import lineage
 from rescheduler.core.model.pods import Mark, Pod
 from rescheduler.core.model.policy import why_not_judged
 from rescheduler.core.model.selectors import Selector
-from rescheduler.core.model.wording import counted, some_of
+from rescheduler.core.model.wording import counted, roughly, some_of
 from rescheduler.core.model.workloads import Workload
 from rescheduler.core.plans.plan import Blocker, Plan
 from rescheduler.core.rescue.turn import begins_by_waiting
 from rescheduler.core.rescue.vacancies import Unfilled
+from rescheduler.core.rescue.waits import WaitsFor, autoscalers_turn_ends
 from rescheduler.core.scheduler.devices.survey import UNDECIDED
 from rescheduler.core.scheduler.filters.dynamic_resources import flaw_in_devices
 from rescheduler.core.scheduler.filters.node_affinity import wanted_nodes
@@ -258,7 +259,11 @@ class _Examiner:
         if why := controller.why_it_evicts_nobody:
             advice = Advice("see whom to evict", _explain(pod).command)
             return PodFinding(State.BLOCKED, controller.presence, f"{would}, but {why}", advice, plan=plan)
-        is_prompt = bool(controller.hold_for(pod)) or not self._has_waited(pod, STARTUP_SECONDS)
+        due, is_held = autoscalers_turn_ends(pod, controller.pending_for), bool(controller.hold_for(pod))
+        if due > self._now and not is_held:
+            advice = Advice(f"--pending-for leaves it to an autoscaler for another {roughly(due - self._now)}")
+            return PodFinding(State.WAITING, WaitsFor.AUTOSCALER, would, advice, False, plan)
+        is_prompt = is_held or self._now < due + STARTUP_SECONDS or not self._has_waited(pod, STARTUP_SECONDS)
         if controller.presence is Presence.LEADING and is_prompt:
             advice = Advice("the controller waits for that peer" if waiting else "the controller is about to do that")
             return PodFinding(State.WAITING, "rescue", would, advice, False, plan)

@@ -29,7 +29,7 @@ COMMANDS = {
     "simulate": "Show the plan for each pending critical pod.",
     "explain": "Say why a pod or workload is stuck, or if a pod could be a victim.",
     "drill": "Find where a critical pod would have no place.",
-    "drain": "Empty nodes with no downtime, or forecast whether they would drain.",
+    "drain": "Empty nodes safely, or forecast whether they would drain.",
     "make-room": "Move pods so that a pending pod fits, with nobody stranded.",
     "audit": "Say who was evicted, when and why.",
     "nanny": "Size an add-on with the cluster.",

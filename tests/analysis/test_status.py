@@ -168,3 +168,16 @@ def test_a_rescue_that_first_waits_for_a_peer_says_so():
     problem, _ = found(*FULL, node("b", 1000), starting, critical(1000, node_selector={HOSTNAME: "a"})).problems
     assert problem.finding.reason.endswith("once a peer of default/web-1 is Available")
     assert (problem.finding.state, problem.goes_down) == ("waiting", ())
+
+
+@pytest.mark.parametrize(
+    ("age", "expected"),
+    [
+        (500, ("waiting", "autoscaler", False)),
+        (610, ("waiting", "rescue", False)),
+        (1000, ("pending", "not_rescued", True)),
+    ],
+)
+def test_a_pod_that_is_left_to_an_autoscaler_is_not_late_until_that_time_is_over(age, expected):
+    dns = replace(DNS, created=NOW - age, unschedulable_since=NOW - age)
+    assert only(*FULL, dns, controller=replace(LIVE, pending_for=600)) == expected

@@ -70,11 +70,12 @@ def command(
 ) -> int:
     """Cordon nodes and move their pods, each only once it is shown to have a place, and wait until those are Ready.
 
-    It forecasts first, and changes nothing if a node is blocked. With --dry-run or -f it only forecasts. Exits 0 if
-    every node drains, 1 if one is blocked or the drain stopped, and 2 on bad input.
+    It forecasts first, and changes nothing if a node is blocked. With --dry-run or -f it only forecasts. An only
+    replica goes down unless a surge starts a spare for it. Exits 0 if every node drains, 1 if one is blocked or the
+    drain stopped, and 2 on bad input.
 
-    $ rescheduler drain node-1 --ignore-daemonsets --dry-run     # only forecast
-    $ rescheduler drain -l pool=old --ignore-daemonsets --surge  # empty a pool
+    $ rescheduler drain node-1 --ignore-daemonsets --dry-run         # only forecast
+    $ rescheduler drain -l pool=old --ignore-daemonsets --surge-all  # empty a pool
     """
     if bool(nodes) == (selector is not None):
         raise BadInput("name the nodes to drain, or select them with -l, but not both")

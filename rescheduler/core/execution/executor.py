@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from rescheduler.core.eviction.departures import free_coming_room, has_departed, horizon, is_on_a_ready_node
 from rescheduler.core.eviction.owner_response import is_per_node
-from rescheduler.core.eviction.starting import should_be_ready_after
+from rescheduler.core.eviction.starting import should_be_ready_after, why_failing
 from rescheduler.core.execution import move as machine
 from rescheduler.core.execution.backlog import Backlog, Outside
 from rescheduler.core.execution.move import Action, Execution
@@ -121,6 +121,8 @@ class Executor:
         self._replacements.look(world.cluster, world.now)
         for each in self.under_way.values():
             self._see_departure(each, world)
+            if each.execution.in_flight is Action.SURGE:
+                self.why_left[each.move.pod.uid] = _state_of_the_spare(each.loss.replacement)
         setbacks = self._wholeness.look(world, self.rooms.kept_out)
         for each in list(self.under_way.values()):
             self._end_if_over(each, world)
@@ -144,6 +146,8 @@ class Executor:
         each = self.under_way[execution_id]
         action, execution = each.execution.in_flight, machine.on_reply(each.execution, reply, now)
         each.execution = execution
+        if action is Action.SURGE and reply.status is ReplyStatus.DONE:
+            self.why_left.pop(each.move.pod.uid, None)
         if action is Action.READ or reply.status is ReplyStatus.DONE:
             return
         if reply.is_final:
@@ -392,3 +396,13 @@ class Executor:
         if not is_busy or world.now > self._give_up_at:
             self._wholeness.look_at_all(world)
             self.is_over = True
+
+
+def _state_of_the_spare(spare: Pod | None) -> str:
+    """Say why a pod still waits for its spare. Scaling back deletes that pod, and the evidence with it."""
+    if spare is None:
+        return "its spare had not been made"
+    if spare.node is None:
+        return f"its spare {spare.key} had no node"
+    cause = why_failing(spare)
+    return f"its spare {spare.key} was not Available on {spare.node}" + (f" ({cause})" if cause else "")

@@ -14,9 +14,8 @@ from rescheduler.core.model.pods import Pod
 from rescheduler.core.plans.plan import Plan
 from rescheduler.core.rescue.brakes import Brake
 from rescheduler.core.rescue.machine import THWARTED, Ending, Rescue
-from rescheduler.core.rescue.waits import WaitsFor
+from rescheduler.core.rescue.waits import WaitsFor, autoscalers_turn_ends
 from rescheduler.core.rescue.wakeups import ChangeKind, Wakeup
-from rescheduler.core.scheduler.filters.node_affinity import names_its_nodes
 from rescheduler.core.scheduler.profile import shape_of
 
 _SHORTEST_SLEEP, _LONGEST_REST, _REST_PER_SECOND = 1.0, 60.0, 9
@@ -93,7 +92,7 @@ class Queue:
         for pod in pods:
             stuck = known.pop(pod.uid, None)
             if stuck is None:
-                stuck = Stuck(pod, not_before=self._autoscalers_turn_ends(pod))
+                stuck = Stuck(pod, not_before=autoscalers_turn_ends(pod, self._pending_for))
                 new.append(pod)
             elif stuck.pod != pod:
                 stuck.pod, stuck.due = pod, min(stuck.due, stuck.floor)
@@ -199,9 +198,3 @@ class Queue:
             if not uids:
                 del self._sleepers[kind][node]
         stuck.wakeups = kept
-
-    def _autoscalers_turn_ends(self, pod: Pod) -> float:
-        """Return when `--pending-for`, the time left to a cluster autoscaler to add a node, ends for this pod."""
-        if not self._pending_for or names_its_nodes(pod.spec):
-            return 0.0
-        return (pod.unschedulable_since or pod.created) + self._pending_for + 1  # the API rounds times down

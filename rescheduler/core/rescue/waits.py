@@ -10,6 +10,7 @@ from rescheduler.core.eviction.state import must_land
 from rescheduler.core.model.pods import Owner, Pod
 from rescheduler.core.model.wording import counted, roughly
 from rescheduler.core.rescue.machine import Phase, Rescue
+from rescheduler.core.scheduler.filters.node_affinity import names_its_nodes
 
 _STALE_RETRY = 1.0
 _LONG_PLAN, _RIGHT_OF_WAY = 1.0, 3.0  # seconds
@@ -85,6 +86,13 @@ class Pace:
                 for rescue in self.rescues
             )
         return self._ahead[key]
+
+
+def autoscalers_turn_ends(pod: Pod, pending_for: float) -> float:
+    """Return when `--pending-for`, the time left to a cluster autoscaler to add a node, ends for this pod."""
+    if not pending_for or names_its_nodes(pod.spec):
+        return 0.0
+    return (pod.unschedulable_since or pod.created) + pending_for + 1  # the API rounds times down
 
 
 def drop_plan_at(rescues: Iterable[Rescue], now: float) -> float:

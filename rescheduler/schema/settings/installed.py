@@ -4,7 +4,7 @@ from pydantic import ConfigDict, Field
 
 from rescheduler.schema.settings.common import Namespace, PolicySettings
 from rescheduler.schema.settings.run import CapSettings
-from rescheduler.schema.settings.types import Settings
+from rescheduler.schema.settings.types import Duration, Settings
 
 
 class ControllerSettings(Settings):
@@ -29,6 +29,7 @@ class Installed(PolicySettings, CapSettings):
 
     dry_run: bool = False
     leader_elect: bool = True
+    pending_for: Duration = 0.0
 
     def overridden_by(self, *groups: Settings) -> "Installed":
         """Return these settings with whatever was set in the groups, as opposed to left at its default."""

@@ -35,6 +35,7 @@ def controller_in(record: ControllerRecord | None, settings: Installed, cluster:
         paused=record.paused,
         ledger=ledger,
         hourly_cap=cap,
+        pending_for=settings.pending_for,
         holds=holds,
     )
 

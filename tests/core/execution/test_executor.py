@@ -110,6 +110,15 @@ def test_a_spare_that_ignores_the_cordon_is_not_moved_in_its_turn():
     assert drain.surges == 1
 
 
+def test_a_drain_that_is_stopped_says_what_kept_the_spare():
+    drain = Draining(OLD, node("b", 1000), OPTED_IN)
+    drain.executor.step(drain.world, Outside())
+    drain.after(1, replace(NEW, node="b", trouble=Trouble(NOW, "ImagePullBackOff")))
+    drain.executor.stop("it is too late", drain.now)
+    assert drain.after(2) == "it is too late"
+    assert drain.executor.why_left == {OLD.uid: "its spare default/web-2 was not Available on b (ImagePullBackOff)"}
+
+
 def test_it_does_not_fight_someone_who_undoes_every_surge():
     drain = Draining(OLD, node("b", 1000), OPTED_IN)
     drain.reply_to_a_surge = Reply(ReplyStatus.REFUSED, "someone else changed its size")
