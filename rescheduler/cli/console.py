@@ -90,7 +90,7 @@ def _on_a_terminal(*columns: "ProgressColumn") -> "Progress":
     from rich.progress import Progress
 
     console = stderr()
-    is_off = not console.is_terminal or console.is_dumb_terminal
+    is_off = not console.file.isatty() or console.is_dumb_terminal
     return Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=is_off)
 
 

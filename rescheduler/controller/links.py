@@ -1,6 +1,7 @@
 """Carries chains on: begins a link for each replacement that is stuck, and lifts the holds that none needs."""
 
 import math
+from collections import Counter
 from functools import partial
 
 from rescheduler.controller.context import Context
@@ -14,6 +15,7 @@ from rescheduler.core.rescue.rooms import DueLink, Unneeded, next_for, refund_be
 
 _LOOK_AGAIN, _CHECK_EVERY = 1.0, 0.5
 _PATIENCE = 10.0  # for a link that has no plan: a budget may lag, or another rescue hold a landing
+_MOST_TRIES = 3  # links for one replacement
 
 
 class Links:
@@ -22,6 +24,7 @@ class Links:
         self._not_before: dict[Hold, float] = {}
         self._checked_at: dict[Hold, float] = {}
         self._failing_since: dict[Hold, float] = {}
+        self._tries = Counter[str]()  # by the replacement's UID
 
     def __bool__(self) -> bool:
         """True while a room is held that no link has."""
@@ -33,9 +36,12 @@ class Links:
     def look(self, *, within: float) -> bool:
         """Lift the holds that are not needed, and plan for one link whose hold ends `within` so many seconds.
 
-        Return whether it planned.
+        Return whether it planned. During a pause the rooms stay held until their deadline, and no link begins.
         """
         context, now, rooms = self._context, self._context.clock(), self._rooms()
+        if context.store.paused:
+            within, self._failing_since = -math.inf, {}
+        self._tries = Counter({uid: n for uid, n in self._tries.items() if uid in context.view.cluster.pending})
         self._not_before = {hold: time for hold, time in self._not_before.items() if now < time}
         self._failing_since = {hold: time for hold, time in self._failing_since.items() if hold in rooms.values()}
         self._checked_at = {hold: time for hold, time in self._checked_at.items() if hold in rooms.values()}
@@ -70,8 +76,10 @@ class Links:
         return {name: node.hold for name, node in held if node.hold and node.hold.room and name not in busy}
 
     def _begin(self, link: DueLink, now: float) -> None:
-        begun = self._decisions.begin_link(link, list(self._rescues))
-        if not isinstance(begun, str):
+        if self._tries[link.pod.uid] >= _MOST_TRIES:
+            self._lift(link.hold.nodes[0], link.hold, f"its chain is given up: {_MOST_TRIES} links have failed")
+        elif not isinstance(begun := self._decisions.begin_link(link, list(self._rescues)), str):
+            self._tries[link.pod.uid] += 1
             self._rescues.add(begun)
         elif now > self._failing_since.setdefault(link.hold, now) + _PATIENCE:
             self._lift(link.hold.nodes[0], link.hold, f"its chain is given up: {begun}")

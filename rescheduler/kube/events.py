@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
@@ -16,7 +15,7 @@ from rescheduler.schema.kubernetes.fields import Json
 _MOST_WAITING = 5000
 _LONGEST_MESSAGE = 1024
 _SEND_SECONDS = 5.0
-_FLUSH_SECONDS = 2.0
+_FLUSH_SECONDS, _SENDERS_AT_EXIT = 2.0, 16  # a burst leaves hundreds waiting
 _PAUSE_SECONDS, _LONGEST_DELAY = 0.5, 60.0
 
 log = structlog.get_logger()
@@ -48,12 +47,15 @@ class Recorder:
 
     async def __aexit__(self, *_: object) -> None:
         self._not_before = 0.0
+        helpers = [asyncio.create_task(self._send_all()) for _ in range(_SENDERS_AT_EXIT)]
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_FLUSH_SECONDS):
-                    await self._waiting.join()
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await self._waiting.join()
+        except TimeoutError:
+            self._note_loss("there was no time left to send them")
         finally:
-            self._sender.cancel()
+            for sender in self._sender, *helpers:
+                sender.cancel()
 
     def give_way(self) -> None:
         """Send nothing for a moment, since more urgent requests are about to go. Timestamps are not affected."""

@@ -14,7 +14,12 @@ from tests.cli.test_analysis_page import EXAMPLES
 @pytest.mark.parametrize(("words", "doing"), [(["simulate"], "Planning"), (["drain", "node-a", "-f"], "Forecasting")])
 def test_only_a_terminal_is_told_what_takes_the_time(words, doing):
     command, (ours, theirs) = [sys.executable, "-m", "rescheduler", *words, "full-cluster.yaml"], pty.openpty()
-    given = {"cwd": EXAMPLES, "env": os.environ | {"TERM": "xterm"}, "stdout": subprocess.PIPE, "check": False}
+    given = {
+        "cwd": EXAMPLES,
+        "env": os.environ | {"TERM": "xterm", "FORCE_COLOR": "1"},
+        "stdout": subprocess.PIPE,
+        "check": False,
+    }
 
     on_a_terminal, shown = subprocess.run(command, stderr=theirs, **given), b""
     os.close(theirs)

@@ -223,6 +223,44 @@ def test_a_chain_is_given_up_if_its_second_maker_becomes_protected(plane, proxy,
     assert_safe(plane, rescheduler, removed=["mid", "small"])
 
 
+def test_a_link_that_fails_is_tried_again(plane, proxy, run):
+    scattered_room(plane)
+    rescheduler = run()
+    proxy.answer(evicts_a_maker, 403)
+    need(plane)
+
+    wait_evicted(plane, *THE_CHAIN)
+    assert_all_landed(plane, rescheduler)
+    assert rescheduler.wait_log("audit", record="finished", outcome="refused")["chainOf"]
+
+
+def test_a_chain_whose_links_keep_failing_is_given_up(plane, proxy, run):
+    scattered_room(plane)
+    rescheduler = run()
+    proxy.answer(evicts_a_maker, 403, times=None)
+    need(plane)
+
+    assert "3 links have failed" in rescheduler.wait_log("audit", record="released", node="b")["reason"]
+    assert_safe(plane, rescheduler, removed=["mid"])
+
+
+def test_a_chain_goes_on_after_a_pause(plane, proxy, run):
+    def pause(value):
+        plane.patch("ConfigMap", "rescheduler", {"data": {"paused": value}}, namespace="kube-system")
+
+    scattered_room(plane)
+    rescheduler = run()
+    proxy.before(evicts_a_maker, lambda _: pause("true"))
+    need(plane)
+
+    wait_for(lambda: any(each.get("chainOf") for each in rescheduler.logs("audit", record="finished")), "its link")
+    assert ("b" in held(plane), plane.removed_apps()) == (True, ["mid", "small"])
+    pause(None)
+
+    wait_evicted(plane, *THE_CHAIN)
+    assert_all_landed(plane, rescheduler)
+
+
 def test_two_victims_share_one_room(plane, run):
     scattered_room(plane, o.deployment("left", "1500m"), o.deployment("right", "1500m"))
     rescheduler = run()

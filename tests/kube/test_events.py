@@ -21,3 +21,19 @@ async def test_a_server_that_hangs_costs_events_and_one_warning(proxy, client):
             for _ in range(6000):
                 events.record(Subject("v1", "Pod", "default", "web", "uid"), "Evicted", "evicted")
     assert [record["event"] for record in logs] == ["events_dropped"]
+
+
+async def test_events_that_were_held_back_are_sent_at_exit(plane, client):
+    async with Recorder(client) as events:
+        events.give_way()
+        for index in range(20):
+            events.record(Subject("v1", "Pod", "default", f"web-{index}", "uid"), "Evicted", "evicted")
+    assert len(plane.items("Event", fields="reason=Evicted")) == 20
+
+
+async def test_events_that_cannot_be_sent_at_exit_are_not_lost_in_silence(proxy, client):
+    proxy.hang(matching("POST", "/events"), times=None)
+    with capture_logs() as logs:
+        async with Recorder(client) as events:
+            events.record(Subject("v1", "Pod", "default", "web", "uid"), "Evicted", "evicted")
+    assert [record["error"] for record in logs] == ["there was no time left to send them"]

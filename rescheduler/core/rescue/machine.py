@@ -98,6 +98,7 @@ class Rescue:
     ending: Ending | None = None
     why: str = ""
     refused: tuple[str, ...] = ()  # UIDs of the victims whose eviction was refused
+    makes_way: bool = False  # it was called off, since another plan needs its nodes
     reconsider: bool = False  # plan again before lifting the hold
     awaits_a_peer: bool = False  # of its next victim, or the room that its chain makes for that one
 
@@ -359,7 +360,7 @@ def _ended_if_over(rescue: Rescue, seen: Observation, now: float) -> Rescue:
     if rescue.ending is not None:
         return rescue
     if interruption := _interruption(rescue, seen, now):
-        return end(rescue, Ending.INTERRUPTED, interruption)
+        return end(replace(rescue, makes_way=bool(seen.called_off)), Ending.INTERRUPTED, interruption)
     if now >= rescue.hold.deadline:
         if seen.lingering:
             return end(rescue, Ending.TIMED_OUT, "a pod had still not left at the deadline")

@@ -73,8 +73,8 @@ class RescueActions:
     async def _release(self, rescue: Rescue) -> None:
         """Clear the nomination, then lift the hold even if that failed.
 
-        The nomination goes first because autoscalers add no node for a pod that has one. A link that has placed its
-        pod leaves the hold, since the room may be another replacement's too.
+        The nomination goes first because autoscalers add no node for a pod that has one. A link leaves the hold
+        unless it makes way, since the room may be another replacement's too, and a link that failed is tried again.
         """
         if rescue.nominated and not rescue.placed:
             try:
@@ -83,7 +83,7 @@ class RescueActions:
                 log.warning("nomination_not_cleared", rescue=rescue.id, error=str(error))
         if not rescue.is_link:
             await self.holds.lift(rescue.hold.nodes, rescue.hold.pod_uid)
-        elif not rescue.placed:
+        elif rescue.makes_way:
             await self.holds.lift_where(rescue.hold.nodes, lambda node: node.is_shared_with(rescue.hold))
 
 
