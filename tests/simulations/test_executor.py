@@ -70,7 +70,7 @@ def no_stateful_set_is_ordered(patch):
 
 
 def all_moves_begin_at_once(patch):
-    patch.setattr(trust.Gate, "is_shut", False)
+    patch.setattr(trust.Throttle, "is_shut", False)
 
 
 def any_pod_may_go_first(patch):
@@ -80,7 +80,7 @@ def any_pod_may_go_first(patch):
 
 
 def waves_are_only_printed(patch):
-    patch.setattr(trust.Gate, "_wave_of", lambda *_: 0)
+    patch.setattr(trust.Throttle, "_wave_of", lambda *_: 0)
 
 
 def max_parallel_is_lost(patch):
@@ -133,7 +133,7 @@ def a_chain_has_no_order(patch):
     patch.setattr(pacing, "_move_now", move_now)
     patch.setattr(pacing, "_why_after_another", lambda *_: None)
     patch.setattr(pacing, "_takes_no_landing", lambda *_: True)
-    patch.setattr(trust.Gate, "admits", lambda *_: True)
+    patch.setattr(trust.Throttle, "admits", lambda *_: True)
     all_moves_begin_at_once(patch)
 
 
