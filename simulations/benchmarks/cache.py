@@ -26,7 +26,7 @@ async def _until(condition: Callable[[], object], seconds: float = 600) -> None:
 
 
 @asynccontextmanager
-async def _watching(nodes: int) -> AsyncIterator[tuple[Replay, int, float]]:
+async def watching(nodes: int) -> AsyncIterator[tuple[Replay, int, float]]:
     """A synced controller with one pod that stays blocked. Gives its server, its process id and its time to sync."""
     replay, port = Replay(Fleet(Recipe(nodes, critical=1, budgets_spent=True, realistic=True)).recorded()), free_port()
     runner = web.AppRunner(replay.application, shutdown_timeout=0.1)
@@ -50,7 +50,7 @@ async def _watching(nodes: int) -> AsyncIterator[tuple[Replay, int, float]]:
     await runner.cleanup()
 
 
-async def _relist(replay: Replay) -> None:
+async def relist(replay: Replay) -> None:
     replay.expire_watch()
     await _until(lambda: replay.lists_of_pods == 2)
     await asyncio.sleep(2)
@@ -59,8 +59,8 @@ async def _relist(replay: Replay) -> None:
 async def _measure(minutes: float) -> None:
     peaks: dict[int, float] = {}
     for nodes in (10, 100, 500, 2000, 5000):
-        async with _watching(nodes) as (replay, pid, seconds):
-            await _relist(replay)
+        async with watching(nodes) as (replay, pid, seconds):
+            await relist(replay)
             peaks[nodes] = resident_mebibytes(pid, peak=True)
             what = f"{nodes} nodes, {nodes * _PODS_PER_NODE} pods of {replay.mean_pod_bytes / 1000:.1f} KB"
             show(what, f"synced in {seconds:.0f} s; peak {peaks[nodes]:.0f} MiB with a plan and a relist")

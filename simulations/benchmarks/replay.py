@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from aiohttp import web
 
-from rescheduler.schema.kubernetes.kinds import KINDS
+from rescheduler.schema.kubernetes.kinds import DRA, KINDS
 from simulations.objects import Json
 
 _PODS = "/api/v1/pods"
@@ -64,6 +64,8 @@ class Replay:
     async def _answer(self, request: web.Request) -> web.StreamResponse:
         if request.path == "/version":
             return web.json_response({"gitVersion": "v1.34.0"})
+        if request.path == f"/apis/{DRA}":  # these clusters have no devices
+            return web.json_response({"kind": "Status", "code": 404, "reason": "NotFound"}, status=404)
         if request.method == "POST":  # an access review
             return web.json_response({"status": {"allowed": True}})
         return await self._watch(request) if "watch" in request.query else self._list(request)
