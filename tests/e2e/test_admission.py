@@ -213,11 +213,13 @@ def test_the_controller_takes_the_victim_whose_replacement_is_admitted(plane, ru
 def test_the_controller_believes_a_kubelet_that_rejects_pod_after_pod(plane, run_rescheduler):
     plane.create(o.node("a", "4"), o.node("b", "2"))
     plane.arrange({"a": [o.replica_set("small", "1"), o.deployment("large", "1500m")]})
+    [small] = plane.pods("small")
     rejected = {"metadata": {"annotations": {o.REFUSED_FOR: "TopologyAffinityError"}}}
     plane.patch("ReplicaSet", "small", {"spec": {"replicas": 2, "template": rejected}})
     wait_for(lambda: len(plane.items("Pod", fields="status.phase=Failed,spec.nodeName=b")) > 1, "b to reject two")
     plane.patch("ReplicaSet", "small", {"spec": {"replicas": 1}})
     wait_for(lambda: len(plane.items("Pod", fields="status.phase!=Failed")) == 2, "the rejections to end")
-    before = plane.removed_apps()
 
-    assert victims_of_a_rescue(plane, run_rescheduler) == ["large", *before]
+    # The ReplicaSet may still make a pod too many and delete it, so other pods of `small` do not count.
+    assert "large" in victims_of_a_rescue(plane, run_rescheduler)
+    assert small["metadata"]["uid"] not in {each["metadata"]["uid"] for each in plane.removed}
