@@ -221,5 +221,5 @@ def test_the_controller_believes_a_kubelet_that_rejects_pod_after_pod(plane, run
     wait_for(lambda: len(plane.items("Pod", fields="status.phase!=Failed")) == 2, "the rejections to end")
 
     # The ReplicaSet may still make a pod too many and delete it, so other pods of `small` do not count.
-    assert "large" in victims_of_a_rescue(plane, run_rescheduler)
+    assert [app for app in victims_of_a_rescue(plane, run_rescheduler) if app != "small"] == ["large"]
     assert small["metadata"]["uid"] not in {each["metadata"]["uid"] for each in plane.removed}
